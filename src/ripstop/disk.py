@@ -1,0 +1,128 @@
+"""The one layer through which the store touches files, so that a test can put a faulty disk in its place."""
+
+import fcntl
+import os
+import shutil
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, Self
+
+from ripstop import kernels
+
+WRITE_PARTS_MAX = os.sysconf("SC_IOV_MAX")
+sync_data = getattr(os, "fdatasync", os.fsync)  # macOS has only the latter
+
+
+class File:
+    """Closed when the last reference goes, so a reader can outlive the file's name."""
+
+    def __init__(self, descriptor: int, path: Path) -> None:
+        self._descriptor, self.path = descriptor, path
+        self.size = os.fstat(descriptor).st_size
+
+    def read(self, offset: int, size: int) -> bytes:
+        """Return fewer bytes only at the end of the file."""
+        return os.pread(self._descriptor, size, offset)
+
+    def gather(self, extents: Any) -> kernels.Records:
+        return kernels.gather(self._descriptor, extents)
+
+    def append(self, *parts: Any) -> int:
+        """Return the offset at which the parts, all sequences of bytes, begin."""
+        start, waiting = self.size, list(parts)
+        while waiting:
+            written = os.pwritev(self._descriptor, waiting[:WRITE_PARTS_MAX], self.size)
+            self.size += written
+            whole = 0
+            while whole < len(waiting) and written >= len(waiting[whole]):
+                written -= len(waiting[whole])
+                whole += 1
+            del waiting[:whole]
+            if written:
+                waiting[0] = memoryview(waiting[0])[written:]
+        return start
+
+    def sync(self) -> None:
+        sync_data(self._descriptor)
+
+    def truncate(self, size: int) -> None:
+        os.ftruncate(self._descriptor, size)
+        self.size = size
+
+    def try_lock(self) -> bool:
+        try:
+            fcntl.flock(self._descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return False
+        return True
+
+    def close(self) -> None:
+        descriptor, self._descriptor = self._descriptor, -1
+        if descriptor >= 0:
+            os.close(descriptor)
+
+    __del__ = close
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+class Disk:
+    """What it creates is for its owner alone. A new name is durable only once its folder is synced."""
+
+    def open(self, path: Path, flags: int = os.O_RDONLY) -> File:
+        return File(os.open(path, flags, 0o600), path)
+
+    def create(self, path: Path) -> File:
+        return self.open(path, os.O_RDWR | os.O_CREAT | os.O_EXCL)
+
+    def scratch(self, folder: Path) -> File:
+        """Return a file without a name, so that a crash leaves nothing of it."""
+        with tempfile.TemporaryFile(dir=folder) as file:
+            return File(os.dup(file.fileno()), folder)
+
+    def names(self, folder: Path) -> list[str]:
+        return sorted(os.listdir(folder))
+
+    def make_folder(self, path: Path) -> None:
+        if not path.is_dir():
+            self.make_folder(path.parent)
+            path.mkdir(0o700, exist_ok=True)
+            self.sync_folder(path.parent)
+
+    def sync_folder(self, path: Path) -> None:
+        with self.open(path) as folder:
+            os.fsync(folder._descriptor)
+
+    def rename(self, source: Path, target: Path) -> None:
+        os.replace(source, target)
+
+    def remove(self, path: Path) -> None:
+        """Remove a file or a whole folder, if it is there."""
+        with suppress(FileNotFoundError):
+            shutil.rmtree(path) if path.is_dir() else path.unlink()
+
+    def free_bytes(self, path: Path) -> int:
+        return shutil.disk_usage(path).free
+
+    def read(self, path: Path) -> bytes:
+        with self.open(path) as file:
+            return file.read(0, file.size)
+
+    def write(self, path: Path, *parts: Any) -> None:
+        """Create a file and sync its content."""
+        with self.create(path) as file:
+            file.append(*parts)
+            file.sync()
+
+    def replace(self, path: Path, content: bytes) -> None:
+        """After a crash the file has its old content or its new, never a mixture."""
+        draft = path.with_name(path.name + ".new")
+        self.remove(draft)
+        self.write(draft, content)
+        self.rename(draft, path)
+        self.sync_folder(path.parent)

@@ -1,0 +1,32 @@
+"""The loops over rows and bytes, in Cython's pure-Python mode. The build compiles all these files into one module."""
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from ripstop.kernels.bloom import (
+        ValueHashes,
+        build_filter,
+        gram_hashes,
+        key_hash,
+        needle_hashes,
+        number_hash,
+        probe_filters,
+        text_hash,
+    )
+    from ripstop.kernels.cells import Column, View
+    from ripstop.kernels.from_json import ENUMS, protobuf_of_json
+    from ripstop.kernels.json_out import escaped
+    from ripstop.kernels.lines import records_of_lines
+    from ripstop.kernels.locate import Locator
+    from ripstop.kernels.members import extract_member, list_members
+    from ripstop.kernels.outline import join_request, split_request
+    from ripstop.kernels.rebuild import Rebuilder
+    from ripstop.kernels.records import Records, gather
+    from ripstop.kernels.regular import regularise
+    from ripstop.kernels.render import Piece, render_rows
+    from ripstop.kernels.schema import FIELDS, MESSAGES
+    from ripstop.kernels.search import mark_containing
+    from ripstop.kernels.shred import Plan, Shredder
+    from ripstop.kernels.validate import Validator
+else:
+    from ripstop.kernels._compiled import *  # noqa: F403

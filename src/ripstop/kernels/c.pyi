@@ -1,0 +1,25 @@
+# How mypy sees the C types: numbers as Python's, pointers and structs as Any.
+from typing import Any, TypeAlias
+
+Size: TypeAlias = int
+Flag: TypeAlias = bool
+Void: TypeAlias = None
+U8: TypeAlias = int
+U32: TypeAlias = int
+U64: TypeAlias = int
+I64: TypeAlias = int
+F64: TypeAlias = float
+Code: Any
+Bytes: Any
+Input: Any
+Output: Any
+Indices: Any
+Text: Any
+Cursor: Any
+CursorRef: Any
+Rule: Any
+RuleRef: Any
+Extent: Any
+ExtentRef: Any
+Entry: Any
+Sighting: Any

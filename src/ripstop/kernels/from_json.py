@@ -1,0 +1,206 @@
+"""Turns OTLP's JSON into its protobuf."""
+
+import cython
+from cython import address, cast, cclass, cfunc, declare, final, nogil
+from cython.cimports.libc.string import memcmp
+
+from ripstop import errors, limits
+from ripstop.kernels.buffer import Buffer, ascii_text, text_of
+from ripstop.kernels.c import I64, U32, U64, Cursor, Flag, Input, RuleRef, Size, Text
+from ripstop.kernels.hashing import Interner, same_text
+from ripstop.kernels.json_in import (
+    BARE,
+    END,
+    QUOTED,
+    finish_value,
+    next_token,
+    parse_double,
+    parse_integer,
+    parse_whole_double,
+    put_token_bytes,
+    token_text,
+)
+from ripstop.kernels.schema import (
+    BOOL,
+    DOUBLE,
+    ENUM,
+    FIXED32,
+    ID,
+    INT32,
+    INT64,
+    MESSAGE,
+    NUMBERS,
+    PACKED,
+    RULES,
+    SFIXED64,
+    SINT32,
+    UINT32,
+    wire_of,
+)
+from ripstop.kernels.wire import SIZED, enter, open_field, put_tag, put_wire_number, zigzag
+
+ENUMS = {
+    "SEVERITY_NUMBER": [
+        "UNSPECIFIED",
+        *(
+            level + step
+            for level in ("TRACE", "DEBUG", "INFO", "WARN", "ERROR", "FATAL")
+            for step in ("", "2", "3", "4")
+        ),
+    ],
+    "SPAN_KIND": ["UNSPECIFIED", "INTERNAL", "SERVER", "CLIENT", "PRODUCER", "CONSUMER"],
+    "STATUS_CODE": ["UNSET", "OK", "ERROR"],
+    "AGGREGATION_TEMPORALITY": ["UNSPECIFIED", "DELTA", "CUMULATIVE"],
+}
+ENUM_NAMES = declare(Interner, Interner())
+ENUM_VALUES = declare(U32[64])
+# A level of a value is at most three messages. The Validator applies the exact limit.
+MESSAGE_DEPTH_MAX = declare(Size, 3 * limits.NESTING_MAX + 16)
+
+
+def define_enums() -> None:
+    for enum, names in ENUMS.items():
+        for value, name in enumerate(names):
+            spelling = f"{enum}_{name}".encode()
+            ENUM_VALUES[ENUM_NAMES.add(text_of(spelling))] = value
+
+
+define_enums()
+
+
+@cfunc
+@nogil
+def names_field(key: Text, name: Text) -> Flag:
+    """Is `key` this snake_case name, as it stands or in camelCase?"""
+    place: Size = 0
+    for at in range(name.size):
+        letter = name.start[at]
+        if letter == ord("_") and (place == key.size or key.start[place] != letter):
+            continue
+        if place == key.size or key.start[place] | 32 != letter | 32:
+            return False
+        place += 1
+    return place == key.size
+
+
+@final
+@cclass
+class JsonReader:
+    """Each method begins with the first token of its value already passed."""
+
+    cursor: Cursor
+    out: Buffer
+    expected: cython.p_const_char
+
+    @cfunc
+    @nogil
+    def step(self) -> cython.int:
+        return next_token(address(self.cursor))
+
+    @cfunc
+    @nogil
+    def fail(self, expected: cython.p_const_char) -> Flag:
+        self.expected = expected
+        return False
+
+    @cfunc
+    @nogil
+    def is_word(self, word: cython.p_const_char) -> Flag:
+        return self.cursor.kind == BARE and same_text(token_text(address(self.cursor)), ascii_text(word))
+
+    @cfunc
+    @nogil
+    def read_message(self, message: cython.int, depth: Size) -> Flag:
+        if depth > MESSAGE_DEPTH_MAX:
+            return self.fail(b"a value that is nested less deeply")
+        if self.cursor.kind != ord("{"):
+            return self.fail(b"an object")
+        if self.step() == ord("}"):
+            return True
+        while self.cursor.kind == QUOTED:
+            key = token_text(address(self.cursor))
+            number = NUMBERS - 1
+            while number and not (RULES[message][number].type and names_field(key, RULES[message][number].name)):
+                number -= 1
+            if self.step() != ord(":"):
+                return self.fail(b"a colon")
+            self.step()
+            if number == 0 or self.is_word(b"null"):
+                if not finish_value(address(self.cursor)):
+                    return self.fail(b"a value")
+            elif not self.read_field(address(RULES[message][number]), number, depth):
+                return False
+            if self.step() != ord(","):
+                return self.cursor.kind == ord("}") or self.fail(b"a comma or }")
+            self.step()
+        return self.fail(b"a key in quotes")
+
+    @cfunc
+    @nogil
+    def read_field(self, rule: RuleRef, number: cython.int, depth: Size) -> Flag:
+        if not rule.repeated and rule.type != PACKED:
+            return self.read_value(rule, number, depth)
+        if self.cursor.kind != ord("["):
+            return self.fail(b"an array")
+        if self.step() == ord("]"):
+            return True
+        mark = open_field(self.out, number) if rule.type == PACKED else 0
+        while self.read_number(rule.child) if rule.type == PACKED else self.read_value(rule, number, depth):
+            if self.step() != ord(","):
+                if mark:
+                    self.out.close_length(mark)
+                return self.cursor.kind == ord("]") or self.fail(b"a comma or ]")
+            self.step()
+        return False
+
+    @cfunc
+    @nogil
+    def read_value(self, rule: RuleRef, number: cython.int, depth: Size) -> Flag:
+        if rule.wire != SIZED:
+            put_tag(self.out, number, rule.wire)
+            return self.read_number(rule.type)
+        mark = open_field(self.out, number)
+        if rule.type == MESSAGE:
+            if not self.read_message(rule.child, depth + 1):
+                return False
+        elif self.cursor.kind != QUOTED or not put_token_bytes(self.out, rule.type, token_text(address(self.cursor))):
+            return self.fail(b"an id in hex" if rule.type == ID else b"a well-formed string")
+        self.out.close_length(mark)
+        return True
+
+    @cfunc
+    @nogil
+    def read_number(self, type: cython.int) -> Flag:
+        text = token_text(address(self.cursor))
+        value: U64 = 0
+        signed_: Flag = type == INT64 or type == SFIXED64 or ENUM <= type <= SINT32
+        if type == BOOL:
+            value = self.is_word(b"true")
+            if not value and not self.is_word(b"false"):
+                return self.fail(b"true or false")
+        elif type == DOUBLE:
+            if not parse_double(text, address(value)):
+                return self.fail(b"a number")
+        elif (type == ENUM or type == INT32) and ENUM_NAMES.find(text) >= 0:
+            value = ENUM_VALUES[ENUM_NAMES.find(text)]
+        elif not (parse_integer(text, signed_, address(value)) or parse_whole_double(text, signed_, address(value))):
+            return self.fail(b"a whole number in its field's range, or the name of one")
+        if (ENUM <= type <= UINT32 or type == FIXED32) and (value + (cast(U64, signed_) << 31)) >> 32:
+            return self.fail(b"a number that fits 32 bits")
+        put_wire_number(self.out, wire_of(type), zigzag(value) if type == SINT32 else value)
+        return True
+
+
+def protobuf_of_json(root: cython.int, request: Input, size_max: Size) -> bytes:
+    reader = JsonReader()
+    reader.out = Buffer(request.shape[0] // 2, size_max)
+    reader.cursor = enter(text_of(request))
+    with nogil:
+        done: Flag = reader.step() == END or reader.read_message(root, 0)
+        done = done and (reader.step() == END or reader.fail(b"the end of the request"))
+    if reader.out.overflowed:
+        raise errors.TooLarge(f"as protobuf, the request is larger than {size_max} bytes")
+    if not done:
+        place = reader.cursor.start - text_of(request).start
+        raise errors.BadInput(f"this is not OTLP JSON: expected {reader.expected.decode()} at byte {place}")
+    return bytes(reader.out)

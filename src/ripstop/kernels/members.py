@@ -1,0 +1,64 @@
+"""Looks inside the JSON objects that hold attributes."""
+
+from cython import address, declare, nogil
+
+from ripstop.kernels.buffer import Buffer, text_of
+from ripstop.kernels.c import U64, Input, Text
+from ripstop.kernels.cells import Column, View
+from ripstop.kernels.hashing import Interner, hash_text, same_text
+from ripstop.kernels.json_in import BARE, QUOTED, next_member, parse_double, parse_integer, put_unescaped, token_text
+from ripstop.kernels.wire import enter
+
+
+def extract_member(view: View, key: Input) -> tuple[Column, Column, Column, Column]:
+    """Return the values of an escaped key by type: strings, integers, doubles, and the JSON of all others."""
+    strings, integers, doubles, others = Column(view.rows), Column(view.rows), Column(view.rows), Column(view.rows)
+    name = declare(Text)
+    bits: U64 = 0
+    with nogil:
+        for row in range(view.rows):
+            cursor = enter(view.text(row))
+            while next_member(member := address(cursor), address(name)):
+                if not same_text(name, text_of(key)):
+                    continue
+                value = token_text(member)
+                if cursor.kind == QUOTED:
+                    strings.start(row)
+                    put_unescaped(strings.data, value)
+                elif cursor.kind == BARE and parse_integer(value, True, address(bits)):
+                    integers.set(row, bits)
+                elif cursor.kind == BARE and parse_double(value, address(bits)):
+                    doubles.set(row, bits)
+                else:
+                    others.start(row)
+                    others.data.put_text(value)
+                break
+    return strings, integers, doubles, others
+
+
+def list_members(view: View) -> tuple[list[bytes], Buffer]:
+    """Return the distinct keys, each after a letter for its type, and for every member its key's number and a hash.
+
+    The letters are `s`, `i`, `d` and `b`; members of other types are left out.
+    """
+    keys, members, typed_key = Interner(), Buffer(), Buffer()
+    name = declare(Text)
+    bits: U64 = 0
+    with nogil:
+        for row in range(view.rows):
+            cursor = enter(view.text(row))
+            while next_member(member := address(cursor), address(name)):
+                value = token_text(member)
+                typed_key.size = 0
+                if cursor.kind == QUOTED:
+                    typed_key.put_byte(ord("s"))
+                elif cursor.kind != BARE or value.start[0] == ord("n"):
+                    continue
+                elif value.start[0] in b"tf":
+                    typed_key.put_byte(ord("b"))
+                else:
+                    typed_key.put_byte(ord("i") if parse_integer(value, True, address(bits)) else ord("d"))
+                put_unescaped(typed_key, name)
+                members.put_u64(keys.add(typed_key.since(0)))
+                members.put_u64(hash_text(value, 0))
+    return keys.to_list(), members

@@ -1,0 +1,83 @@
+"""Records as bytes: a buffer and the extent of each, gathered from a file or digested."""
+
+import os
+
+import cython
+from cython import cast, cclass, cfunc, declare, final, inline, nogil
+from cython.cimports.libc.errno import errno
+from cython.cimports.posix.unistd import pread
+
+from ripstop import errors
+from ripstop.kernels.buffer import Buffer, text_of
+from ripstop.kernels.c import U64, Code, ExtentRef, Indices, Input, Size, Text
+from ripstop.kernels.hashing import hash_text, mix
+
+NEAR_BYTES = declare(Code, 32)  # covers the tag and length between neighbours, which one read then serves
+
+
+@final
+@cclass
+class Records:
+    data = declare(object, visibility="readonly")
+    extents = declare(object, visibility="readonly")
+    count = declare(Size, visibility="readonly")
+    _data: Input
+    _extents: Input
+
+    def __init__(self, data: object, extents: object) -> None:
+        """`extents` holds a 32-bit offset and size for each record."""
+        self.data = self._data = data
+        self.extents = self._extents = extents
+        self.count = self._extents.shape[0] // 8
+        for row in range(self.count):
+            if cast(Size, self.extent(row).offset) + self.extent(row).size > self._data.shape[0]:
+                raise IndexError(f"record {row} lies outside its buffer")
+
+    @cfunc
+    @inline
+    @nogil
+    def extent(self, row: Size) -> ExtentRef:
+        return cast(ExtentRef, text_of(self._extents).start) + row
+
+    @cfunc
+    @inline
+    @nogil
+    def get(self, row: Size) -> Text:
+        return Text(text_of(self._data).start + self.extent(row).offset, self.extent(row).size)
+
+    def digest(self, times: Indices, batches: Indices, indices: Indices) -> int:
+        """Sum a hash of each record with its key, so that the order of rows does not matter."""
+        if not self.count == times.shape[0] == batches.shape[0] == indices.shape[0]:
+            raise IndexError("each record needs one key")
+        total: U64 = 0
+        with nogil:
+            for row in range(self.count):
+                total += hash_text(self.get(row), mix(mix(mix(0, times[row]), batches[row]), indices[row]))
+        return total
+
+
+def gather(descriptor: cython.int, wanted: Input) -> Records:
+    """Read the `wanted` extents of a file."""
+    extents, count = cast(ExtentRef, text_of(wanted).start), wanted.shape[0] // 8
+    total: Size = 0
+    for row in range(count):
+        total += extents[row].size + NEAR_BYTES
+    data, placed = Buffer(total), Buffer(8 * count)
+    row, missing = 0, 0
+    with nogil:
+        while row < count and not missing:
+            start: Size = extents[row].offset
+            end: Size = start
+            while row < count and end <= extents[row].offset <= end + NEAR_BYTES:
+                placed.put_u32(data.size + extents[row].offset - start)
+                placed.put_u32(extents[row].size)
+                end = cast(Size, extents[row].offset) + extents[row].size
+                row += 1
+            got = pread(descriptor, data.data + data.size, end - start, start) if data.room(end - start) else 0
+            missing = errno if got < 0 else -1 if got < end - start else 0
+            data.size += max(0, got)
+    if missing > 0:
+        raise OSError(missing, os.strerror(missing))
+    if missing:
+        raise errors.Damaged("the file ends before its records do")
+    return Records(data, placed)

@@ -1,0 +1,62 @@
+"""Finds a text in every cell of a column, in one pass over the column's bytes."""
+
+import cython
+from cython import cfunc, declare, inline, nogil
+from cython.cimports.libc.string import memcmp
+
+from ripstop.kernels.buffer import text_of
+from ripstop.kernels.c import U8, Bytes, Code, Flag, Input, Output, Size, Text
+from ripstop.kernels.cells import View
+
+STRIDE = declare(Code, 64)
+
+
+@cfunc
+@inline
+@nogil
+def starts_with(at: Bytes, needle: Text, fold: Flag) -> Flag:
+    if not fold:
+        return memcmp(at, needle.start, needle.size) == 0
+    for place in range(needle.size):
+        if at[place] + (32 if 65 <= at[place] <= 90 else 0) != needle.start[place]:
+            return False
+    return True
+
+
+@cfunc
+@nogil
+def find_text(data: Bytes, start: Size, end: Size, needle: Text, fold: Flag) -> Size:
+    """Return where the needle first lies between `start` and `end`, or -1."""
+    half, last = needle.size // 2, needle.size - 1
+    first_byte: U8 = needle.start[0] | 32
+    half_byte: U8 = needle.start[half] | 32
+    last_byte: U8 = needle.start[last] | 32
+    for block in range(start, end - last, 64):
+        at = data + block
+        likely: U8 = block + STRIDE > end - last
+        if not likely:
+            for place in range(STRIDE):  # no branch, so the compiler compares 16 bytes at once
+                likely |= (
+                    (at[place] | 32 == first_byte)
+                    & (at[place + half] | 32 == half_byte)
+                    & (at[place + last] | 32 == last_byte)
+                )
+        for place in range(min(STRIDE, end - last - block) if likely else 0):
+            if at[place] | 32 == first_byte and at[place + last] | 32 == last_byte:  # noqa: SIM102
+                if starts_with(at + place, needle, fold):
+                    return block + place
+    return -1
+
+
+def mark_containing(view: View, needle: Input, fold: Flag, found: Output) -> None:
+    """Set `found` for each cell that holds the needle, which is not empty. With `fold`, it is in lower case."""
+    if view.indices != cython.NULL or view.offsets == cython.NULL or found.shape[0] != view.rows:
+        raise TypeError("a search needs plain texts, and one flag for each")
+    offsets, text = view.offsets, text_of(needle)
+    row: Size = 0
+    with nogil:
+        while row < view.rows and (place := find_text(view.data, offsets[row], offsets[view.rows], text, fold)) >= 0:
+            while offsets[row + 1] <= place:
+                row += 1
+            found[row] = place + text.size <= offsets[row + 1] and view.has(row)
+            row += 1

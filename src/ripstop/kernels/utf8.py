@@ -1,0 +1,57 @@
+"""Checks and repairs UTF-8, as Python's own decoder would."""
+
+from cython import cfunc, inline, nogil
+
+from ripstop.kernels.buffer import Buffer
+from ripstop.kernels.c import U8, Bytes, Flag, Size, Text, Void
+
+
+@cfunc
+@inline
+@nogil
+def sequence_size(at: Bytes, available: Size) -> Size:
+    """Return the size of the character here or, negated, of the broken start of one."""
+    lead = at[0]
+    if lead < 0x80:
+        return 1
+    if lead < 0xC2 or lead > 0xF4:
+        return -1
+    size = 2 if lead < 0xE0 else 3 if lead < 0xF0 else 4
+    low = 0xA0 if lead == 0xE0 else 0x90 if lead == 0xF0 else 0x80
+    high = 0x9F if lead == 0xED else 0x8F if lead == 0xF4 else 0xBF
+    for place in range(1, size):
+        if place >= available or not low <= at[place] <= high:
+            return -place
+        low, high = 0x80, 0xBF
+    return size
+
+
+@cfunc
+@inline
+@nogil
+def is_utf8(text: Text) -> Flag:
+    bits: U8 = 0
+    for place in range(text.size):  # the compiler makes this one vector instruction for 16 bytes
+        bits |= text.start[place]
+    place = 0 if bits & 0x80 else text.size
+    while place < text.size:
+        size = sequence_size(text.start + place, text.size - place)
+        if size < 0:
+            return False
+        place += size
+    return True
+
+
+@cfunc
+@nogil
+def put_repaired(out: Buffer, text: Text) -> Void:
+    place: Size = 0
+    copied: Size = 0
+    while place < text.size:
+        size = sequence_size(text.start + place, text.size - place)
+        if size < 0:
+            out.put(text.start + copied, place - copied)
+            out.put_ascii(b"\xef\xbf\xbd")
+            copied = place - size
+        place += size if size > 0 else -size
+    out.put(text.start + copied, place - copied)

@@ -1,0 +1,153 @@
+"""Checks a request against the schema and the limits, and says whether it is regular.
+
+Regular is what encoders write: each field known and given once, repeats side by side, a key before its value, distinct
+keys, valid UTF-8 and shortest varints. Every later kernel reads only regular requests; `regularise` makes them.
+"""
+
+import cython
+from cython import address, cclass, cfunc, declare, final, nogil
+from cython.cimports.libc.string import memset
+
+from ripstop import errors, limits
+from ripstop.kernels.buffer import text_of
+from ripstop.kernels.c import U32, U64, Bytes, Code, CursorRef, Flag, Input, RuleRef, Size, Text
+from ripstop.kernels.hashing import Interner, hash_text
+from ripstop.kernels.schema import (
+    ARRAY_VALUE,
+    ENVELOPE,
+    KEY_VALUE,
+    KEY_VALUE_LIST,
+    MESSAGE,
+    PACKED,
+    PLAIN,
+    RECORD,
+    STRING,
+    rule_at,
+    wire_of,
+)
+from ripstop.kernels.utf8 import is_utf8
+from ripstop.kernels.wire import BROKEN, advance, enter, field_text, payload, read_value, whole_field
+
+NESTING_MAX = declare(Size, limits.NESTING_MAX)
+RECORD_BYTES_MAX = declare(Size, limits.RECORD_BYTES_MAX)
+REQUEST_RECORDS_MAX = declare(Size, limits.REQUEST_RECORDS_MAX)
+MALFORMED = declare(Code, 1)
+TOO_DEEP = declare(Code, 2)
+TOO_MANY = declare(Code, 3)
+LARGE_RECORD = declare(Code, 4)
+LARGE_CONTEXT = declare(Code, 5)
+
+
+@final
+@cclass
+class Validator:
+    records = declare(Size, visibility="readonly")
+    broken_texts = declare(Size, visibility="readonly")
+    irregular = declare(Flag, visibility="readonly")
+    keys: Interner
+    fault: cython.int
+    fault_at: Bytes
+
+    def __init__(self, root: cython.int, request: Input) -> None:
+        self.keys = Interner()
+        text = text_of(request)
+        if text.size < 4096:  # giving up the GIL would cost more than the check
+            self.check(root, text, ENVELOPE, 0)
+        else:
+            with nogil:
+                self.check(root, text, ENVELOPE, 0)
+        place = self.fault_at - text.start
+        if self.fault == MALFORMED:
+            raise errors.BadInput(f"this is not OTLP protobuf: the field at byte {place} is malformed or cut short")
+        if self.fault == TOO_DEEP:
+            raise errors.BadInput(f"the value at byte {place} is nested more than {NESTING_MAX} deep")
+        if self.fault == TOO_MANY:
+            raise errors.TooLarge(f"the request has more than {REQUEST_RECORDS_MAX} records; send smaller batches")
+        if self.fault:
+            part = f"record {self.records}" if self.fault == LARGE_RECORD else "the resource, scope or metric"
+            raise errors.TooLarge(f"{part} at byte {place} is larger than {RECORD_BYTES_MAX} bytes")
+
+    @cfunc
+    @nogil
+    def fail(self, fault: cython.int, at: Bytes) -> Flag:
+        self.fault, self.fault_at = fault, at
+        return False
+
+    @cfunc
+    @nogil
+    def check(self, message: cython.int, text: Text, role: cython.int, depth: Size) -> Flag:
+        depth += message == ARRAY_VALUE or message == KEY_VALUE_LIST
+        if depth > NESTING_MAX:
+            return self.fail(TOO_DEEP, text.start)
+        cursor = enter(text)
+        field = address(cursor)
+        seen: U32 = 0
+        previous = 0
+        context_size: Size = 0
+        key_bits = declare(U64[8])
+        suspect_keys = 0
+        while advance(field):
+            rule = rule_at(message, field)
+            if rule.type == 0 or cursor.kind != rule.wire:
+                self.irregular = True
+                continue
+            if seen & rule.bit and not (rule.repeated and cursor.number == previous):
+                self.irregular = True
+            if message == KEY_VALUE and cursor.number < previous:
+                self.irregular = True
+            if role == ENVELOPE and rule.role == PLAIN:
+                context_size += whole_field(field).size
+                if context_size > RECORD_BYTES_MAX:
+                    return self.fail(LARGE_CONTEXT, cursor.tag)
+            if not self.check_field(rule, field, depth):
+                return False
+            if rule.type == MESSAGE and rule.child == KEY_VALUE:
+                if not seen & rule.bit:
+                    memset(key_bits, 0, 64)
+                key_hash = hash_text(field_text(payload(field), 1), 0)
+                bit: U64 = cython.cast(U64, 1) << (key_hash & 63)
+                if key_bits[key_hash >> 61] & bit:
+                    suspect_keys = cursor.number
+                key_bits[key_hash >> 61] |= bit
+            seen |= rule.bit
+            previous = cursor.number
+        if cursor.kind == BROKEN:
+            return self.fail(MALFORMED, cursor.tag)
+        self.irregular = self.irregular or cursor.padded or (suspect_keys != 0 and self.repeats(text, suspect_keys))
+        return True
+
+    @cfunc
+    @cython.inline
+    @nogil
+    def check_field(self, rule: RuleRef, field: CursorRef, depth: Size) -> Flag:
+        if rule.type == STRING and not is_utf8(payload(field)):
+            self.broken_texts += 1
+            self.irregular = True
+        elif rule.type == PACKED:
+            numbers = enter(payload(field))
+            numbers.kind = wire_of(rule.child)
+            while numbers.at < numbers.limit:
+                if not read_value(address(numbers)):
+                    return self.fail(MALFORMED, field.tag)
+            self.irregular |= numbers.padded
+        elif rule.type == MESSAGE:
+            if rule.role == RECORD:
+                self.records += 1
+                if self.records > REQUEST_RECORDS_MAX:
+                    return self.fail(TOO_MANY, field.tag)
+                if payload(field).size > RECORD_BYTES_MAX:
+                    return self.fail(LARGE_RECORD, field.tag)
+            return self.check(rule.child, payload(field), rule.role, depth)
+        return True
+
+    @cfunc
+    @nogil
+    def repeats(self, text: Text, number: cython.int) -> Flag:
+        """Does a key come twice among these attributes?"""
+        self.keys.clear()
+        cursor = enter(text)
+        while advance(address(cursor)):
+            known = self.keys.count
+            if cursor.number == number and self.keys.add(field_text(payload(address(cursor)), 1)) < known:
+                return True
+        return False

@@ -1,0 +1,36 @@
+"""Every stated limit, with what raising it would cost."""
+
+KiB, MiB, GiB = 2**10, 2**20, 2**30
+
+# Resident memory follows it, on top of the runtime's own.
+MEMORY_BYTES = 256 * MiB
+# After inflating. A request is held whole while it is checked, journalled and sealed.
+REQUEST_BYTES_MAX = 32 * MiB
+# Empty records are two bytes each, so the size alone does not bound the rows.
+REQUEST_RECORDS_MAX = 1_000_000
+# A record, a resource or a scope is never split, so every row group and page must have room for one.
+RECORD_BYTES_MAX = 4 * MiB
+# The kernels recurse on the C stack.
+NESTING_MAX = 32
+
+# Larger files make fewer Segments, and a longer tail, which is slower to search.
+JOURNAL_FILE_BYTES = 64 * MiB
+# The sealer's sort entries hold 32-bit offsets.
+JOURNAL_FILE_BYTES_MAX = 1 * GiB
+# How long a quiet store's rows stay in the tail.
+JOURNAL_FILE_AGE_S = 3600
+# A start reads the whole backlog to index it.
+JOURNAL_BACKLOG_BYTES_MAX = 4 * GiB
+
+# The keys of a page's rows are held until its walk ends.
+PAGE_ROWS_MAX = 10_000
+# A page is held whole while it is sent.
+PAGE_BYTES_MAX = 16 * MiB
+# Each group is a Python object.
+GROUPS_MAX = 100_000
+# Each term may cost a pass over every source.
+FILTER_CHARACTERS_MAX = 8 * KiB
+# Filters are evaluated by recursion.
+FILTER_NESTING_MAX = 32
+# Every answer repeats these lists.
+EVIDENCE_ITEMS_MAX = 100

@@ -1,0 +1,94 @@
+"""One column's bytes, seen without copying as Arrow, as NumPy, and by the kernels."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from ripstop import kernels
+
+Numbers = NDArray[Any]
+Mask = NDArray[np.bool_]
+Columns = dict[str, pa.Array]  # a column that is all null is left out
+
+TEXT, BINARY, BOOL, INT, UINT, DOUBLE = pa.string(), pa.binary(), pa.bool_(), pa.int64(), pa.uint64(), pa.float64()
+TIME = pa.timestamp("ns", "UTC")
+LABEL = pa.dictionary(pa.int32(), TEXT)
+NUMPY_TYPES = {DOUBLE.id: np.float64, UINT.id: np.uint64}
+NO_CELLS = kernels.View()
+
+
+def from_numpy(values: Numbers, type: pa.DataType) -> pa.Array:
+    return pa.Array.from_buffers(type, len(values), [None, pa.py_buffer(np.ascontiguousarray(values))], 0)
+
+
+def from_codes(codes: Numbers, dictionary: pa.Array) -> pa.Array:
+    return pa.DictionaryArray.from_arrays(from_numpy(codes.astype(np.int32, copy=False), pa.int32()), dictionary, safe=False)
+
+
+def from_kernel(column: kernels.Column, type: pa.DataType) -> pa.Array:
+    if type == LABEL:
+        return from_kernel(column, TEXT).dictionary_encode()
+    if type == BOOL:
+        return from_kernel(column, INT).cast(BOOL)
+    rows, listed = column.rows, pa.types.is_list(type)
+    valid, *buffers = map(pa.py_buffer, column.texts() if listed or type in (TEXT, BINARY) else column.numbers())
+    valid = valid if column.filled < rows else None
+    if not listed:
+        return pa.Array.from_buffers(type, rows, [valid, *buffers], rows - column.filled)
+    offsets = pa.py_buffer(np.frombuffer(buffers[0], np.int32) // 8)
+    items = pa.Array.from_buffers(type.value_type, buffers[1].size // 8, [None, buffers[1]])
+    return pa.Array.from_buffers(type, rows, [valid, offsets], children=[items])
+
+
+class Cells:
+    """An array that starts at the start of its buffers, as a freshly read or decoded one does."""
+
+    def __init__(self, array: pa.Array) -> None:
+        self.array = array
+        self.coded = isinstance(array, pa.DictionaryArray)
+
+    @cached_property
+    def valid(self) -> Mask | None:
+        """None if no cell is null."""
+        if not self.array.null_count:
+            return None
+        bits = np.frombuffer(self.array.buffers()[0], np.uint8)
+        return np.unpackbits(bits, count=len(self.array), bitorder="little").view(np.bool_)
+
+    @cached_property
+    def numbers(self) -> Numbers:
+        """The numbers, or the dictionary codes. What stands in a null cell means nothing."""
+        type = np.int32 if self.coded else NUMPY_TYPES.get(self.array.type.id, np.int64)
+        return np.frombuffer(self.array.buffers()[1], type, len(self.array))
+
+    @cached_property
+    def dictionary(self) -> "Cells":
+        return Cells(self.array.dictionary)
+
+    @cached_property
+    def values(self) -> list[Any]:
+        return self.array.to_pylist()  # type: ignore[no-any-return]
+
+    @cached_property
+    def view(self) -> kernels.View:
+        array = self.array.cast(INT) if isinstance(self.array, pa.BooleanArray) else self.array
+        valid, *places = (buffer.address if buffer is not None else 0 for buffer in array.buffers())
+        if self.coded:
+            _, offsets, data = array.dictionary.buffers()
+            return kernels.View(array, len(array), valid, places[0], offsets.address, data.address if data else 0)
+        offsets, width = places[0] if len(places) > 1 else 0, 8 if len(places) > 2 else 1
+        return kernels.View(array, len(array), valid, 0, offsets, places[-1], width)
+
+
+def view_of(array: pa.Array | None) -> kernels.View:
+    return NO_CELLS if array is None else Cells(array).view
+
+
+def text_bytes(array: pa.Array) -> pa.Buffer:
+    """Return all the texts of a column, end to end. Of a dictionary, each is there once."""
+    texts = array.dictionary if isinstance(array, pa.DictionaryArray) else array
+    _, offsets, data = texts.buffers()
+    return data[: np.frombuffer(offsets, np.int32)[len(texts)]]

@@ -1,0 +1,76 @@
+"""A Batch is one accepted request. Here a request is checked and becomes one, and gives back its exact bytes."""
+
+from dataclasses import dataclass
+from enum import IntEnum
+
+import msgspec
+import zstandard
+
+from ripstop import kernels
+from ripstop.errors import Damaged, RipstopError
+
+
+class Signal(IntEnum):
+    """The values are the request messages' places in the kernels' schema."""
+
+    logs = 0
+    metrics = 1
+    spans = 2
+
+
+class Origin(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+    """Who sent a Batch. With a `stream`, it is stored only if that stream stands at `previous`, and moves it to `mark`."""
+
+    node: str = ""
+    stream: str = ""
+    previous: str = ""
+    mark: str = ""
+
+
+ANONYMOUS = Origin()
+
+
+@dataclass(slots=True)
+class Batch:
+    signal: Signal
+    payload: bytes | memoryview  # always regular: see kernels/validate.py
+    patch: bytes = b""  # turns the payload into what was sent, where that was not regular
+    origin: Origin = ANONYMOUS
+    number: int = 0
+    received: int = 0
+
+    def exact(self) -> bytes | memoryview:
+        return apply_patch(self.payload, self.patch) if self.patch else self.payload
+
+
+def admit(signal: Signal, request: bytes, size_max: int, origin: Origin = ANONYMOUS) -> tuple[Batch, kernels.Validator]:
+    """Raise BadInput or TooLarge for a request that could not be sealed and queried."""
+    found = kernels.Validator(signal, request)
+    if not found.irregular:
+        return Batch(signal, request, b"", origin), found
+    payload = kernels.regularise(signal, request, size_max)
+    if kernels.Validator(signal, payload).irregular:  # it also holds the repaired text to the limits
+        raise RipstopError("a request stayed irregular when rewritten; this is a bug in Ripstop")
+    return Batch(signal, payload, make_patch(payload, request), origin), found
+
+
+def make_patch(base: bytes | memoryview, target: bytes | memoryview) -> bytes:
+    """Compress `target` with `base` as its dictionary, which leaves little more than the differences."""
+    window_log = max(zstandard.WINDOWLOG_MIN, (len(base) + len(target)).bit_length())
+    parameters = zstandard.ZstdCompressionParameters.from_level(3, window_log=window_log, hash_log=min(window_log, 20))
+    patch = zstandard.ZstdCompressor(dict_data=_dictionary(base), compression_params=parameters).compress(target)
+    if apply_patch(base, patch) != target:
+        raise RipstopError("a patch did not give back its request; this is a bug in Ripstop")
+    return patch
+
+
+def apply_patch(base: bytes | memoryview, patch: bytes) -> bytes:
+    try:
+        return zstandard.ZstdDecompressor(_dictionary(base)).decompress(patch)
+    except zstandard.ZstdError as error:
+        raise Damaged(f"a Batch's patch does not fit it: {error}") from None
+
+
+def _dictionary(base: bytes | memoryview) -> zstandard.ZstdCompressionDict:
+    # The zero keeps a request that happens to start with Zstandard's dictionary magic from being read as one.
+    return zstandard.ZstdCompressionDict(b"\0" + base, zstandard.DICT_TYPE_RAWCONTENT)

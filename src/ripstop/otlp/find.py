@@ -1,0 +1,93 @@
+"""Finds the records in Batches, in pieces of bounded size."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+import msgspec
+import numpy as np
+
+from ripstop import kernels
+from ripstop.limits import MiB
+from ripstop.otlp.arrays import Numbers
+from ripstop.otlp.batch import Batch, Signal
+
+Key = tuple[int, int, int]  # time, Batch number, index in the Batch: the total order of rows
+
+PIECE_ROWS = 16384
+PIECE_BYTES = 4 * MiB
+
+# The kernels' Entry. An extent is an offset in the low 32 bits and a size in the high.
+ENTRY = np.dtype(
+    [
+        ("time", "<i8"),
+        ("batch", "<i8"),
+        ("cluster", "<u8"),
+        ("index", "<u4"),
+        ("message", "<u4"),
+        ("record", "<u8"),
+        ("contexts", "<u8", 3),
+    ]
+)
+
+
+class Sighting(msgspec.Struct, frozen=True, array_like=True):
+    """A node's newest time; the receive time and the newest time of its last Batch."""
+
+    newest: int
+    received: int
+    latest: int
+
+
+Sightings = dict[str, Sighting]
+
+
+def merge_sightings(known: Sightings, more: Sightings) -> None:
+    for node, new in more.items():
+        if old := known.get(node):
+            new = Sighting(max(old.newest, new.newest), *max((old.received, old.latest), (new.received, new.latest)))
+        known[node] = new
+
+
+class Piece(NamedTuple):
+    entries: Numbers
+    contexts: Any  # the bytes that the entries' contexts point into
+    nodes: Sightings
+
+
+def find_records(signal: Signal, batches: Iterable[tuple[int, Batch]]) -> Iterator[Piece]:
+    """`batches` pairs each Batch with the offset of its payload. Those of other signals are passed over."""
+    locator = kernels.Locator()
+    for offset, batch in batches:
+        if batch.signal == signal:
+            locator.begin(signal, batch.payload, offset, batch.number, batch.received, batch.origin.node.encode())
+            while not locator.run(PIECE_ROWS, PIECE_BYTES):
+                yield _take(locator)
+    if locator.rows:
+        yield _take(locator)
+
+
+def _take(locator: kernels.Locator) -> Piece:
+    entries, contexts, names, sightings = locator.take()
+    times = np.frombuffer(sightings, np.int64).reshape(-1, 3).tolist()
+    nodes = {name.decode(): Sighting(*seen) for name, seen in zip(names, times, strict=True)}
+    return Piece(np.frombuffer(entries, ENTRY), contexts, nodes)
+
+
+def key_bounds(entries: Numbers) -> tuple[Key, Key]:
+    """Return the lowest key and the highest."""
+    times = entries["time"]
+    ends = []
+    for time, pick in ((times.min(), np.argmin), (times.max(), np.argmax)):
+        tied = entries.take(np.flatnonzero(times == time))
+        entry = tied[pick(tied["record"] & 0xFFFFFFFF)]  # records lie in the order of their Batch numbers and indices
+        ends.append((int(time), int(entry["batch"]), int(entry["index"])))
+    return ends[0], ends[1]
+
+
+def extent_bytes(extents: Numbers) -> Numbers:
+    """Lay extents out as the kernels take them."""
+    return np.ascontiguousarray(extents).view(np.uint8)
+
+
+def in_buffer(data: Any, extents: Numbers) -> kernels.Records:
+    return kernels.Records(data, extent_bytes(extents))
