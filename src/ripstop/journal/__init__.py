@@ -1,0 +1,1 @@
+"""Checksummed, append-only files of Batches. docs/journal-format.md gives the format."""

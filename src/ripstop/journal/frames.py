@@ -1,0 +1,101 @@
+"""Frames: how Batches and marks are laid in a journal file, and read back past any damage."""
+
+import struct
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import google_crc32c
+import msgspec
+
+from ripstop.disk import File
+from ripstop.errors import RipstopError
+from ripstop.limits import MiB
+from ripstop.otlp.batch import ANONYMOUS, Batch, Origin, Signal
+
+MAGIC = b"\x89RSJ"
+VERSION = 1
+MARK = 255  # in place of a signal: every Batch below this frame's number was synced before it was written
+# magic, version, signal, number, received, sizes of origin, patch and payload, their CRC; then the header's own CRC
+FIELDS = struct.Struct("<4sBBQqIIII")
+HEADER = struct.Struct(FIELDS.format + "I")
+CHUNK_BYTES = 2 * MiB
+SIGNALS = list(Signal)
+
+
+def encode_batch(batch: Batch, offset: int) -> tuple[bytes, Any]:
+    """Return the two parts of a frame that is to lie at `offset`."""
+    origin = b"" if batch.origin is ANONYMOUS else msgspec.json.encode(batch.origin)
+    preface = origin + batch.patch
+    crc = google_crc32c.extend(google_crc32c.value(preface), batch.payload)
+    sizes = len(origin), len(batch.patch), len(batch.payload)
+    return _header(offset, batch.signal, batch.number, batch.received, *sizes, crc) + preface, batch.payload
+
+
+def encode_mark(next_number: int, offset: int) -> bytes:
+    return _header(offset, MARK, next_number, 0, 0, 0, 0, 0)
+
+
+def _header(offset: int, *values: int) -> bytes:
+    fields = FIELDS.pack(MAGIC, VERSION, *values)
+    return fields + _header_crc(fields, offset).to_bytes(4, "little")
+
+
+def _header_crc(fields: Any, offset: int) -> int:
+    """Seeded with the frame's place, so that a frame quoted inside a payload is never taken for one."""
+    return int(google_crc32c.extend(offset & 0xFFFFFFFF, fields))
+
+
+@dataclass
+class Chunk:
+    """The frames from `start` to `end` of a file."""
+
+    start: int
+    end: int
+    data: bytes
+    batches: list[tuple[int, Batch]] = field(default_factory=list)  # each with its payload's offset in the file
+    mark: tuple[int, int] | None = None  # the last mark's number, and where it ends
+    unreadable: list[int] = field(default_factory=list)  # where frames should have begun
+
+
+def read_chunks(file: File, start: int, end: int) -> Iterator[Chunk]:
+    while start < end:
+        chunk = read_chunk(file, start, end)
+        yield chunk
+        start = chunk.end
+
+
+def read_chunk(file: File, start: int, end: int, size: int = CHUNK_BYTES) -> Chunk:
+    """Read the whole frames in the next `size` bytes, or one frame if it is larger."""
+    data = file.read(start, min(size, end - start))
+    final = len(data) < size or start + size == end
+    chunk, view, at = Chunk(start, end, data), memoryview(data), 0
+    while len(data) - at >= HEADER.size:
+        magic, version, signal, number, received, *sizes, crc, header_crc = HEADER.unpack_from(data, at)
+        if magic != MAGIC or header_crc != _header_crc(view[at : at + FIELDS.size], start + at):
+            chunk.unreadable.append(start + at)
+            found = data.find(MAGIC, at + 1)
+            at = found if found >= 0 else len(data) - len(MAGIC) + 1
+            continue
+        if version != VERSION:
+            raise RipstopError(f"{file.path} is in format {version}, from a newer Ripstop; upgrade to open it")
+        origin = at + HEADER.size
+        patch, payload, after = origin + sizes[0], origin + sizes[0] + sizes[1], origin + sum(sizes)
+        if after > len(data):
+            if at == 0 and not final:
+                return read_chunk(file, start, end, after)
+            break
+        if signal == MARK:
+            chunk.mark = number, start + after
+        elif crc == google_crc32c.value(view[origin:after]):
+            sender = msgspec.json.decode(view[origin:patch], type=Origin) if sizes[0] else ANONYMOUS
+            batch = Batch(SIGNALS[signal], view[payload:after], data[patch:payload], sender, number, received)
+            chunk.batches.append((start + payload, batch))
+        else:
+            chunk.unreadable.append(start + at)
+        at = after
+    if not final:
+        chunk.end = start + at
+    elif start + at < end:
+        chunk.unreadable.append(start + at)
+    return chunk

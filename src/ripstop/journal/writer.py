@@ -1,0 +1,123 @@
+"""Appends groups of Batches to the journal, and picks the journal up again after a stop or a crash."""
+
+import logging
+import os
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from ripstop.disk import Disk
+from ripstop.journal import frames
+from ripstop.journal.file import SUFFIX, JournalFile, file_name
+from ripstop.otlp.batch import Batch
+
+log = logging.getLogger(__name__)
+
+
+class Journal:
+    """The caller lets one thread at a time change it. `files` is replaced, never changed, so readers need no lock."""
+
+    def __init__(self, disk: Disk, folder: Path, file_bytes: int, next_number: int) -> None:
+        self._disk, self.folder, self._file_bytes, self.next_number = disk, folder, file_bytes, next_number
+        self.files: tuple[JournalFile, ...] = ()
+        self.active: JournalFile | None = None
+
+    @property
+    def size(self) -> int:
+        return sum(file.committed[0] for file in self.files)
+
+    def recover(self) -> dict[str, str]:
+        """Take up the files from `next_number` on, and return the marks that their Batches set on streams.
+
+        | Found                                  | Means                            | Action                       |
+        | a file below `next_number`             | a crash before reclaim ended     | delete it                    |
+        | numbers missing below a mark           | damage to acknowledged Batches   | its index reports them       |
+        | whole frames after the last mark       | a crash around a sync            | keep them, sync and mark     |
+        | a broken frame after the last mark     | a crash in a write, never synced | cut the file there           |
+        | numbers that the next file starts with | a failed commit                  | pass over them               |
+        """
+        marks: dict[str, str] = {}
+        firsts = [int(name.removesuffix(SUFFIX)) for name in self._disk.names(self.folder) if name.endswith(SUFFIX)]
+        for first, following in zip(firsts, [*firsts[1:], None], strict=False):
+            path = self.folder / file_name(first)
+            if first < self.next_number:
+                self._disk.remove(path)
+                continue
+            file = JournalFile(self._disk.open(path, os.O_RDWR), first)
+            file.committed = (file.file.size, following) if following else self._repair_end(file)
+            for chunk in file.chunks():
+                for _, batch in chunk.batches:
+                    file.first_received = file.first_received or batch.received
+                    if batch.origin.stream:
+                        marks[batch.origin.stream] = batch.origin.mark
+            self.files += (file,)
+        if self.files:
+            self.active = self.files[-1]
+            self.next_number = self.active.committed[1]
+        return marks
+
+    def _repair_end(self, journal_file: JournalFile) -> tuple[int, int]:
+        file, marked = journal_file.file, (journal_file.first_batch, 0)
+        for chunk in frames.read_chunks(file, 0, file.size):
+            marked = chunk.mark or marked
+        next_number, end = marked
+        for chunk in frames.read_chunks(file, end, file.size):
+            torn = min(chunk.unreadable, default=chunk.end)
+            next_number += sum(offset <= torn for offset, _ in chunk.batches)
+            if chunk.unreadable:
+                log.warning("%s ends in a write that was never acknowledged; cutting it at byte %d", file.path, torn)
+                file.truncate(torn)
+                break
+        if next_number > marked[0]:
+            file.sync()
+            with suppress(OSError):  # on a full disk the store must still start
+                file.append(frames.encode_mark(next_number, file.size))
+        return file.size, next_number
+
+    def commit(self, batches: list[Batch]) -> None:
+        """Number the Batches and return once they are durable. After an OSError none of them counts."""
+        active = self.active or self._start_file()
+        file, received = active.file, time.time_ns() // 1000 * 1000
+        parts, offset = [], file.size
+        for number, batch in enumerate(batches, self.next_number):
+            batch.number, batch.received = number, batch.received or received
+            header, payload = frames.encode_batch(batch, offset)
+            parts += header, payload
+            offset += len(header) + len(payload)
+        next_number = self.next_number + len(batches)
+        try:
+            file.append(*parts)
+            file.sync()
+            file.append(frames.encode_mark(next_number, file.size))
+        except OSError:
+            self._abandon(active)
+            raise
+        active.first_received = active.first_received or received
+        active.committed = file.size, next_number
+        self.next_number = next_number
+        if file.size >= self._file_bytes:
+            self.close_active()
+
+    def close_active(self) -> None:
+        """Leave the active file to the sealer, unless it is empty."""
+        if self.active and self.active.first_batch < self.next_number:
+            self.active = None
+
+    def forget(self, file: JournalFile) -> None:
+        self.files = tuple(other for other in self.files if other is not file)
+
+    def _start_file(self) -> JournalFile:
+        path = self.folder / file_name(self.next_number)
+        self._disk.remove(path)  # left, with nothing committed, by a failed commit
+        file = JournalFile(self._disk.create(path), self.next_number)
+        self._disk.sync_folder(self.folder)
+        self.active, self.files = file, (*self.files, file)
+        return file
+
+    def _abandon(self, active: JournalFile) -> None:
+        """After a failed sync a second may succeed though the data is gone, so this file takes no more."""
+        self.active = None
+        if active.first_batch == self.next_number:
+            self.forget(active)
+        with suppress(OSError):
+            active.file.truncate(active.committed[0])

@@ -1,0 +1,60 @@
+"""Cuts entries that are sorted by key into slices, clusters each slice, and cuts it into row groups.
+
+Slices do not overlap, so a walk can stop early. Clustering puts like beside like, so text compresses and filters bite.
+"""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from ripstop.limits import MiB
+from ripstop.otlp.arrays import Numbers
+from ripstop.seal.sort import joined
+
+SLICE_ROWS = 65536
+GROUP_ROWS_MIN, GROUP_ROWS_MAX = 4096, 8192
+GROUP_BYTES = 4 * MiB
+LEADER_SHIFT = 40  # above it, a cluster key says which service or metric
+
+
+def row_groups(blocks: Iterable[Numbers]) -> Iterator[Numbers]:
+    for entries in _slices(blocks):
+        order = np.argsort(entries["cluster"], kind="stable")
+        for rows in _cut_between_leaders(order, entries["cluster"].take(order) >> LEADER_SHIFT):
+            for part in np.array_split(rows, -(-len(rows) // GROUP_ROWS_MAX)):
+                yield from _within_bytes(entries.take(part))
+
+
+def _slices(blocks: Iterable[Numbers]) -> Iterator[Numbers]:
+    waiting, rows = [], 0
+    for block in blocks:
+        waiting.append(block)
+        rows += len(block)
+        while rows >= SLICE_ROWS:
+            entries = joined(waiting)
+            waiting, rows = [entries[SLICE_ROWS:].copy()], rows - SLICE_ROWS
+            yield entries[:SLICE_ROWS]
+    if rows:
+        yield joined(waiting)
+
+
+def _cut_between_leaders(order: Numbers, leaders: Numbers) -> Iterator[Numbers]:
+    edges = np.flatnonzero(leaders[1:] != leaders[:-1]) + 1
+    start = 0
+    while start < len(order):
+        place = np.searchsorted(edges, start + GROUP_ROWS_MIN)
+        end = edges[place] if place < len(edges) and edges[place] + GROUP_ROWS_MIN // 2 <= len(order) else len(order)
+        yield order[start:end]
+        start = end
+
+
+def _within_bytes(entries: Numbers) -> Iterator[Numbers]:
+    size = int((entries["record"] >> 32).sum())
+    for contexts in entries["contexts"].T:
+        changed = contexts[np.concatenate([[True], contexts[1:] != contexts[:-1]])]
+        size += int((np.unique(changed) >> 32).sum())
+    if size <= GROUP_BYTES or len(entries) == 1:
+        yield entries
+    else:
+        for half in np.array_split(entries, 2):
+            yield from _within_bytes(half)

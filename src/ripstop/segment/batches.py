@@ -1,0 +1,94 @@
+"""The `batches` table: for each Batch, all of it that the rows do not hold."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import google_crc32c
+import msgspec
+import pyarrow as pa
+
+from ripstop import kernels
+from ripstop.disk import Disk
+from ripstop.errors import Damaged
+from ripstop.limits import MiB
+from ripstop.otlp.arrays import BINARY, INT, TEXT, TIME
+from ripstop.otlp.batch import ANONYMOUS, Batch, Origin, Signal, make_patch
+from ripstop.segment.manifest import Table
+from ripstop.segment.parquet import TableReader, TableWriter
+
+NAME = "batches"
+LAYOUT = {"batch": INT, "time": TIME, "signal": TEXT, "rows": INT, "outline": BINARY, "patch": BINARY, "origin": TEXT}
+ENCODINGS = {"batch": "DELTA_BINARY_PACKED", "time": "DELTA_BINARY_PACKED", "patch": "PLAIN", "origin": "PLAIN"}
+GROUP_BATCHES, GROUP_BYTES = 16384, 4 * MiB
+
+
+class Remnant(NamedTuple):
+    """One row of the table."""
+
+    batch: int
+    time: int
+    signal: str
+    rows: int
+    outline: bytes
+    patch: bytes
+    origin: str
+
+    def restore(self, records: kernels.Records, first: int) -> Batch:
+        signal = Signal[self.signal]
+        origin = msgspec.json.decode(self.origin, type=Origin) if self.origin else ANONYMOUS
+        payload = kernels.join_request(signal, self.outline, records, first)
+        return Batch(signal, payload, self.patch, origin, self.batch, self.time)
+
+
+class BatchWriter:
+    def __init__(self, disk: Disk, folder: Path) -> None:
+        self._disk, self._path = disk, folder / f"{NAME}.parquet"
+        self._writer = TableWriter(disk, self._path, LAYOUT, ENCODINGS)
+        self._waiting: list[Remnant] = []
+        self._waiting_bytes = self._crc = self._digest = 0
+        self.crcs: list[int] = []
+
+    def add(self, batch: Batch) -> None:
+        outline, records = kernels.split_request(batch.signal, batch.payload)
+        patch, rejoined = batch.patch, kernels.join_request(batch.signal, outline, records)
+        if len(rejoined) != len(batch.payload) or not rejoined.startswith(batch.payload):
+            patch = make_patch(rejoined, batch.exact())
+        origin = "" if batch.origin is ANONYMOUS else msgspec.json.encode(batch.origin).decode()
+        self._waiting.append(Remnant(batch.number, batch.received, batch.signal.name, records.count, outline, patch, origin))
+        self._waiting_bytes += len(outline) + len(patch) + len(origin)
+        self._crc = google_crc32c.extend(self._crc, batch.exact())
+        if len(self._waiting) >= GROUP_BATCHES or self._waiting_bytes >= GROUP_BYTES:
+            self._flush()
+
+    def finish(self) -> Table:
+        """Write the table, and prove it by reading it back."""
+        self._flush()
+        table = self._writer.finish()
+        digest = 0
+        for remnants in read_remnants(TableReader(self._disk, self._path, table)):
+            digest = _extend_digest(digest, remnants)
+        if digest != self._digest:
+            raise Damaged(f"{self._path.name} does not read back as it was written")
+        return table
+
+    def _flush(self) -> None:
+        if remnants := self._waiting:
+            values = zip(LAYOUT.items(), zip(*remnants, strict=True), strict=True)
+            columns = {name: pa.array(cells, type) for (name, type), cells in values}
+            first, last = remnants[0], remnants[-1]
+            self._writer.write(columns, (first.time, first.batch, 0), (last.time, last.batch, 0))
+            self._digest = _extend_digest(self._digest, remnants)
+            self.crcs.append(self._crc)
+            self._waiting, self._waiting_bytes, self._crc = [], 0, 0
+
+
+def read_remnants(reader: TableReader) -> Iterator[list[Remnant]]:
+    for group in range(len(reader.table.groups)):
+        columns = reader.read(group, LAYOUT)
+        columns["time"] = columns["time"].view(INT)
+        yield list(map(Remnant, *(column.to_pylist() for column in columns.values())))
+
+
+def _extend_digest(digest: int, remnants: list[Remnant]) -> int:
+    return int(google_crc32c.extend(digest, msgspec.msgpack.encode(remnants)))

@@ -1,0 +1,83 @@
+"""The sidecars that let a query skip row groups: one of four-byte runs of text, and one of fields' values."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import google_crc32c
+import numpy as np
+
+from ripstop import kernels
+from ripstop.disk import Disk
+from ripstop.errors import Damaged
+from ripstop.otlp.arrays import DOUBLE, Cells, Columns, Numbers, text_bytes
+from ripstop.otlp.batch import Signal
+from ripstop.otlp.tables import SEARCHED, Attribute
+from ripstop.segment.manifest import Filter
+
+PARTS = 64
+GRAMS, VALUES = "grams", "values"
+# Bits for each distinct hash, and how many of them it sets. A search probes several grams, so each may often err.
+SIZING = {GRAMS: (2.0, 1), VALUES: (12.0, 8)}
+FILTERED_FIELDS = {"node", "service", "level", "name", "status", "trace_id", "event_name"}
+ATTRIBUTE_OBJECTS = {"attributes", "resource"}
+
+
+def hashes_of(signal: Signal, columns: Columns) -> dict[str, Numbers]:
+    """Return the distinct hashes for each of a row group's filters."""
+    searched = columns.get(SEARCHED[signal])
+    grams = kernels.gram_hashes(b"" if searched is None else text_bytes(searched))
+    return {GRAMS: np.frombuffer(grams, np.uint64), VALUES: _value_hashes(columns)}
+
+
+def _value_hashes(columns: Columns) -> Numbers:
+    found = kernels.ValueHashes()
+    for name, array in columns.items():
+        attribute = Attribute.of_column(name)
+        if name in ATTRIBUTE_OBJECTS:
+            cells = Cells(array)
+            found.add_objects((cells.dictionary if cells.coded else cells).view)
+        elif attribute or name in FILTERED_FIELDS:
+            cells = Cells(array.cast("string") if attribute and attribute.type == "bool" else array)
+            if cells.coded and name != "level":  # only the levels' dictionary has words that no row uses
+                cells = cells.dictionary
+            found.add_column(key_hash(attribute.key if attribute else name), cells.view, array.type == DOUBLE)
+    hashes = np.sort(np.frombuffer(found.hashes, np.uint64))
+    return np.concatenate([hashes[:1], hashes[1:][hashes[1:] != hashes[:-1]]])
+
+
+def key_hash(key: str) -> int:
+    return kernels.key_hash(kernels.escaped(key.encode()))
+
+
+def equal_hashes(key: str, text: str, number: float | None) -> Iterator[int]:
+    """Yield each hash under which an equal value may have been filed."""
+    hashed_key, raw = key_hash(key), text.encode()
+    for spelling in {raw, kernels.escaped(raw)}:
+        yield kernels.text_hash(hashed_key, spelling)
+    if number is not None:
+        yield kernels.number_hash(hashed_key, number)
+
+
+class FilterWriter:
+    def __init__(self, kind: str) -> None:
+        self._kind = kind
+        self._filters: list[Numbers] = []
+
+    def add(self, hashes: Numbers) -> None:
+        bits, turns = SIZING[self._kind]
+        width = -(-int(len(hashes) * bits) // (8 * PARTS))
+        self._filters.append(np.frombuffer(kernels.build_filter(hashes, width, turns), np.uint8).reshape(PARTS, width))
+
+    def write(self, disk: Disk, path: Path) -> Filter:
+        parts = np.concatenate(self._filters, axis=1)
+        disk.write(path, parts.reshape(-1))
+        return Filter([filter.shape[1] for filter in self._filters], [google_crc32c.value(part) for part in parts])
+
+
+def read_part(disk: Disk, path: Path, filter: Filter, part: int) -> bytes:
+    size = sum(filter.widths)
+    with disk.open(path) as file:
+        data = file.read(part * size, size)
+    if google_crc32c.value(data) != filter.crcs[part]:
+        raise Damaged(f"part {part} fails its checksum")
+    return data

@@ -1,0 +1,111 @@
+"""What a Segment says about itself, and the checksummed JSON in which it says it."""
+
+from typing import TypeVar
+
+import google_crc32c
+import msgspec
+from msgspec import Struct
+
+from ripstop.errors import Damaged, RipstopError
+from ripstop.otlp.find import Key, Sightings
+
+FORMAT = 1
+MANIFEST = "manifest.json"
+T = TypeVar("T")
+
+
+class Tally(Struct, frozen=True):
+    """A row group's rows, counted by step of time and by its table's `tallied` columns."""
+
+    step: int
+    counts: list[int]  # four numbers a count: steps since the group's first, two places in `labels`, and the rows
+
+
+class RowGroup(Struct, omit_defaults=True):
+    rows: int
+    first: Key
+    last: Key
+    absent: list[int]  # columns that are all null
+    tally: Tally | None = None
+    sizes: list[int] = []  # of the column chunks, which lie end to end from byte 4
+    crcs: list[int] = []
+
+
+class Filter(Struct, frozen=True):
+    widths: list[int]  # of each row group's share of a part
+    crcs: list[int]  # of each part
+
+
+class Table(Struct, omit_defaults=True):
+    columns: list[str]
+    coded: list[str]  # texts that are best read as dictionaries
+    groups: list[RowGroup] = []
+    size: int = 0
+    footer_size: int = 0
+    footer_crc: int = 0
+    digest: int = 0
+    holes: list[str] = []
+    tallied: list[str] = []
+    labels: list[str] = []
+    filters: dict[str, Filter] = {}
+
+    def stored_bytes(self) -> int:
+        return self.size + sum(len(filter.crcs) * sum(filter.widths) for filter in self.filters.values())
+
+
+class Span(Struct, frozen=True):
+    rows: int
+    first: Key
+    last: Key
+
+
+class Summary(Struct, frozen=True):
+    """The part of a manifest that stays in memory."""
+
+    first_batch: int
+    next_batch: int
+    first_received: int
+    last_received: int
+    size: int  # of all its files but the manifest
+    spans: dict[str, Span]  # by signal
+
+    @property
+    def name(self) -> str:
+        return folder_name(self.first_batch)
+
+
+class Manifest(Struct, frozen=True):
+    summary: Summary
+    tables: dict[str, Table]
+    batch_crcs: list[int]  # for each row group of `batches`, of its Batches' exact bytes
+    nodes: Sightings
+    marks: dict[str, str]
+    missing: list[tuple[int, int]]  # half-open runs of Batch numbers that the journal had lost
+
+
+class _Checked(Struct):
+    format: int
+    crc32c: int
+    content: msgspec.Raw
+
+
+def folder_name(first_batch: int) -> str:
+    return f"{first_batch:016d}"
+
+
+def dump(document: Struct) -> bytes:
+    content = msgspec.json.encode(document)
+    return msgspec.json.encode(_Checked(FORMAT, google_crc32c.extend(FORMAT, content), msgspec.Raw(content)))
+
+
+def load(data: bytes, type: type[T], name: str) -> T:
+    try:
+        checked = msgspec.json.decode(data, type=_Checked)
+    except (msgspec.DecodeError, UnicodeError) as error:
+        raise Damaged(f"{name} is not well-formed: {error}") from None
+    # The format seeds the checksum, so a flipped digit is damage and not a newer format.
+    if google_crc32c.extend(checked.format & 0xFFFFFFFF, bytes(checked.content)) != checked.crc32c:
+        raise Damaged(f"{name} fails its checksum")
+    if checked.format != FORMAT:
+        raise RipstopError(f"{name} is in format {checked.format}, from a newer Ripstop; upgrade to open it")
+    return msgspec.json.decode(checked.content, type=type)

@@ -1,0 +1,133 @@
+"""Streams a table to Parquet, and reads it back with every byte checked before it is parsed."""
+
+from collections.abc import Iterable
+from itertools import accumulate, chain
+from pathlib import Path
+
+import google_crc32c
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from ripstop.disk import Disk, File
+from ripstop.errors import Damaged
+from ripstop.limits import MiB
+from ripstop.otlp.arrays import BINARY, TEXT, Columns
+from ripstop.otlp.find import Key
+from ripstop.otlp.tables import Layout
+from ripstop.segment.manifest import RowGroup, Table
+
+MAGIC = b"PAR1"
+NEVER_NULL = {"time", "batch", "index", "node", "service", "level", "shape"}
+PAGE_BYTES = 64 * MiB  # one page a chunk, and a dictionary is never given up: a chunk is always read whole
+
+
+class _Sink:
+    """The little of a Python file that Arrow writes to."""
+
+    closed = False
+
+    def __init__(self, file: File) -> None:
+        self.write = file.append
+
+    def close(self) -> None:
+        self.closed = True
+
+
+class TableWriter:
+    def __init__(self, disk: Disk, path: Path, layout: Layout, encodings: dict[str, str]) -> None:
+        """A column that `encodings` does not name gets a dictionary."""
+        self._file = disk.create(path)
+        self._schema = pa.schema(pa.field(name, type, name not in NEVER_NULL) for name, type in layout.items())
+        texts = (name for name, type in layout.items() if type in (TEXT, BINARY) or pa.types.is_dictionary(type))
+        self.table = Table(list(layout), [name for name in texts if name not in encodings])
+        leaves = {name: name + ".list.element" * pa.types.is_list(type) for name, type in layout.items()}
+        self._stream = pa.BufferedOutputStream(pa.PythonFile(_Sink(self._file), "w"), MiB)
+        self._writer = pq.ParquetWriter(
+            self._stream,
+            self._schema,
+            compression="zstd",
+            compression_level=1,
+            use_dictionary=[leaves[name] for name in layout if name not in encodings],
+            column_encoding={leaves[name]: encodings[name] for name in layout if name in encodings},
+            write_statistics=["time"],
+            data_page_size=PAGE_BYTES,
+            dictionary_pagesize_limit=PAGE_BYTES,
+            write_batch_size=2**16,
+            store_schema=False,
+        )
+
+    def write(self, columns: Columns, first: Key, last: Key) -> RowGroup:
+        rows = len(next(iter(columns.values())))
+        arrays = [columns[field.name] if field.name in columns else pa.nulls(rows, field.type) for field in self._schema]
+        self._writer.write_batch(pa.RecordBatch.from_arrays(arrays, schema=self._schema))
+        absent = [place for place, array in enumerate(arrays) if array.null_count == rows]
+        self.table.groups.append(group := RowGroup(rows, first, last, absent))
+        return group
+
+    def finish(self) -> Table:
+        """Close and sync the file, and note its checksums."""
+        self._writer.close()
+        self._stream.close()
+        with self._file as file:
+            file.sync()
+            metadata, table, offset = self._writer.writer.metadata, self.table, len(MAGIC)
+            for place, group in enumerate(table.groups):
+                chunks = metadata.row_group(place)
+                group.sizes = [chunks.column(column).total_compressed_size for column in range(chunks.num_columns)]
+                data = memoryview(file.read(offset, sum(group.sizes)))
+                ends = accumulate(group.sizes)
+                group.crcs = [google_crc32c.value(data[end - size : end]) for size, end in zip(group.sizes, ends, strict=True)]
+                offset += len(data)
+            table.size, table.footer_size = file.size, file.size - offset
+            table.footer_crc = google_crc32c.value(file.read(offset, table.footer_size))
+        return table
+
+
+class _CheckedFile:
+    """The little of a Python file that Arrow reads from. It serves whole column chunks, and nothing else."""
+
+    closed = False
+
+    def __init__(self, file: File, table: Table) -> None:
+        self._file, self._size, self._position = file, table.size, 0
+        starts = accumulate(chain.from_iterable(group.sizes for group in table.groups), initial=len(MAGIC))
+        self._crcs = dict(zip(starts, chain.from_iterable(group.crcs for group in table.groups), strict=False))
+
+    def seek(self, offset: int, whence: int = 0) -> None:
+        self._position = offset + (self._size if whence == 2 else 0)
+
+    def tell(self) -> int:
+        return self._position
+
+    def read(self, size: int) -> bytes:
+        data = self._file.read(self._position, size)
+        if google_crc32c.value(data) != self._crcs.get(self._position):
+            raise Damaged(f"the column chunk at byte {self._position} fails its checksum")
+        return data
+
+    def close(self) -> None:
+        self.closed = True
+
+
+class TableReader:
+    """Any number of threads may read at once."""
+
+    def __init__(self, disk: Disk, path: Path, table: Table) -> None:
+        file = disk.open(path)
+        footer = file.read(table.size - table.footer_size, table.footer_size)
+        if google_crc32c.value(footer) != table.footer_crc:
+            raise Damaged("the footer fails its checksum")
+        self.table, self._places = table, {name: place for place, name in enumerate(table.columns)}
+        self._reader = pq.ParquetReader()
+        self._reader.open(
+            pa.PythonFile(_CheckedFile(file, table), "r"),
+            metadata=pq.read_metadata(pa.BufferReader(MAGIC + footer)),
+            read_dictionary=[self._places[name] for name in table.coded],
+            pre_buffer=False,
+        )
+
+    def read(self, group: int, names: Iterable[str]) -> Columns:
+        absent = self.table.groups[group].absent
+        wanted = {name: place for name in names if (place := self._places[name]) not in absent}
+        read = self._reader.read_row_groups([group], list(wanted.values()), False)
+        return {name: column.chunk(0) for name, column in zip(wanted, read.itercolumns(), strict=True)}

@@ -1,0 +1,83 @@
+"""Reads a published Segment, keeping what it parsed in the shared cache."""
+
+import itertools
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from ripstop import kernels
+from ripstop.cache import Cache
+from ripstop.disk import Disk
+from ripstop.errors import Damaged
+from ripstop.limits import KiB
+from ripstop.otlp.arrays import Cells, Columns
+from ripstop.otlp.decode import rebuilder
+from ripstop.otlp.tables import KEY
+from ripstop.segment import filters
+from ripstop.segment.manifest import MANIFEST, Manifest, Summary, load
+from ripstop.segment.parquet import TableReader
+
+# How much larger than on disk each is once parsed, as measured.
+MANIFEST_GROWTH, FOOTER_GROWTH = 8, 16
+OPEN_FILE_BYTES = 256 * KiB  # charged for each reader, so that the cache also bounds file descriptors
+EVERY_GROUP = -1  # as a set of bits
+_identities = itertools.count()
+
+
+def read_manifest(disk: Disk, folder: Path) -> tuple[Manifest, int]:
+    data = disk.read(folder / MANIFEST)
+    return load(data, Manifest, MANIFEST), len(data) * MANIFEST_GROWTH
+
+
+class Segment:
+    """Its methods raise Damaged or OSError for what cannot be read."""
+
+    def __init__(self, disk: Disk, cache: Cache, folder: Path, summary: Summary) -> None:
+        self.disk, self.cache, self.folder, self.summary = disk, cache, folder, summary
+        self.name = f"segments/{folder.name}"
+        self.identity = next(_identities)
+
+    def manifest(self) -> Manifest:
+        return self.cache.fetch((self.identity, MANIFEST), self._read_manifest)
+
+    def _read_manifest(self) -> tuple[Manifest, int]:
+        manifest, size = read_manifest(self.disk, self.folder)
+        if manifest.summary != self.summary:
+            raise Damaged(f"{MANIFEST} belongs to another Segment")
+        return manifest, size
+
+    def reader(self, name: str) -> TableReader:
+        def open_table() -> tuple[TableReader, int]:
+            table = self.manifest().tables[name]
+            reader = TableReader(self.disk, self.folder / f"{name}.parquet", table)
+            return reader, max(OPEN_FILE_BYTES, table.footer_size * FOOTER_GROWTH)
+
+        return self.cache.fetch((self.identity, name), open_table)
+
+    def probe(self, table: str, kind: str, hashed: int) -> int:
+        """Return a bit for each row group that may hold the hash. A sidecar that cannot be read rules nothing out."""
+        key = self.identity, table, kind, hashed >> 58
+        found = self.cache.get(key)
+        if found is None:
+            filter = self.manifest().tables[table].filters[kind]
+            try:
+                part = filters.read_part(self.disk, self.folder / f"{table}.{kind}", filter, hashed >> 58)
+            except (Damaged, OSError):
+                return EVERY_GROUP
+            found = part, np.array(filter.widths)
+            self.cache.put(key, found, len(part) + 8 * len(filter.widths))
+        return kernels.probe_filters(found[0], found[1], hashed, filters.SIZING[kind][1])
+
+
+def rebuild_records(reader: TableReader) -> Iterator[tuple[Columns, kernels.Records]]:
+    """Yield each row group's key columns, and its records as they were received."""
+    holes = reader.table.holes
+    for group in range(len(reader.table.groups)):
+        columns = reader.read(group, dict.fromkeys([*KEY, "shape", *holes]))
+        size_hint = 2 * sum(column.get_total_buffer_size() for column in columns.values())
+        yield columns, rebuilder(holes, columns).rebuild(size_hint)
+
+
+def digest_of(columns: Columns, records: kernels.Records) -> int:
+    return records.digest(*(Cells(columns[name]).numbers for name in KEY))
