@@ -87,8 +87,8 @@ def view_of(array: pa.Array | None) -> kernels.View:
     return NO_CELLS if array is None else Cells(array).view
 
 
-def text_bytes(array: pa.Array) -> pa.Buffer:
+def text_bytes(array: pa.Array) -> Numbers:
     """Return all the texts of a column, end to end. Of a dictionary, each is there once."""
     texts = array.dictionary if isinstance(array, pa.DictionaryArray) else array
     _, offsets, data = texts.buffers()
-    return data[: np.frombuffer(offsets, np.int32)[len(texts)]]
+    return np.frombuffer(data, np.uint8, np.frombuffer(offsets, np.int32)[len(texts)])
