@@ -28,6 +28,8 @@ PAGE_ROWS_MAX = 10_000
 PAGE_BYTES_MAX = 16 * MiB
 # Each group is a Python object.
 GROUPS_MAX = 100_000
+# Each is a pass over every source.
+GROUP_FIELDS_MAX = 16
 # Each term may cost a pass over every source.
 FILTER_CHARACTERS_MAX = 8 * KiB
 # Filters are evaluated by recursion.

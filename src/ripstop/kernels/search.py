@@ -7,6 +7,7 @@ from cython.cimports.libc.string import memcmp
 from ripstop.kernels.buffer import text_of
 from ripstop.kernels.c import U8, Bytes, Code, Flag, Input, Output, Size, Text
 from ripstop.kernels.cells import View
+from ripstop.kernels.hashing import same_text
 
 STRIDE = declare(Code, 64)
 
@@ -48,10 +49,21 @@ def find_text(data: Bytes, start: Size, end: Size, needle: Text, fold: Flag) -> 
     return -1
 
 
+def check_search(view: View, flags: Size) -> None:
+    if view.indices != cython.NULL or view.offsets == cython.NULL or flags != view.rows:
+        raise TypeError("a search needs plain texts, and one flag for each")
+
+
+def mark_equal(view: View, text: Input, found: Output) -> None:
+    """Too quick to be worth giving up the GIL for."""
+    check_search(view, found.shape[0])
+    for row in range(view.rows):
+        found[row] = same_text(view.text(row), text_of(text))
+
+
 def mark_containing(view: View, needle: Input, fold: Flag, found: Output) -> None:
     """Set `found` for each cell that holds the needle, which is not empty. With `fold`, it is in lower case."""
-    if view.indices != cython.NULL or view.offsets == cython.NULL or found.shape[0] != view.rows:
-        raise TypeError("a search needs plain texts, and one flag for each")
+    check_search(view, found.shape[0])
     offsets, text = view.offsets, text_of(needle)
     row: Size = 0
     with nogil:

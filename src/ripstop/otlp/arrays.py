@@ -50,13 +50,15 @@ class Cells:
         self.array = array
         self.coded = isinstance(array, pa.DictionaryArray)
 
+    def size(self) -> int:
+        """Return the bytes that it may come to hold, with all that is worked out on demand."""
+        size: int = self.array.get_total_buffer_size() + len(self.array) * (9 if self.array.type == BOOL else 1)
+        return size + (self.dictionary.size() + 64 * len(self.array.dictionary) if self.coded else 0)
+
     @cached_property
     def valid(self) -> Mask | None:
         """None if no cell is null."""
-        if not self.array.null_count:
-            return None
-        bits = np.frombuffer(self.array.buffers()[0], np.uint8)
-        return np.unpackbits(bits, count=len(self.array), bitorder="little").view(np.bool_)
+        return _unpacked(self.array.buffers()[0], len(self.array)) if self.array.null_count else None
 
     @cached_property
     def numbers(self) -> Numbers:
@@ -81,6 +83,15 @@ class Cells:
             return kernels.View(array, len(array), valid, places[0], offsets.address, data.address if data else 0)
         offsets, width = places[0] if len(places) > 1 else 0, 8 if len(places) > 2 else 1
         return kernels.View(array, len(array), valid, 0, offsets, places[-1], width)
+
+
+def mask_of(flags: pa.Array) -> Mask:
+    """What stands for a null flag means nothing."""
+    return _unpacked(flags.buffers()[1], len(flags))
+
+
+def _unpacked(bits: pa.Buffer, count: int) -> Mask:
+    return np.unpackbits(np.frombuffer(bits, np.uint8), count=count, bitorder="little").view(np.bool_)
 
 
 def view_of(array: pa.Array | None) -> kernels.View:

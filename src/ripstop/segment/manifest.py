@@ -55,6 +55,7 @@ class Table(Struct, omit_defaults=True):
 
 class Span(Struct, frozen=True):
     rows: int
+    sources: int
     first: Key
     last: Key
 

@@ -126,8 +126,12 @@ class TableReader:
             pre_buffer=False,
         )
 
+    def chunk_sizes(self, group: int, names: Iterable[str]) -> dict[str, int]:
+        """Return the stored size of each of these columns that is there and is not all null."""
+        found, places = self.table.groups[group], self._places
+        return {name: found.sizes[places[name]] for name in names if name in places and places[name] not in found.absent}
+
     def read(self, group: int, names: Iterable[str]) -> Columns:
-        absent = self.table.groups[group].absent
-        wanted = {name: place for name in names if (place := self._places[name]) not in absent}
-        read = self._reader.read_row_groups([group], list(wanted.values()), False)
+        wanted = self.chunk_sizes(group, names)
+        read = self._reader.read_row_groups([group], [self._places[name] for name in wanted], False)
         return {name: column.chunk(0) for name, column in zip(wanted, read.itercolumns(), strict=True)}

@@ -17,6 +17,7 @@ from ripstop.otlp.tables import KEY
 from ripstop.segment import filters
 from ripstop.segment.manifest import MANIFEST, Manifest, Summary, load
 from ripstop.segment.parquet import TableReader
+from ripstop.segment.tally import Tallies
 
 # How much larger than on disk each is once parsed, as measured.
 MANIFEST_GROWTH, FOOTER_GROWTH = 8, 16
@@ -54,6 +55,13 @@ class Segment:
             return reader, max(OPEN_FILE_BYTES, table.footer_size * FOOTER_GROWTH)
 
         return self.cache.fetch((self.identity, name), open_table)
+
+    def tallies(self, table: str) -> Tallies:
+        def gather() -> tuple[Tallies, int]:
+            tallies = Tallies(self.manifest().tables[table])
+            return tallies, 6 * tallies.counts.nbytes
+
+        return self.cache.fetch((self.identity, table, Tallies), gather)
 
     def probe(self, table: str, kind: str, hashed: int) -> int:
         """Return a bit for each row group that may hold the hash. A sidecar that cannot be read rules nothing out."""

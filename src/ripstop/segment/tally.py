@@ -4,7 +4,7 @@ import numpy as np
 
 from ripstop.otlp.arrays import Cells, Columns
 from ripstop.otlp.batch import Signal
-from ripstop.segment.manifest import Tally
+from ripstop.segment.manifest import Table, Tally
 from ripstop.units import SECOND
 
 TALLIED = {Signal.logs: ["service", "level"], Signal.metrics: ["service", "name"], Signal.spans: ["service", "status"]}
@@ -36,3 +36,16 @@ def count_rows(columns: Columns, names: list[str], labels: dict[str, int]) -> Ta
             ]
             return Tally(step, np.column_stack([buckets, *texts, counts[places]]).ravel().tolist())
     return None
+
+
+class Tallies:
+    """All of a table's counts, as columns. A row group without any has a step of zero."""
+
+    def __init__(self, table: Table) -> None:
+        self.labels, self.steps = table.labels, [group.tally.step if group.tally else 0 for group in table.groups]
+        parts = [np.array(group.tally.counts if group.tally else [], np.int64).reshape(-1, 4) for group in table.groups]
+        self.groups = np.repeat(np.arange(len(parts)), [len(part) for part in parts])
+        buckets, *codes, self.counts = np.concatenate(parts).T.copy()
+        self.codes = dict(zip(table.tallied, codes, strict=True))
+        firsts, steps = np.array([group.first[0] for group in table.groups])[self.groups], np.array(self.steps)[self.groups]
+        self.times = np.maximum(firsts, (firsts // steps + buckets) * steps)  # each within its step and its row group

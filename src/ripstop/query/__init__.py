@@ -1,0 +1,1 @@
+"""Answers questions about Segments and the tail as one, and says what each answer rests on."""

@@ -1,0 +1,113 @@
+"""What a store holds at one moment, arranged for queries. Nothing here changes once it is made."""
+
+import heapq
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+
+from msgspec import Struct
+
+from ripstop.cache import Cache
+from ripstop.journal.file import JournalFile
+from ripstop.limits import EVIDENCE_ITEMS_MAX
+from ripstop.otlp.batch import Signal
+from ripstop.otlp.find import Sightings, merge_sightings
+from ripstop.query.answer import Freshness
+from ripstop.query.sources import SegmentShelf, Shelf, TailShelf
+from ripstop.segment.reader import Segment
+from ripstop.units import format_time
+
+
+class Loss(Struct, frozen=True):
+    """Acknowledged Batches that cannot be read. Nothing says what times their rows had."""
+
+    source: str
+    reason: str
+    first_batch: int
+    next_batch: int
+
+    @classmethod
+    def of_frames(cls, source: str, first_batch: int, next_batch: int) -> "Loss":
+        return cls(source, f"Batches {first_batch} to {next_batch - 1} are damaged", first_batch, next_batch)
+
+
+class Shelving:
+    """One signal's shelves in both orders of walking, so that a walk touches only those that it reaches."""
+
+    def __init__(self, shelves: Iterable[Shelf]) -> None:
+        self.oldest_first = sorted(shelves, key=lambda shelf: shelf.span.first)
+        self.newest_first = sorted(self.oldest_first, key=lambda shelf: shelf.span.last, reverse=True)
+        self.sources = sum(shelf.span.sources for shelf in self.oldest_first)
+
+
+class Sealed:
+    """The published Segments. One of these serves every query until the next is published."""
+
+    def __init__(self, segments: tuple[Segment, ...], nodes: Sightings, losses: list[Loss]) -> None:
+        self.segments, self.nodes, self.losses = segments, nodes, losses
+        self.first_batches = {segment.summary.first_batch for segment in segments}
+
+    @cached_property
+    def shelving(self) -> list[Shelving]:
+        return [
+            Shelving(SegmentShelf(segment, signal) for segment in self.segments if signal.name in segment.summary.spans)
+            for signal in Signal
+        ]
+
+
+class History:
+    def __init__(self, sealed: Sealed, tail: Iterable[JournalFile], snapshot: int, cache: Cache, secret: bytes) -> None:
+        self.sealed, self.snapshot, self.secret = sealed, snapshot, secret
+        self.losses, self._indexes, self.lasting = list(sealed.losses), [], True
+        shelves: list[Shelf] = []
+        for file in tail:
+            try:
+                index = file.index()
+            except OSError as error:
+                self.losses.append(Loss(file.name, str(error.strerror), file.first_batch, file.committed[1]))
+                self.lasting = False  # the next query should try again
+                continue
+            self._indexes.append(index)
+            self.losses += (Loss.of_frames(file.name, run.start, run.stop) for run in index.missing)
+            shelves += (TailShelf(file, index, signal, cache) for signal in {block.signal for block in index.blocks})
+        self._shelving = [
+            (sealed.shelving[signal], Shelving(shelf for shelf in shelves if shelf.signal == signal)) for signal in Signal
+        ]
+
+    def shelves(self, signal: Signal, newest_first: bool) -> Iterator[Shelf]:
+        sealed, tail = self._shelving[signal]
+        if newest_first:
+            return iter(heapq.merge(sealed.newest_first, tail.newest_first, key=lambda shelf: shelf.span.last, reverse=True))
+        return iter(heapq.merge(sealed.oldest_first, tail.oldest_first, key=lambda shelf: shelf.span.first))
+
+    def source_count(self, signal: Signal) -> int:
+        return sum(shelving.sources for shelving in self._shelving[signal])
+
+    @cached_property
+    def retained(self) -> list[dict[str, str | None]]:
+        """For each signal, the times of its oldest and newest rows."""
+        windows = []
+        for shelvings in self._shelving:
+            held = [shelving for shelving in shelvings if shelving.sources]
+            first = min((format_time(shelving.oldest_first[0].span.first[0]) for shelving in held), default=None)
+            last = max((format_time(shelving.newest_first[0].span.last[0]) for shelving in held), default=None)
+            windows.append({"from": first, "to": last})
+        return windows
+
+    @cached_property
+    def nodes(self) -> Sightings:
+        nodes = dict(self.sealed.nodes)
+        for index in self._indexes:
+            merge_sightings(nodes, index.nodes)
+        return nodes
+
+    def freshness(self, count: int) -> list[Freshness]:
+        """Stalest first."""
+        stalest = heapq.nsmallest(count, self.nodes.items(), key=lambda item: (item[1].received, item[0]))
+        return [
+            Freshness(node, format_time(seen.newest), format_time(seen.received), round((seen.latest - seen.received) / 1e6))
+            for node, seen in stalest
+        ]
+
+    @cached_property
+    def stalest(self) -> list[Freshness]:
+        return self.freshness(EVIDENCE_ITEMS_MAX)

@@ -1,0 +1,280 @@
+"""Compiles a filter into two things: which sources may hold a match, and which rows of a source do."""
+
+import operator
+import re
+from abc import ABC, abstractmethod
+from decimal import Decimal
+from functools import reduce
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ripstop import kernels
+from ripstop.errors import BadInput
+from ripstop.otlp.arrays import DOUBLE, INT, TEXT, Cells, Mask, from_numpy, mask_of
+from ripstop.otlp.batch import Signal
+from ripstop.otlp.levels import LEVELS, RANKS
+from ripstop.otlp.tables import SEARCHED
+from ripstop.query import fields, syntax
+from ripstop.query.fields import BUILT_IN, DOUBLES, INTEGERS, STRINGS, Layer, layers_of
+from ripstop.query.literals import required_texts
+from ripstop.query.sources import Scan, Shelf
+from ripstop.segment.filters import FILTERED_FIELDS
+from ripstop.segment.reader import EVERY_GROUP
+
+NUMBER = r"[-+]?(?:[0-9]{1,40}\.?[0-9]{0,40}|\.[0-9]{1,40})(?:[eE][-+]?[0-9]{1,2})?"
+ORDERINGS = {
+    "<": (operator.lt, "less"),
+    "<=": (operator.le, "less_equal"),
+    ">": (operator.gt, "greater"),
+    ">=": (operator.ge, "greater_equal"),
+}
+IDS = {"trace_id", "span_id", "parent_span_id"}
+TRIAL = pa.array([""])
+
+
+class Predicate(ABC):
+    cost = 1  # cheaper parts go first
+
+    def possible(self, shelf: Shelf) -> int:
+        """Return a bit for each source, clear only if none of its rows can match."""
+        return EVERY_GROUP
+
+    @abstractmethod
+    def matches(self, scan: Scan) -> Mask: ...
+
+
+class Negation(Predicate):
+    def __init__(self, part: Predicate) -> None:
+        self._part, self.cost = part, part.cost
+
+    def matches(self, scan: Scan) -> Mask:
+        return ~self._part.matches(scan)
+
+
+class Combination(Predicate):
+    def __init__(self, parts: list[Predicate]) -> None:
+        self._parts, self.cost = sorted(parts, key=lambda part: part.cost), sum(part.cost for part in parts)
+
+
+class Conjunction(Combination):
+    def possible(self, shelf: Shelf) -> int:
+        return reduce(lambda bits, part: bits and bits & part.possible(shelf), self._parts, EVERY_GROUP)
+
+    def matches(self, scan: Scan) -> Mask:
+        found = np.ones(scan.rows, np.bool_)
+        for part in self._parts:
+            found &= part.matches(scan)
+            if not found.any():
+                break
+        return found
+
+
+class Disjunction(Combination):
+    def possible(self, shelf: Shelf) -> int:
+        return reduce(operator.or_, (part.possible(shelf) for part in self._parts), 0)
+
+    def matches(self, scan: Scan) -> Mask:
+        found = np.zeros(scan.rows, np.bool_)
+        for part in self._parts:
+            found |= part.matches(scan)
+        return found
+
+
+class Exists(Predicate):
+    def __init__(self, signal: Signal, field: str) -> None:
+        self._field, places = field, fields.places_of(signal, field)
+        filed = all(place != BUILT_IN or key in FILTERED_FIELDS for place, key in places)
+        self._filed_keys = {key for _, key in places} if filed else set()
+
+    def possible(self, shelf: Shelf) -> int:
+        return reduce(operator.or_, map(shelf.may_have, self._filed_keys)) if self._filed_keys else EVERY_GROUP
+
+    def matches(self, scan: Scan) -> Mask:
+        return fields.presence(layers_of(scan, self._field), scan.rows)
+
+
+class ValueTest(Exists):
+    """A row without the field fails it."""
+
+    def matches(self, scan: Scan) -> Mask:
+        return self._matches(layers_of(scan, self._field), scan.rows)
+
+    def _matches(self, layers: list[Layer], rows: int) -> Mask:
+        masks = [layer.rows_where(holds) for layer in layers if (holds := self.test(layer)) is not None]
+        return reduce(operator.or_, masks) if masks else np.zeros(rows, np.bool_)
+
+    @abstractmethod
+    def test(self, layer: Layer) -> Mask | None:
+        """Return a flag for each of the layer's values, or None if no value of its kind can pass."""
+
+
+class Equals(ValueTest):
+    def __init__(self, signal: Signal, field: str, text: str) -> None:
+        super().__init__(signal, field)
+        self._text, self._bytes, self._number = text, text.encode(), _number_in(text)
+
+    def possible(self, shelf: Shelf) -> int:
+        if not self._filed_keys or self._text in fields.NON_FINITE:
+            return EVERY_GROUP
+        if len(self._filed_keys) > 1:  # it has a prefix, so the key may be a built-in field's too
+            return super().possible(shelf)
+        return shelf.may_equal(self._field, self._text, self._number)
+
+    def test(self, layer: Layer) -> Mask | None:
+        if layer.kind in (INTEGERS, DOUBLES):
+            return None if self._number is None else layer.values.numbers == self._number
+        found = np.zeros(len(layer.values.array), np.uint8)
+        kernels.mark_equal(layer.values.view, self._bytes, found)
+        return found.view(np.bool_)
+
+
+class Ordered(ValueTest):
+    """Against a number, texts that spell numbers count as those. Against any other text, texts compare by bytes."""
+
+    def __init__(self, signal: Signal, field: str, relation: str, text: str) -> None:
+        super().__init__(signal, field)
+        self._text, self._number, (self._compare, self._function) = text, _number_in(text), ORDERINGS[relation]
+
+    def test(self, layer: Layer) -> Mask | None:
+        if self._number is not None:
+            numbers = numbers_in(layer)
+            return None if numbers is None else self._compare(numbers, self._number)  # type: ignore[no-any-return]
+        return mask_of(pc.call_function(self._function, [layer.values.array, self._text])) if layer.kind == STRINGS else None
+
+
+class TextTest(ValueTest):
+    """With no field it looks at the searched column alone, for which there are filters."""
+
+    cost = 10
+
+    def __init__(self, signal: Signal, field: str | None, required: list[list[str]]) -> None:
+        """A match contains every text of at least one list in `required`."""
+        super().__init__(signal, field or SEARCHED[signal])
+        self._bare, self._required = field is None, [[text.encode() for text in texts] for texts in required]
+
+    def possible(self, shelf: Shelf) -> int:
+        if not self._bare:
+            return super().possible(shelf)
+        branches = (reduce(operator.and_, map(shelf.may_contain, texts), EVERY_GROUP) for texts in self._required)
+        return reduce(operator.or_, branches)
+
+    def matches(self, scan: Scan) -> Mask:
+        return self._matches(fields.built_in(scan, self._field), scan.rows) if self._bare else super().matches(scan)
+
+
+class Contains(TextTest):
+    def __init__(self, signal: Signal, field: str | None, text: str, fold: bool) -> None:
+        super().__init__(signal, field, [[text]])
+        self._needle, self._fold = (text.lower() if fold else text).encode(), fold
+
+    def test(self, layer: Layer) -> Mask:
+        return _containing(_texts_in(layer), self._needle, self._fold)
+
+
+class Pattern(TextTest):
+    cost = 20
+
+    def __init__(self, signal: Signal, field: str | None, pattern: str, fold: bool) -> None:
+        self._options, self._fold = pc.MatchSubstringOptions(pattern, ignore_case=fold), fold
+        try:
+            pc.match_substring_regex(TRIAL, options=self._options)
+        except pa.ArrowInvalid as error:
+            raise BadInput(f"{pattern!r} is not an RE2 pattern: {str(error).partition(': ')[2]}") from None
+        super().__init__(signal, field, required_texts(pattern, fold))
+        needles = [max(texts, key=len) for texts in self._required] if all(self._required) else []
+        self._needles = [needle.lower() if fold else needle for needle in needles]
+
+    def test(self, layer: Layer) -> Mask:
+        texts = _texts_in(layer)
+        if not self._needles:
+            return mask_of(pc.match_substring_regex(texts.array, options=self._options))
+        found: Mask = reduce(operator.or_, (_containing(texts, needle, self._fold) for needle in self._needles))
+        if len(likely := np.flatnonzero(found)):
+            found[likely] = mask_of(pc.match_substring_regex(texts.array.take(from_numpy(likely, INT)), options=self._options))
+        return found
+
+
+class JsonBody(Predicate):
+    def matches(self, scan: Scan) -> Mask:
+        return fields.presence(fields.built_in(scan, "body_is_json"), scan.rows)
+
+
+def compile_filter(filter: syntax.Filter, signal: Signal) -> Predicate:
+    if isinstance(filter, syntax.Term):
+        return _compile_term(filter, signal)
+    if isinstance(filter, syntax.Not):
+        return Negation(compile_filter(filter.part, signal))
+    parts = [compile_filter(part, signal) for part in filter.parts]
+    return Conjunction(parts) if isinstance(filter, syntax.All) else Disjunction(parts)
+
+
+def _compile_term(term: syntax.Term, signal: Signal) -> Predicate:
+    field, relation, text = term.field, term.operator, term.value
+    fold = term.ignore_case and text.lower() != text.upper()
+    if relation == "~":
+        return Pattern(signal, field, text, term.ignore_case)
+    if field is None or relation == syntax.CONTAINS:
+        plain, escaped = _contains(signal, field, text, fold), kernels.escaped(text.encode()).decode()
+        if escaped == text or field is not None:
+            return plain
+        return Disjunction([plain, Conjunction([JsonBody(), _contains(signal, field, escaped, fold)])])
+    if relation == syntax.EXISTS:
+        return Exists(signal, field)
+    if field == "level" and signal == Signal.logs:
+        return Disjunction([Equals(signal, field, level) for level in _levels(relation, text)])
+    if relation != "=":
+        return Ordered(signal, field, relation, text)
+    spellings = {text, text.lower()} if field in IDS else {text}
+    parts: list[Predicate] = [Equals(signal, field, spelling) for spelling in spellings]
+    parts += [Pattern(signal, field, f"^{_as_pattern(text)}$", True)] if fold else []
+    return Disjunction(parts) if len(parts) > 1 else parts[0]
+
+
+def _contains(signal: Signal, field: str | None, text: str, fold: bool) -> Predicate:
+    if not text:
+        return Conjunction([])
+    if fold and not text.isascii():
+        return Pattern(signal, field, _as_pattern(text), True)
+    return Contains(signal, field, text, fold)
+
+
+def _levels(relation: str, name: str) -> list[str]:
+    rank = RANKS.get(name.lower())
+    if rank is None or (not rank and relation != "="):
+        raise BadInput(f"{name!r} is not a level to compare with; they are {', '.join(LEVELS[1:])}")
+    if relation == "=":
+        return [LEVELS[rank]]
+    return [level for other, level in enumerate(LEVELS) if other and ORDERINGS[relation][0](other, rank)]
+
+
+def _as_pattern(text: str) -> str:
+    return re.sub(r"[!-/:-@\[-^`{-~]", r"\\\g<0>", text)
+
+
+def _number_in(text: str) -> int | float | None:
+    """A whole number stays an integer, so that it is compared to its last digit."""
+    if not re.fullmatch(NUMBER, text):
+        return None
+    number = Decimal(text)
+    return int(number) if number == number.to_integral_value() else float(number)
+
+
+def numbers_in(layer: Layer) -> fields.Numbers | None:
+    """A text that spells no number gives NaN, which compares false."""
+    if layer.kind != STRINGS:
+        return layer.values.numbers if layer.kind in (INTEGERS, DOUBLES) else None
+    texts = layer.values.array
+    spelled = pc.match_substring_regex(texts, f"^(?:{NUMBER}|-?Infinity)$")
+    return Cells(pc.if_else(spelled, texts, "nan").cast(DOUBLE)).numbers
+
+
+def _texts_in(layer: Layer) -> Cells:
+    return Cells(layer.values.array.cast(TEXT)) if layer.kind in (INTEGERS, DOUBLES) else layer.values
+
+
+def _containing(texts: Cells, needle: bytes, fold: bool) -> Mask:
+    found = np.zeros(len(texts.array), np.uint8)
+    kernels.mark_containing(texts.view, needle, fold, found)
+    return found.view(np.bool_)

@@ -1,0 +1,97 @@
+"""Questions as callers write them, and the one value into which every front end turns them."""
+
+import base64
+import hmac
+import time
+from dataclasses import dataclass
+from typing import Annotated, Literal, NamedTuple
+
+import msgspec
+from msgspec import Meta, Struct, field
+
+from ripstop.errors import BadInput
+from ripstop.limits import GROUP_FIELDS_MAX, PAGE_ROWS_MAX
+from ripstop.otlp.batch import Signal
+from ripstop.otlp.find import Key
+from ripstop.query.history import History
+from ripstop.query.syntax import Filter, parse_filter
+from ripstop.units import TIME_END, parse_time
+
+SEAL_BYTES = 16
+FREE_BETWEEN_PAGES = {"page", "start", "end", "limit", "budget"}
+
+
+class Request(Struct, forbid_unknown_fields=True, kw_only=True):
+    signal: Literal["logs", "metrics", "spans"] = "logs"
+    start: int | str | None = field(default=None, name="from")
+    end: int | str | None = field(default=None, name="to")
+    filter: str | None = None
+    ignore_case: bool = False
+    page: str | None = None
+
+
+class RowsRequest(Request, kw_only=True):
+    order: Literal["newest", "oldest"] = "newest"
+    limit: Annotated[int, Meta(ge=1, le=PAGE_ROWS_MAX)] = 100
+
+
+class AggregateRequest(Request, kw_only=True):
+    by: Annotated[list[str], Meta(max_length=GROUP_FIELDS_MAX)] = []
+    step: str | None = None
+
+
+class Window(NamedTuple):
+    """The rows from `low` up to, but without, `high`, in Batches no later than `snapshot`."""
+
+    low: Key
+    high: Key
+    snapshot: int
+
+    def meets(self, first: Key, last: Key) -> bool:
+        return first < self.high and last >= self.low and self.low < self.high
+
+    def holds(self, first: Key, last: Key, next_batch: int) -> bool:
+        return self.low <= first and last < self.high and next_batch <= self.snapshot + 1
+
+
+@dataclass(frozen=True, slots=True)
+class Selection:
+    signal: Signal
+    filter: Filter
+    window: Window
+    first_page: bool = True
+
+
+def select(request: Request, history: History) -> Selection:
+    filter = parse_filter(request.filter or "", request.ignore_case)
+    if request.page is not None:
+        return Selection(Signal[request.signal], filter, _open_page(request, request.page, history), first_page=False)
+    now = time.time_ns()
+    start = 0 if request.start is None else parse_time(request.start, now)
+    end = TIME_END if request.end is None else parse_time(request.end, now)
+    if start > end and request.start is not None and request.end is not None:
+        raise BadInput(f"the window ends ({request.end}) before it starts ({request.start})")
+    low, high = ((min(max(0, edge), TIME_END), 0, 0) for edge in (start, end))
+    return Selection(Signal[request.signal], filter, Window(low, high, history.snapshot))
+
+
+def page_token(request: Request, rest: Window, history: History) -> str:
+    """`rest` is the part of the window that later pages cover."""
+    content = msgspec.msgpack.encode(rest)
+    return base64.urlsafe_b64encode(_seal(request, content, history) + content).decode()
+
+
+def _open_page(request: Request, page: str, history: History) -> Window:
+    try:
+        token = base64.urlsafe_b64decode(page)
+    except ValueError:
+        token = b""
+    if not hmac.compare_digest(token[:SEAL_BYTES], _seal(request, token[SEAL_BYTES:], history)):
+        raise BadInput("`page` is not a token that this store gave for this request; send the same request with it")
+    return msgspec.msgpack.decode(token[SEAL_BYTES:], type=Window)
+
+
+def _seal(request: Request, content: bytes, history: History) -> bytes:
+    """The token holds the window, and the size of a page may change; all else must stay."""
+    fixed = {name: value for name, value in msgspec.structs.asdict(request).items() if name not in FREE_BETWEEN_PAGES}
+    return hmac.digest(history.secret, msgspec.msgpack.encode([fixed, content]), "sha256")[:SEAL_BYTES]

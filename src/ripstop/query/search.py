@@ -1,0 +1,125 @@
+"""What every kind of query shares: choosing sources, visiting them on a few threads, and noting what that showed."""
+
+import os
+import threading
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+
+import numpy as np
+
+from ripstop.errors import Damaged
+from ripstop.otlp.arrays import Mask, Numbers
+from ripstop.otlp.find import Key
+from ripstop.otlp.tables import KEY
+from ripstop.query.answer import Stats
+from ripstop.query.history import History
+from ripstop.query.predicate import compile_filter
+from ripstop.query.request import Selection
+from ripstop.query.sources import Scan, Shelf, Source
+from ripstop.query.syntax import EVERYTHING
+
+HELPERS = min(os.cpu_count() or 1, 4) - 1
+# A quicker visit is nearly all Python, and a second thread would only wait for the interpreter's lock.
+VISIT_WORTH_SHARING_S = 0.0003
+_helpers = ThreadPoolExecutor(max(1, HELPERS), "query-helper")
+
+
+class Search:
+    def __init__(self, history: History, selection: Selection) -> None:
+        self.history, self.selection, self.window = history, selection, selection.window
+        self.began = time.perf_counter()
+        self.filtered = selection.filter != EVERYTHING
+        self.predicate = compile_filter(selection.filter, selection.signal)
+        self.stats, self.lock = Stats(), threading.RLock()
+        self.failures: dict[str, tuple[str, Key, Key]] = {}  # by source: why, and its bounds
+        self.fields_found: set[str] = set()
+        self._visited: set[tuple[str, int]] = set()
+
+    def shelves(self, newest_first: bool) -> Iterator[Shelf]:
+        for shelf in self.history.shelves(self.selection.signal, newest_first):
+            if self.window.meets(shelf.span.first, shelf.span.last):
+                yield shelf
+            elif shelf.span.last < self.window.low if newest_first else shelf.span.first >= self.window.high:
+                return
+
+    def sources(self, shelf: Shelf) -> list[Source]:
+        """Return those that must be read. The rest hold no row of the answer, unless the shelf is noted as failed."""
+        try:
+            sources = shelf.sources(self.predicate.possible(shelf))
+            return [source for source in sources if self.window.meets(source.first, source.last)]
+        except (Damaged, OSError) as error:
+            self._fail(shelf.name, error, shelf.span.first, shelf.span.last)
+            return []
+
+    def matching(self, scan: Scan) -> Numbers:
+        """Return the places of the rows that are in the window and pass the filter."""
+        found = self.predicate.matches(scan)
+        if found.any():
+            (low, high, snapshot), source = self.window, scan.source
+            if source.first < low:
+                found = found & ~_before(scan, low)
+            if source.last >= high:
+                found = found & _before(scan, high)
+            if scan.shelf.next_batch > snapshot + 1:
+                found = found & (scan["batch"].numbers <= snapshot)
+        return np.flatnonzero(found)
+
+    def visit_all(self, sources: Iterator[Source], visit: Callable[[Scan], None]) -> None:
+        """`sources` is advanced under `lock`, which a visit takes to change anything shared."""
+        helping: list[Future[None]] = []
+        stopped = False
+
+        def work(leading: bool) -> None:
+            nonlocal stopped
+            try:
+                while True:
+                    with self.lock:
+                        source = None if stopped else next(sources, None)
+                    if source is None:
+                        return
+                    began = time.perf_counter()
+                    self._visit(source, visit)
+                    if leading and len(helping) < HELPERS and time.perf_counter() - began > VISIT_WORTH_SHARING_S:
+                        helping.append(_helpers.submit(work, False))
+            finally:
+                stopped = True
+
+        try:
+            work(True)
+        finally:
+            helping = [helper for helper in helping if not helper.cancel()]
+            wait(helping)
+        for helper in helping:
+            helper.result()
+
+    def _visit(self, source: Source, visit: Callable[[Scan], None]) -> None:
+        scan = Scan(source)
+        try:
+            visit(scan)
+        except (Damaged, OSError) as error:
+            self._fail(source.name, error, source.first, source.last)
+        with self.lock:
+            self.stats.bytes_read += scan.bytes_read
+            if (source.shelf.name, source.place) not in self._visited:
+                self._visited.add((source.shelf.name, source.place))
+                self.stats.sources_read += 1
+                self.stats.rows_examined += source.rows
+            if self.window.holds(source.first, source.last, source.shelf.next_batch):
+                self.fields_found |= scan.fields_found
+
+    def _fail(self, source: str, error: Exception, first: Key, last: Key) -> None:
+        missing = isinstance(error, FileNotFoundError)
+        reason = f"{os.path.basename(error.filename)} is missing" if missing else getattr(error, "strerror", str(error))  # type: ignore[attr-defined]
+        with self.lock:
+            self.failures[source] = reason, first, last
+
+
+def _before(scan: Scan, bound: Key) -> Mask:
+    times = scan["time"].numbers
+    before: Mask = times < bound[0]
+    if bound[1] and len(tied := np.flatnonzero(times == bound[0])):
+        scan.load(KEY)
+        batches, indices = scan["batch"].numbers[tied], scan["index"].numbers[tied]
+        before[tied] = (batches < bound[1]) | ((batches == bound[1]) & (indices < bound[2]))
+    return before

@@ -1,0 +1,173 @@
+"""Row groups and blocks of the tail, as one kind of thing that a query reads or skips."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from typing import NamedTuple, TypeVar
+
+from ripstop import kernels
+from ripstop.cache import Cache
+from ripstop.journal.file import Index, JournalFile, node_bit
+from ripstop.otlp.arrays import Cells
+from ripstop.otlp.batch import Signal
+from ripstop.otlp.find import Key
+from ripstop.segment import filters
+from ripstop.segment.manifest import Span
+from ripstop.segment.reader import EVERY_GROUP, Segment
+
+T = TypeVar("T")
+GRAMS_PROBED_MAX = 24
+
+
+class Source(NamedTuple):
+    shelf: "Shelf"
+    place: int
+    rows: int
+    first: Key
+    last: Key
+
+    @property
+    def name(self) -> str:
+        return f"{self.shelf.name}#{self.place}"
+
+
+class Shelf(ABC):
+    """One signal's sources in one Segment or journal file.
+
+    The `may_` methods answer with a bit for each source. A clear bit is a promise; a set one only a maybe.
+    """
+
+    def __init__(self, name: str, signal: Signal, span: Span, next_batch: int, cache: Cache) -> None:
+        self.name, self.signal, self.span, self.next_batch, self.cache = name, signal, span, next_batch, cache
+
+    @abstractmethod
+    def sources(self, chosen: int) -> Iterator[Source]: ...
+
+    @abstractmethod
+    def identity(self, place: int) -> Hashable:
+        """Return what names a source's content in the cache."""
+
+    @abstractmethod
+    def read(self, scan: "Scan", names: list[str]) -> None:
+        """Add at least these columns to `scan.columns`."""
+
+    def attribute_columns(self) -> list[str]:
+        return []
+
+    def may_contain(self, needle: bytes) -> int:
+        return EVERY_GROUP
+
+    def may_have(self, key: str) -> int:
+        return EVERY_GROUP
+
+    def may_equal(self, key: str, text: str, number: float | None) -> int:
+        return EVERY_GROUP
+
+
+class Scan:
+    """One visit to a source. What it reads stays in memory until the visit ends, and after that only in the cache."""
+
+    def __init__(self, source: Source) -> None:
+        self.source, self.shelf, self.rows = source, source.shelf, source.rows
+        self.identity = source.shelf.identity(source.place)
+        self.columns: dict[str, Cells | None] = {}
+        self.bytes_read = 0
+        self.fields_found: set[str] = set()
+
+    def load(self, names: Iterable[str]) -> None:
+        if missing := [name for name in names if name not in self.columns]:
+            self.shelf.read(self, missing)
+
+    def get(self, name: str) -> Cells | None:
+        """Return None for a column that is all null."""
+        if name not in self.columns:
+            self.shelf.read(self, [name])
+        return self.columns[name]
+
+    def __getitem__(self, name: str) -> Cells:
+        cells = self.get(name)
+        assert cells is not None, f"{name} is never null"
+        return cells
+
+    def remember(self, name: Hashable, derive: Callable[[], tuple[T, int]]) -> T:
+        return self.shelf.cache.fetch((self.identity, name), derive)
+
+
+class SegmentShelf(Shelf):
+    def __init__(self, segment: Segment, signal: Signal) -> None:
+        summary = segment.summary
+        name = f"{segment.name}/{signal.name}.parquet"
+        super().__init__(name, signal, summary.spans[signal.name], summary.next_batch, segment.cache)
+        self.segment, self.table_name = segment, signal.name
+
+    def sources(self, chosen: int) -> Iterator[Source]:
+        for place, group in enumerate(self.segment.manifest().tables[self.table_name].groups if chosen else ()):
+            if chosen >> place & 1:
+                yield Source(self, place, group.rows, group.first, group.last)
+
+    def identity(self, place: int) -> Hashable:
+        return self.segment.identity, self.table_name, place
+
+    def read(self, scan: Scan, names: list[str]) -> None:
+        reader, place = self.segment.reader(self.table_name), scan.source.place
+        sizes, unread = reader.chunk_sizes(place, names), []
+        for name in names:
+            scan.columns[name] = self.cache.get((scan.identity, name)) if name in sizes else None
+            if name in sizes and scan.columns[name] is None:
+                unread.append(name)
+        for name, array in reader.read(place, unread).items() if unread else ():
+            cells = scan.columns[name] = Cells(array)
+            self.cache.put((scan.identity, name), cells, cells.size())
+            scan.bytes_read += sizes[name]
+
+    def attribute_columns(self) -> list[str]:
+        return [name for name in self.segment.manifest().tables[self.table_name].columns if name.startswith("attr.")]
+
+    def may_contain(self, needle: bytes) -> int:
+        possible, hashes = EVERY_GROUP, kernels.needle_hashes(needle)
+        for hashed in hashes[:: 1 + len(hashes) // GRAMS_PROBED_MAX]:
+            possible = possible and possible & self.segment.probe(self.table_name, filters.GRAMS, hashed)
+        return possible
+
+    def may_have(self, key: str) -> int:
+        return self.segment.probe(self.table_name, filters.VALUES, filters.key_hash(key))
+
+    def may_equal(self, key: str, text: str, number: float | None) -> int:
+        possible = 0
+        for hashed in filters.equal_hashes(key, text, number):
+            possible |= self.segment.probe(self.table_name, filters.VALUES, hashed)
+        return possible
+
+
+class TailShelf(Shelf):
+    """The index must hold a block of this signal."""
+
+    def __init__(self, file: JournalFile, index: Index, signal: Signal, cache: Cache) -> None:
+        self._file, self._blocks = file, (blocks := [block for block in index.blocks if block.signal == signal])
+        first, last = min(block.first for block in blocks), max(block.last for block in blocks)
+        span = Span(sum(block.rows for block in blocks), len(blocks), first, last)
+        super().__init__(file.name, signal, span, index.next_number, cache)
+
+    def sources(self, chosen: int) -> Iterator[Source]:
+        for place, block in enumerate(self._blocks):
+            if chosen >> place & 1:
+                yield Source(self, place, block.rows, block.first, block.last)
+
+    def identity(self, place: int) -> Hashable:
+        return self.name, *self._blocks[place][:5]
+
+    def read(self, scan: Scan, names: list[str]) -> None:
+        def decode() -> tuple[dict[str, Cells], int]:
+            block = self._blocks[scan.source.place]
+            columns = {name: Cells(array) for name, array in self._file.read(block).items()}
+            scan.bytes_read += block.end - block.start
+            return columns, sum(cells.size() for cells in columns.values())
+
+        if not scan.columns:
+            scan.columns.update(scan.remember(None, decode))
+        for name in names:
+            scan.columns.setdefault(name, None)
+
+    def may_equal(self, key: str, text: str, number: float | None) -> int:
+        if key != "node":
+            return EVERY_GROUP
+        return sum(1 << place for place, block in enumerate(self._blocks) if block.nodes & node_bit(text))
