@@ -1,19 +1,23 @@
-"""Keeps what was read from immutable files, up to a size, and drops the least recently used."""
+"""Keeps what was read from immutable files, in memory that nothing else wants, and drops the least recently used."""
 
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from typing import Any, TypeVar
 
+from ripstop.ledger import Ledger
+
 T = TypeVar("T")
+HOLDER = "cache"
 ITEM_OVERHEAD_BYTES = 1024
 
 
 class Cache:
-    def __init__(self, capacity: int) -> None:
-        self.capacity, self.size = capacity, 0
+    def __init__(self, ledger: Ledger, capacity: int) -> None:
+        self._ledger, self.capacity, self.size = ledger, capacity, 0
         self._items: OrderedDict[Hashable, tuple[Any, int]] = OrderedDict()
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
+        ledger.shed = self.shed
 
     def get(self, key: Hashable) -> Any:
         with self._lock:
@@ -28,10 +32,10 @@ class Cache:
         with self._lock:
             if size > self.capacity // 2 or key in self._items:
                 return
-            self._items[key] = value, size
-            self.size += size
-            while self.size > self.capacity:
-                self.size -= self._items.popitem(last=False)[1][1]
+            self.shed(size - min(self.capacity - self.size, self._ledger.free))
+            if self._ledger.charge(HOLDER, size):
+                self._items[key] = value, size
+                self.size += size
 
     def fetch(self, key: Hashable, load: Callable[[], tuple[T, int]]) -> T:
         """`load` returns a value and its size."""
@@ -41,7 +45,12 @@ class Cache:
             self.put(key, value, size)
         return value
 
-    def clear(self) -> None:
+    def shed(self, size: int) -> None:
+        """Give back at least this much, or everything."""
         with self._lock:
-            self._items.clear()
-            self.size = 0
+            freed = 0
+            while freed < size and self._items:
+                freed += self._items.popitem(last=False)[1][1]
+            if freed:
+                self.size -= freed
+                self._ledger.charge(HOLDER, -freed)

@@ -101,6 +101,12 @@ class Disk:
     def rename(self, source: Path, target: Path) -> None:
         os.replace(source, target)
 
+    def link(self, source: Path, target: Path) -> None:
+        """Give a file a second, durable name."""
+        self.remove(target)
+        os.link(source, target)
+        self.sync_folder(target.parent)
+
     def remove(self, path: Path) -> None:
         """Remove a file or a whole folder, if it is there."""
         with suppress(FileNotFoundError):

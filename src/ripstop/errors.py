@@ -16,6 +16,21 @@ class Unauthorized(RipstopError):
     status = 401
 
 
+class NotFound(RipstopError):
+    code = "not_found"
+    status = 404
+
+
+class WrongMethod(RipstopError):
+    code = "method_not_allowed"
+    status = 405
+
+
+class Timeout(RipstopError):
+    code = "timeout"
+    status = 408
+
+
 class Conflict(RipstopError):
     code = "conflict"
     status = 409
@@ -38,6 +53,10 @@ class Unavailable(RipstopError):
     status = 503
 
 
+class Unreachable(Unavailable):
+    """No answer came, so the request may or may not have been carried out."""
+
+
 class Damaged(RipstopError):
     """Stored bytes are missing, or are not those that were written."""
 
@@ -48,3 +67,12 @@ class Locked(RipstopError):
     """Another process holds the data folder."""
 
     code = "locked"
+
+    def __init__(self, message: str, address: str) -> None:
+        super().__init__(message)
+        self.address = address  # empty unless the holder is a server
+
+
+def error_for_status(status: int, message: str) -> RipstopError:
+    types = {type.status: type for type in RipstopError.__subclasses__() if type.status != 500}
+    return types.get(503 if status in (429, 502, 504) else status, RipstopError)(message)

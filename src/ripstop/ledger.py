@@ -1,30 +1,46 @@
 """The process's one memory budget. Every leased byte has a named holder."""
 
 import threading
+import time
 from collections import Counter
+from collections.abc import Callable
 from typing import Self
+
+from ripstop.errors import Unavailable
+
+PATIENCE_S = 2.0  # well inside the ten seconds after which the OpenTelemetry SDKs give up
 
 
 class Ledger:
     def __init__(self, budget: int) -> None:
         self.budget = self.free = budget
+        self.shed: Callable[[int], None] = lambda size: None  # asks the cache to give this much back
         self._held: Counter[str] = Counter()
-        self._lock = threading.Lock()
+        self._changed = threading.Condition()
 
     def lease(self, holder: str) -> "Lease":
         return Lease(self, holder)
 
     def statistics(self) -> dict[str, int]:
-        with self._lock:
+        with self._changed:
             return dict(self._held)
 
-    def _charge(self, holder: str, size: int) -> bool:
-        with self._lock:
+    def charge(self, holder: str, size: int) -> bool:
+        """Take only what is free. A negative size gives back."""
+        with self._changed:
             if size > self.free:
                 return False
+            if self._held[holder] + size < 0:
+                raise RuntimeError(f"{holder} gave back more memory than it held")
             self.free -= size
             self._held[holder] += size
+            if size < 0:
+                self._changed.notify_all()
             return True
+
+    def wait(self, seconds: float) -> None:
+        with self._changed:
+            self._changed.wait(seconds)
 
 
 class Lease:
@@ -34,14 +50,29 @@ class Lease:
         self._ledger, self._holder, self.size = ledger, holder, 0
 
     def resize(self, size: int) -> bool:
-        """Return False, and change nothing, if the budget has no room."""
-        granted = self._ledger._charge(self._holder, size - self.size)
-        if granted:
-            self.size = size
-        return granted
+        """Return False, and change nothing, if the budget has no room even without the cache."""
+        ledger, more = self._ledger, size - self.size
+        if not ledger.charge(self._holder, more):
+            ledger.shed(more - ledger.free)
+            if not ledger.charge(self._holder, more):
+                return False
+        self.size = size
+        return True
+
+    def require(self, size: int, patience_s: float = PATIENCE_S) -> None:
+        """Grow to at least this size, waiting a while for room."""
+        deadline = time.monotonic() + patience_s
+        while size > self.size and not self.resize(size):
+            if time.monotonic() > deadline:
+                raise out_of_memory()
+            self._ledger.wait(0.05)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
         self.resize(0)
+
+
+def out_of_memory() -> Unavailable:
+    return Unavailable("the memory budget is fully in use; try again shortly")

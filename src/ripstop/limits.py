@@ -10,6 +10,8 @@ REQUEST_BYTES_MAX = 32 * MiB
 REQUEST_RECORDS_MAX = 1_000_000
 # A record, a resource or a scope is never split, so every row group and page must have room for one.
 RECORD_BYTES_MAX = 4 * MiB
+# A sender that stalls holds memory meanwhile.
+BODY_SILENCE_S = 30
 # The kernels recurse on the C stack.
 NESTING_MAX = 32
 
@@ -22,6 +24,8 @@ JOURNAL_FILE_AGE_S = 3600
 # A start reads the whole backlog to index it.
 JOURNAL_BACKLOG_BYTES_MAX = 4 * GiB
 
+# A question is parsed whole.
+API_REQUEST_BYTES_MAX = 256 * KiB
 # The keys of a page's rows are held until its walk ends.
 PAGE_ROWS_MAX = 10_000
 # A page is held whole while it is sent.

@@ -52,7 +52,9 @@ def parse_time(value: int | str, now: int) -> int:
     except ValueError:
         raise BadInput(f"{value!r} is not a time; write one like 2027-01-02T10:00:00Z, -15m or now") from None
     if moment.tzinfo is None:
-        raise BadInput(f"{value!r} needs a time of day and a zone, as in 2027-01-02T10:00:00Z or 2027-01-02T10:00+01:00")
+        raise BadInput(
+            f"{value!r} needs a time of day and a zone, as in 2027-01-02T10:00:00Z or 2027-01-02T10:00+01:00"
+        )
     fraction = re.search(r"[.,](\d+)", value)
     nanoseconds = int(fraction[1][:9].ljust(9, "0")) if fraction else 0
     return (moment - EPOCH) // timedelta(seconds=1) * SECOND + nanoseconds

@@ -14,6 +14,10 @@ from ripstop.otlp.batch import Batch
 log = logging.getLogger(__name__)
 
 
+def first_batches(disk: Disk, folder: Path) -> list[int]:
+    return [int(name.removesuffix(SUFFIX)) for name in disk.names(folder) if name.endswith(SUFFIX)]
+
+
 class Journal:
     """The caller lets one thread at a time change it. `files` is replaced, never changed, so readers need no lock."""
 
@@ -26,6 +30,11 @@ class Journal:
     def size(self) -> int:
         return sum(file.committed[0] for file in self.files)
 
+    @property
+    def closed(self) -> list[JournalFile]:
+        files, active = self.files, self.active  # a new file is active before it is listed
+        return [file for file in files if file is not active and file.committed[1] > file.first_batch]
+
     def recover(self) -> dict[str, str]:
         """Take up the files from `next_number` on, and return the marks that their Batches set on streams.
 
@@ -37,7 +46,7 @@ class Journal:
         | numbers that the next file starts with | a failed commit                  | pass over them               |
         """
         marks: dict[str, str] = {}
-        firsts = [int(name.removesuffix(SUFFIX)) for name in self._disk.names(self.folder) if name.endswith(SUFFIX)]
+        firsts = first_batches(self._disk, self.folder)
         for first, following in zip(firsts, [*firsts[1:], None], strict=False):
             path = self.folder / file_name(first)
             if first < self.next_number:

@@ -117,4 +117,6 @@ class View:
             return ascii_text(b"")
         if self.indices != cython.NULL:
             row = self.indices[row]
-        return Text(self.data + self.offsets[row] * self.width, (self.offsets[row + 1] - self.offsets[row]) * self.width)
+        return Text(
+            self.data + self.offsets[row] * self.width, (self.offsets[row + 1] - self.offsets[row]) * self.width
+        )

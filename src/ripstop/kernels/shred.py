@@ -125,7 +125,9 @@ class Shredder:
                 if rule.type == ENUM:  # the column will hold its name
                     put_literal(self.shape, whole_field(field))
                 else:
-                    put_step(self.shape, CELL, rule.type + (rule.child if rule.type == PACKED else 0), place, cursor.number)
+                    put_step(
+                        self.shape, CELL, rule.type + (rule.child if rule.type == PACKED else 0), place, cursor.number
+                    )
             elif rule.type == 0 or rule.type == ID or (cursor.value == 0 and not rule.repeated):
                 put_literal(self.shape, whole_field(field))  # it says nothing, but some encoders write it out
             else:

@@ -25,7 +25,9 @@ def from_numpy(values: Numbers, type: pa.DataType) -> pa.Array:
 
 
 def from_codes(codes: Numbers, dictionary: pa.Array) -> pa.Array:
-    return pa.DictionaryArray.from_arrays(from_numpy(codes.astype(np.int32, copy=False), pa.int32()), dictionary, safe=False)
+    return pa.DictionaryArray.from_arrays(
+        from_numpy(codes.astype(np.int32, copy=False), pa.int32()), dictionary, safe=False
+    )
 
 
 def from_kernel(column: kernels.Column, type: pa.DataType) -> pa.Array:

@@ -1,5 +1,6 @@
 """A Batch is one accepted request. Here a request is checked and becomes one, and gives back its exact bytes."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from enum import IntEnum
 
@@ -38,20 +39,31 @@ class Batch:
     origin: Origin = ANONYMOUS
     number: int = 0
     received: int = 0
+    records: int = 0  # this and the next are known only as it arrives
+    repaired_texts: int = 0
 
     def exact(self) -> bytes | memoryview:
         return apply_patch(self.payload, self.patch) if self.patch else self.payload
 
 
-def admit(signal: Signal, request: bytes, size_max: int, origin: Origin = ANONYMOUS) -> tuple[Batch, kernels.Validator]:
+def admit(
+    signal: Signal,
+    request: bytes,
+    size_max: int,
+    origin: Origin = ANONYMOUS,
+    before_rewriting: Callable[[], None] = lambda: None,
+) -> Batch:
     """Raise BadInput or TooLarge for a request that could not be sealed and queried."""
     found = kernels.Validator(signal, request)
     if not found.irregular:
-        return Batch(signal, request, b"", origin), found
+        return Batch(signal, request, b"", origin, records=found.records)
+    before_rewriting()
     payload = kernels.regularise(signal, request, size_max)
-    if kernels.Validator(signal, payload).irregular:  # it also holds the repaired text to the limits
+    rewritten = kernels.Validator(signal, payload)  # it also holds the repaired text to the limits
+    if rewritten.irregular:
         raise RipstopError("a request stayed irregular when rewritten; this is a bug in Ripstop")
-    return Batch(signal, payload, make_patch(payload, request), origin), found
+    patch = make_patch(payload, request)
+    return Batch(signal, payload, patch, origin, records=rewritten.records, repaired_texts=found.broken_texts)
 
 
 def make_patch(base: bytes | memoryview, target: bytes | memoryview) -> bytes:

@@ -12,7 +12,7 @@ from msgspec import Raw
 from ripstop.errors import BadInput
 from ripstop.limits import GROUPS_MAX, PAGE_BYTES_MAX
 from ripstop.otlp.arrays import Numbers
-from ripstop.query.answer import Answer
+from ripstop.answer import Answer
 from ripstop.query.evidence import conclude
 from ripstop.query.fields import Label, labels_of, layers_of
 from ripstop.query.history import History

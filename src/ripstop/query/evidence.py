@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from msgspec import Raw
 
-from ripstop.query.answer import Answer, Evidence, Unreadable
+from ripstop.answer import Answer, Evidence, Unreadable
 from ripstop.query.fields import BUILT_IN_FIELDS
 from ripstop.query.request import Window
 from ripstop.query.search import Search
@@ -18,7 +18,9 @@ from ripstop.units import format_time
 def conclude(search: Search, rows: list[Raw], covered: Window, next_page: str | None, by: Iterable[str] = ()) -> Answer:
     """`covered` is the part of the window that these rows answer for."""
     history, signal, stats = search.history, search.selection.signal, search.stats
-    unavailable = [Unreadable(loss.source, loss.reason) for loss in history.losses if loss.first_batch <= covered.snapshot]
+    unavailable = [
+        Unreadable(loss.source, loss.reason) for loss in history.losses if loss.first_batch <= covered.snapshot
+    ]
     unavailable += (
         Unreadable(source, reason, format_time(first[0]), format_time(last[0]))
         for source, (reason, first, last) in sorted(search.failures.items())

@@ -120,7 +120,9 @@ def _members(scan: Scan, column: str, key: str) -> list[Layer]:
         objects = scan.get(column)
         if objects is None:
             return [], 0
-        found = kernels.extract_member((objects.dictionary if objects.coded else objects).view, kernels.escaped(key.encode()))
+        found = kernels.extract_member(
+            (objects.dictionary if objects.coded else objects).view, kernels.escaped(key.encode())
+        )
         layers = []
         for kind in KINDS:
             if found[kind].filled:

@@ -11,7 +11,7 @@ from ripstop.journal.file import JournalFile
 from ripstop.limits import EVIDENCE_ITEMS_MAX
 from ripstop.otlp.batch import Signal
 from ripstop.otlp.find import Sightings, merge_sightings
-from ripstop.query.answer import Freshness
+from ripstop.answer import Freshness
 from ripstop.query.sources import SegmentShelf, Shelf, TailShelf
 from ripstop.segment.reader import Segment
 from ripstop.units import format_time
@@ -42,9 +42,8 @@ class Shelving:
 class Sealed:
     """The published Segments. One of these serves every query until the next is published."""
 
-    def __init__(self, segments: tuple[Segment, ...], nodes: Sightings, losses: list[Loss]) -> None:
-        self.segments, self.nodes, self.losses = segments, nodes, losses
-        self.first_batches = {segment.summary.first_batch for segment in segments}
+    def __init__(self, segments: tuple[Segment, ...], frontier: int, nodes: Sightings, losses: list[Loss]) -> None:
+        self.segments, self.frontier, self.nodes, self.losses = segments, frontier, nodes, losses
 
     @cached_property
     def shelving(self) -> list[Shelving]:
@@ -70,13 +69,16 @@ class History:
             self.losses += (Loss.of_frames(file.name, run.start, run.stop) for run in index.missing)
             shelves += (TailShelf(file, index, signal, cache) for signal in {block.signal for block in index.blocks})
         self._shelving = [
-            (sealed.shelving[signal], Shelving(shelf for shelf in shelves if shelf.signal == signal)) for signal in Signal
+            (sealed.shelving[signal], Shelving(shelf for shelf in shelves if shelf.signal == signal))
+            for signal in Signal
         ]
 
     def shelves(self, signal: Signal, newest_first: bool) -> Iterator[Shelf]:
         sealed, tail = self._shelving[signal]
         if newest_first:
-            return iter(heapq.merge(sealed.newest_first, tail.newest_first, key=lambda shelf: shelf.span.last, reverse=True))
+            return iter(
+                heapq.merge(sealed.newest_first, tail.newest_first, key=lambda shelf: shelf.span.last, reverse=True)
+            )
         return iter(heapq.merge(sealed.oldest_first, tail.oldest_first, key=lambda shelf: shelf.span.first))
 
     def source_count(self, signal: Signal) -> int:
@@ -104,7 +106,9 @@ class History:
         """Stalest first."""
         stalest = heapq.nsmallest(count, self.nodes.items(), key=lambda item: (item[1].received, item[0]))
         return [
-            Freshness(node, format_time(seen.newest), format_time(seen.received), round((seen.latest - seen.received) / 1e6))
+            Freshness(
+                node, format_time(seen.newest), format_time(seen.received), round((seen.latest - seen.received) / 1e6)
+            )
             for node, seen in stalest
         ]
 

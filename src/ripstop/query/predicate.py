@@ -141,7 +141,11 @@ class Ordered(ValueTest):
         if self._number is not None:
             numbers = numbers_in(layer)
             return None if numbers is None else self._compare(numbers, self._number)  # type: ignore[no-any-return]
-        return mask_of(pc.call_function(self._function, [layer.values.array, self._text])) if layer.kind == STRINGS else None
+        return (
+            mask_of(pc.call_function(self._function, [layer.values.array, self._text]))
+            if layer.kind == STRINGS
+            else None
+        )
 
 
 class TextTest(ValueTest):
@@ -192,7 +196,9 @@ class Pattern(TextTest):
             return mask_of(pc.match_substring_regex(texts.array, options=self._options))
         found: Mask = reduce(operator.or_, (_containing(texts, needle, self._fold) for needle in self._needles))
         if len(likely := np.flatnonzero(found)):
-            found[likely] = mask_of(pc.match_substring_regex(texts.array.take(from_numpy(likely, INT)), options=self._options))
+            found[likely] = mask_of(
+                pc.match_substring_regex(texts.array.take(from_numpy(likely, INT)), options=self._options)
+            )
         return found
 
 

@@ -75,7 +75,11 @@ TRAILING = {
         _member("exemplars", "json"),
         Slot(b",", "metric_extra", "members"),
     ],
-    Signal.spans: [*_members("json", "events links", "[]"), _member("status_message", "string"), _member("flags", "int64")],
+    Signal.spans: [
+        *_members("json", "events links", "[]"),
+        _member("status_message", "string"),
+        _member("flags", "int64"),
+    ],
 }
 FOOT = [*_members("json", "scope resource_extra"), Slot(b",", "extra", "members"), _text(b"}")]
 ATTRIBUTE_FORMS = {"string": "string", "bool": "bool", "int": "int64", "double": "double"}
@@ -102,7 +106,9 @@ def render(scan: Scan, rows: Numbers, bytes_max: int) -> list[bytes]:
         columns = columns | {NO_VALUE: Cells(nulls)}
     is_json = cells.view if (cells := columns["body_is_json"]) else NO_CELLS
     pieces = [
-        kernels.Piece(prefix, form, cells.view if cells else NO_CELLS, otherwise, is_json if name == "body" else NO_CELLS)
+        kernels.Piece(
+            prefix, form, cells.view if cells else NO_CELLS, otherwise, is_json if name == "body" else NO_CELLS
+        )
         for prefix, name, form, otherwise in slots
         if (cells := columns[name]) or otherwise
     ]

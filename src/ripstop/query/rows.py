@@ -5,7 +5,7 @@ from msgspec import Raw
 
 from ripstop.limits import PAGE_BYTES_MAX
 from ripstop.otlp.arrays import Numbers
-from ripstop.query.answer import Answer
+from ripstop.answer import Answer
 from ripstop.query.evidence import conclude
 from ripstop.query.history import History
 from ripstop.query.render import render

@@ -12,7 +12,7 @@ from ripstop.errors import Damaged
 from ripstop.otlp.arrays import Mask, Numbers
 from ripstop.otlp.find import Key
 from ripstop.otlp.tables import KEY
-from ripstop.query.answer import Stats
+from ripstop.answer import Stats
 from ripstop.query.history import History
 from ripstop.query.predicate import compile_filter
 from ripstop.query.request import Selection

@@ -118,4 +118,6 @@ def _write_tables(disk: Disk, journal: JournalFile, folder: Path, proceed: Calla
 
 def _span(table: Table) -> Span:
     groups = table.groups
-    return Span(sum(group.rows for group in groups), len(groups), min(g.first for g in groups), max(g.last for g in groups))
+    return Span(
+        sum(group.rows for group in groups), len(groups), min(g.first for g in groups), max(g.last for g in groups)
+    )

@@ -48,7 +48,11 @@ class Census:
             if rows >= SHARE_MIN * self._rows
         }
         spellings = Counter(attribute.column.casefold() for attribute in chosen)  # SQL engines ignore case in names
-        return {one: varied for one, varied in chosen.items() if spellings[one.column.casefold()] == 1 and one.key.isprintable()}
+        return {
+            one: varied
+            for one, varied in chosen.items()
+            if spellings[one.column.casefold()] == 1 and one.key.isprintable()
+        }
 
     def _commonest(self, count: int) -> list[tuple[bytes, Numbers]]:
         return sorted(self._estimates.items(), key=lambda item: -item[1][0])[:count]

@@ -55,7 +55,9 @@ class BatchWriter:
         if len(rejoined) != len(batch.payload) or not rejoined.startswith(batch.payload):
             patch = make_patch(rejoined, batch.exact())
         origin = "" if batch.origin is ANONYMOUS else msgspec.json.encode(batch.origin).decode()
-        self._waiting.append(Remnant(batch.number, batch.received, batch.signal.name, records.count, outline, patch, origin))
+        self._waiting.append(
+            Remnant(batch.number, batch.received, batch.signal.name, records.count, outline, patch, origin)
+        )
         self._waiting_bytes += len(outline) + len(patch) + len(origin)
         self._crc = google_crc32c.extend(self._crc, batch.exact())
         if len(self._waiting) >= GROUP_BATCHES or self._waiting_bytes >= GROUP_BYTES:

@@ -58,7 +58,9 @@ class TableWriter:
 
     def write(self, columns: Columns, first: Key, last: Key) -> RowGroup:
         rows = len(next(iter(columns.values())))
-        arrays = [columns[field.name] if field.name in columns else pa.nulls(rows, field.type) for field in self._schema]
+        arrays = [
+            columns[field.name] if field.name in columns else pa.nulls(rows, field.type) for field in self._schema
+        ]
         self._writer.write_batch(pa.RecordBatch.from_arrays(arrays, schema=self._schema))
         absent = [place for place, array in enumerate(arrays) if array.null_count == rows]
         self.table.groups.append(group := RowGroup(rows, first, last, absent))
@@ -76,7 +78,9 @@ class TableWriter:
                 group.sizes = [chunks.column(column).total_compressed_size for column in range(chunks.num_columns)]
                 data = memoryview(file.read(offset, sum(group.sizes)))
                 ends = accumulate(group.sizes)
-                group.crcs = [google_crc32c.value(data[end - size : end]) for size, end in zip(group.sizes, ends, strict=True)]
+                group.crcs = [
+                    google_crc32c.value(data[end - size : end]) for size, end in zip(group.sizes, ends, strict=True)
+                ]
                 offset += len(data)
             table.size, table.footer_size = file.size, file.size - offset
             table.footer_crc = google_crc32c.value(file.read(offset, table.footer_size))
@@ -129,7 +133,9 @@ class TableReader:
     def chunk_sizes(self, group: int, names: Iterable[str]) -> dict[str, int]:
         """Return the stored size of each of these columns that is there and is not all null."""
         found, places = self.table.groups[group], self._places
-        return {name: found.sizes[places[name]] for name in names if name in places and places[name] not in found.absent}
+        return {
+            name: found.sizes[places[name]] for name in names if name in places and places[name] not in found.absent
+        }
 
     def read(self, group: int, names: Iterable[str]) -> Columns:
         wanted = self.chunk_sizes(group, names)

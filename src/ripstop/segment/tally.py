@@ -47,5 +47,8 @@ class Tallies:
         self.groups = np.repeat(np.arange(len(parts)), [len(part) for part in parts])
         buckets, *codes, self.counts = np.concatenate(parts).T.copy()
         self.codes = dict(zip(table.tallied, codes, strict=True))
-        firsts, steps = np.array([group.first[0] for group in table.groups])[self.groups], np.array(self.steps)[self.groups]
+        firsts, steps = (
+            np.array([group.first[0] for group in table.groups])[self.groups],
+            np.array(self.steps)[self.groups],
+        )
         self.times = np.maximum(firsts, (firsts // steps + buckets) * steps)  # each within its step and its row group

@@ -1,0 +1,30 @@
+"""The `ripstop` command. Each command imports what it needs as it runs, so that `--help` is instant."""
+
+import sys
+
+import typer
+
+from ripstop.cli import asking, loading, operating
+from ripstop.cli.terminal import complain
+from ripstop.errors import BadInput, RipstopError
+
+app = typer.Typer(
+    help="A store for logs, metrics and traces that says what it does and does not know.",
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for commands in (operating, loading, asking):
+    app.add_typer(commands.app)
+
+
+def main() -> None:
+    try:
+        app()
+    except RipstopError as error:
+        complain(str(error))
+        sys.exit(2 if isinstance(error, BadInput) else 1)
+    except OSError as error:
+        complain(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+        sys.exit(1)

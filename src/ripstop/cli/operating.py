@@ -1,0 +1,67 @@
+"""The commands that run and look after a store."""
+
+import logging
+from collections.abc import Iterator
+from typing import Annotated, Any
+
+import typer
+
+from ripstop.cli.options import Data, Json, Server, client_for
+from ripstop.cli.terminal import print_json, print_lines, shown
+from ripstop.folder import default_folder
+from ripstop.units import format_size, parse_size
+
+app = typer.Typer()
+
+
+@app.command()
+def serve(
+    data: Data = None,
+    listen: Annotated[
+        str, typer.Option(metavar="HOST:PORT", help="For HTTP. Port 0 picks a free one.")
+    ] = "127.0.0.1:4318",
+    grpc_listen: Annotated[str, typer.Option(metavar="HOST:PORT", help="For OTLP over gRPC.")] = "127.0.0.1:4317",
+    memory: Annotated[str, typer.Option(metavar="SIZE", help="One budget for intake, sealing and queries.")] = "256MiB",
+    journal_file: Annotated[str, typer.Option(metavar="SIZE", help="A journal file this large is sealed.")] = "64MiB",
+    max_request: Annotated[str, typer.Option(metavar="SIZE", help="The largest request, once inflated.")] = "32MiB",
+) -> None:
+    """Run the store."""
+    from ripstop.server.serve import Address, serve
+    from ripstop.store.settings import Settings
+    from ripstop.store.store import Store
+
+    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
+    addresses = Address.parse(listen), Address.parse(grpc_listen)
+    settings = Settings(parse_size(memory), parse_size(max_request), parse_size(journal_file))
+    with Store(data or default_folder(), settings) as store:
+        serve(store, *addresses)
+
+
+@app.command()
+def seal(context: typer.Context, data: Data = None, server: Server = None) -> None:
+    """Move all that is in the journal into Segments."""
+    with client_for(context) as client:
+        segments = client.call("seal")["segments"]
+    print(f"Sealed. Segments: {segments['count']}, {format_size(segments['bytes'])}.")
+
+
+@app.command()
+def status(context: typer.Context, as_json: Json = False, data: Data = None, server: Server = None) -> None:
+    """Show what the store holds and how it is doing."""
+    with client_for(context) as client:
+        report = client.call("status", method="GET")
+    if as_json:
+        print_json([report])
+    else:
+        print_lines(_outline(report, 0, False))
+
+
+def _outline(report: dict[str, Any], depth: int, sizes: bool) -> Iterator[str]:
+    for key, value in report.items():
+        sized = sizes or key.endswith("bytes")
+        name = "  " * depth + shown(key.removesuffix("_bytes").replace("_", " "))
+        if isinstance(value, dict) and value:
+            yield name
+            yield from _outline(value, depth + 1, sized)
+        elif value not in (None, [], {}):
+            yield f"{name:28} {format_size(value) if sized else shown(value)}"

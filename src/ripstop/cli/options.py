@@ -1,0 +1,44 @@
+"""The options that commands share, and the client that they lead to."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from ripstop.errors import BadInput, RipstopError
+from ripstop.folder import default_folder
+
+if TYPE_CHECKING:
+    from ripstop.client.client import Client
+
+Data = Annotated[
+    Path | None,
+    typer.Option("--data", envvar="RIPSTOP_DATA", metavar="DIR", help="The data folder. [default: your user's]"),
+]
+Server = Annotated[
+    str | None,
+    typer.Option("--server", envvar="RIPSTOP_SERVER", metavar="URL", help="A server to use in place of a folder."),
+]
+Filter = Annotated[list[str] | None, typer.Argument(metavar="[FILTER]", help="For example: timeout 'level>=warn'")]
+Start = Annotated[str | None, typer.Option("--from", metavar="T", help="From this time: -15m, 2027-01-02T10:00:00Z")]
+End = Annotated[str | None, typer.Option("--to", metavar="T", help="Until just before this time.")]
+IgnoreCase = Annotated[bool, typer.Option("-i", "--ignore-case", help="Match text in any case.")]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON object a line.")]
+
+
+def client_for(context: typer.Context, create: bool = False) -> "Client":
+    """A flag wins over the environment, whichever of the two each names."""
+    from ripstop.client.client import connect, open
+
+    data, server = context.params["data"], context.params["server"]
+    typed = {
+        name for name in ("data", "server") if getattr(context.get_parameter_source(name), "name", "") == "COMMANDLINE"
+    }
+    if len(typed) == 2:
+        raise BadInput("give --data or --server, not both")
+    if server and "data" not in typed:
+        return connect(server)
+    folder = Path(data or default_folder())
+    if not create and not (folder / "journal").is_dir():
+        raise RipstopError(f"there is no store in {folder}; start one with `ripstop serve` or `ripstop import FILE`")
+    return open(folder)

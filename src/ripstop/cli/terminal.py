@@ -1,0 +1,59 @@
+"""Prints answers so that stored text stays text: no control character in it reaches a terminal."""
+
+import re
+import sys
+from collections.abc import Iterable
+from typing import Any
+
+import msgspec
+
+INCOMPLETE = 3  # as an exit status
+# C0 and C1 controls but the tab, and the marks that reorder text.
+CONTROLS = re.compile("[\0-\x08\x0a-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+LEFT_BY_JSON = re.compile(rb"\x7f|\xc2[\x80-\x9f]|\xe2\x80[\xaa-\xae]|\xe2\x81[\xa6-\xa9]")
+
+
+def harmless(text: str) -> str:
+    return text if text.isprintable() else CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def shown(value: object) -> str:
+    return harmless(value if isinstance(value, str) else msgspec.json.encode(value).decode())
+
+
+def complain(message: str) -> None:
+    print("ripstop:", "\n".join(map(harmless, message.split("\n"))), file=sys.stderr)
+
+
+def print_lines(lines: Iterable[str]) -> None:
+    sys.stdout.buffer.write("".join(f"{line}\n" for line in lines).encode())
+    sys.stdout.buffer.flush()
+
+
+def print_json(rows: Iterable[Any]) -> None:
+    lines = msgspec.json.Encoder().encode_lines(rows)
+    if not lines.isascii() or b"\x7f" in lines:
+        lines = LEFT_BY_JSON.sub(lambda found: b"\\u%04x" % ord(found[0].decode()), lines)
+    sys.stdout.buffer.write(lines)
+    sys.stdout.buffer.flush()
+
+
+def print_table(header: list[str], rows: list[list[Any]]) -> None:
+    """Aligned under a header on a terminal; in a pipe, only the rows, with tabs between the cells."""
+    cells = [[shown(cell).replace("\t", "\\t") for cell in row] for row in rows]
+    if not sys.stdout.isatty():
+        print_lines("\t".join(row) for row in cells)
+        return
+    from rich.console import Console
+    from rich.table import Column, Table
+    from rich.text import Text
+
+    numeric = [all(isinstance(row[place], int | float | None) for row in rows) for place in range(len(header))]
+    columns = (
+        Column(Text(harmless(name)), justify="right" if right else "left", overflow="fold")
+        for name, right in zip(header, numeric, strict=True)
+    )
+    table = Table(*columns, box=None, pad_edge=False)
+    for row in cells:
+        table.add_row(*map(Text, row))
+    Console().print(table)

@@ -1,0 +1,39 @@
+"""How a client reaches its store."""
+
+import time
+from pathlib import Path
+from typing import Any, Protocol
+
+from ripstop.disk import Disk
+from ripstop.errors import Locked
+from ripstop.folder import FolderLock, read_admin_token
+
+LOCK_PATIENCE_S = 30
+
+
+class Link(Protocol):
+    def call(self, name: str, request: dict[str, Any], method: str = "POST") -> bytes: ...
+
+    def send(self, signal: str, payload: bytes, origin: dict[str, str]) -> None:
+        """Return once the request is durable."""
+
+    def close(self) -> None: ...
+
+
+def link_to_folder(folder: Path) -> Link:
+    """Talk to the server that holds the folder or, if none does, open it. Wait a while for another command."""
+    deadline = time.monotonic() + LOCK_PATIENCE_S
+    while True:
+        try:
+            FolderLock(Disk(), folder).close()  # before the slow imports, which a server's client does not need
+            from ripstop.client.local import LocalLink
+
+            return LocalLink(folder)
+        except Locked as locked:
+            if locked.address:
+                from ripstop.client.remote import RemoteLink
+
+                return RemoteLink(locked.address, read_admin_token(folder))
+            if time.monotonic() > deadline:
+                raise
+            time.sleep(0.05)

@@ -1,0 +1,1 @@
+"""Turns files of log lines into Batches."""

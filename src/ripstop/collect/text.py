@@ -1,0 +1,40 @@
+"""Reads a file, however it was compressed and encoded, as runs of whole lines of UTF-8."""
+
+import codecs
+import gzip
+import io
+import zlib
+from collections.abc import Iterator
+from typing import BinaryIO
+
+from ripstop.errors import BadInput, RipstopError
+from ripstop.limits import MiB
+
+BLOCK_BYTES = MiB
+MARKS = {
+    codecs.BOM_UTF32_LE: "utf-32",
+    codecs.BOM_UTF32_BE: "utf-32",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+}
+
+
+def utf8_blocks(file: io.BufferedReader, name: str, encoding: str | None) -> Iterator[bytes]:
+    """Bytes that are meant as UTF-8 and are not pass unchanged."""
+    stream: BinaryIO | gzip.GzipFile = gzip.GzipFile(fileobj=file) if file.peek(2).startswith(b"\x1f\x8b") else file
+    try:
+        block = stream.read(BLOCK_BYTES)
+        encoding = encoding or next((found for mark, found in MARKS.items() if block.startswith(mark)), "utf-8")
+        transcoder = None if codecs.lookup(encoding).name == "utf-8" else codecs.getincrementaldecoder(encoding)()
+        first = True
+        while block:
+            following = stream.read(BLOCK_BYTES)
+            text = transcoder.decode(block, not following).encode() if transcoder else block
+            yield text.removeprefix(codecs.BOM_UTF8) if first else text
+            block, first = following, False
+    except LookupError:
+        raise BadInput(f"--encoding {encoding} is not one that Python knows") from None
+    except UnicodeError as error:
+        raise RipstopError(f"{name} is not {encoding} ({error}); name its encoding with --encoding") from None
+    except (EOFError, gzip.BadGzipFile, zlib.error) as error:
+        raise RipstopError(f"{name} is not whole gzip: {error}") from None

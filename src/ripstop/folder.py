@@ -1,0 +1,50 @@
+"""A data folder's lock and admin token: all that a command needs to reach the server that holds it."""
+
+import os
+import secrets
+from pathlib import Path
+
+from ripstop.disk import Disk, File
+from ripstop.errors import Locked
+
+LOCK, TOKEN = "lock", "admin-token"
+TOKEN_VARIABLE = "RIPSTOP_TOKEN"
+
+
+def default_folder() -> Path:
+    import platformdirs
+
+    return platformdirs.user_data_path("ripstop")
+
+
+class FolderLock:
+    """Held until closed, or until the process ends. A server writes its address in it."""
+
+    def __init__(self, disk: Disk, folder: Path) -> None:
+        disk.make_folder(folder)
+        self._file: File = disk.open(folder / LOCK, os.O_RDWR | os.O_CREAT)
+        if not self._file.try_lock():
+            with self._file as file:
+                address = file.read(0, file.size).decode()
+            holder = f"the server at {address}" if address else "another Ripstop command"
+            raise Locked(f"{folder} is in use by {holder}", address)
+        self._file.truncate(0)
+
+    def announce(self, address: str) -> None:
+        self._file.append(address.encode())
+
+    def close(self) -> None:
+        self._file.close()
+
+
+def read_admin_token(folder: Path) -> str:
+    return (folder / TOKEN).read_text().strip()
+
+
+def settle_admin_token(disk: Disk, folder: Path) -> str:
+    """Keep the one in the environment, else the one that is there, else a new one."""
+    stored = read_admin_token(folder) if (folder / TOKEN).exists() else ""
+    token = os.environ.get(TOKEN_VARIABLE, "").strip() or stored or secrets.token_urlsafe(32)
+    if token != stored:
+        disk.replace(folder / TOKEN, f"{token}\n".encode())
+    return token

@@ -1,0 +1,1 @@
+"""The doors to a store: HTTP and gRPC, and who may come through them."""

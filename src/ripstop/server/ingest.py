@@ -1,0 +1,80 @@
+"""What every door does with a request once it has read it: check it, and commit it with whatever else is waiting."""
+
+import asyncio
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+from ripstop.errors import RipstopError
+from ripstop.ledger import PATIENCE_S, Lease, out_of_memory
+from ripstop.limits import KiB
+from ripstop.otlp.batch import Batch
+from ripstop.store.intake import Parcel, unwrap
+from ripstop.store.settings import REQUEST_COPIES_MAX
+from ripstop.store.store import Store
+
+INLINE_BYTES_MAX = 256 * KiB  # checking this much takes no longer than handing it to a thread
+
+
+class Ingest:
+    def __init__(self, store: Store) -> None:
+        self.store, self.size_max = store, store.settings.request_bytes_max
+        self._unwrappers = ThreadPoolExecutor(2, "unwrap")
+        self._committer = ThreadPoolExecutor(1, "commit")
+        self._waiting: list[tuple[Batch, asyncio.Future[RipstopError | None]]] = []
+        self._committing: asyncio.Task[None] | None = None
+        self._stalled = False
+
+    def lease(self) -> Lease:
+        return self.store.ledger.lease("intake")
+
+    async def make_room(self, lease: Lease, size: int) -> None:
+        """Of the requests that already hold memory only one may wait for more, so they never wait for each other."""
+        if size <= lease.size or lease.resize(size):
+            return
+        holding, deadline = lease.size > 0, time.monotonic() + PATIENCE_S
+        if holding and self._stalled:
+            raise out_of_memory()
+        self._stalled |= holding
+        try:
+            while (self._stalled and not holding) or not lease.resize(size):
+                if time.monotonic() > deadline:
+                    raise out_of_memory()
+                await asyncio.sleep(0.01)
+        finally:
+            self._stalled &= not holding
+
+    async def accept(self, parcel: Parcel, lease: Lease) -> None:
+        """Return once the request is durable."""
+        size = len(parcel.body)
+        if not parcel.encoding and size <= INLINE_BYTES_MAX and lease.resize(REQUEST_COPIES_MAX * size):
+            batch = unwrap(parcel, self.size_max, lease)
+        else:
+            batch = await asyncio.wrap_future(self._unwrappers.submit(unwrap, parcel, self.size_max, lease))
+        lease.resize(min(lease.size, size + len(batch.patch) + len(batch.payload) * (batch.payload is not parcel.body)))
+        self._waiting.append((batch, outcome := asyncio.get_running_loop().create_future()))
+        self._committing = self._committing or asyncio.create_task(self._commit_waiting())
+        if refusal := await outcome:
+            raise refusal
+
+    def count_rejection(self, error: RipstopError) -> None:
+        self.store.counters[f"rejected_{error.code}"] += 1
+
+    async def _commit_waiting(self) -> None:
+        loop = asyncio.get_running_loop()
+        while self._waiting:
+            group, self._waiting = self._waiting, []
+            batches = [batch for batch, _ in group]
+            try:
+                refusals = await loop.run_in_executor(self._committer, self.store.append, batches)
+            except Exception as error:
+                refusals = [RipstopError(f"the commit failed: {error!r}")] * len(group)
+            for (_, outcome), refusal in zip(group, refusals, strict=True):
+                if not outcome.done():
+                    outcome.set_result(refusal)
+        self._committing = None
+
+    async def close(self) -> None:
+        if self._committing:
+            await self._committing
+        self._unwrappers.shutdown()
+        self._committer.shutdown()

@@ -1,0 +1,1 @@
+"""Opens a data folder and ties the journal, the sealer and queries together."""

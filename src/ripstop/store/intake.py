@@ -1,0 +1,56 @@
+"""Turns a request's body, however it was wrapped, into a Batch, within a lease of memory."""
+
+from typing import NamedTuple
+
+import pyarrow as pa
+
+from ripstop import kernels
+from ripstop.errors import BadInput, TooLarge, UnsupportedMedia
+from ripstop.ledger import Lease
+from ripstop.limits import KiB
+from ripstop.otlp.batch import ANONYMOUS, Batch, Origin, Signal, admit
+from ripstop.store.settings import REQUEST_COPIES_MAX
+from ripstop.units import format_size
+
+CODECS = {"gzip": "gzip", "x-gzip": "gzip", "deflate": "gzip", "zstd": "zstd"}  # Arrow's gzip reads zlib's framing too
+
+
+class Parcel(NamedTuple):
+    signal: Signal
+    body: bytes
+    encoding: str = ""
+    is_json: bool = False
+    origin: Origin = ANONYMOUS
+
+
+def too_large(size_max: int) -> TooLarge:
+    return TooLarge(f"the request is larger than {format_size(size_max)}; send smaller batches, or raise --max-request")
+
+
+def unwrap(parcel: Parcel, size_max: int, lease: Lease) -> Batch:
+    """It may wait for memory."""
+    body = inflate(parcel.body, parcel.encoding, size_max, lease) if parcel.encoding else parcel.body
+    if len(body) > size_max:
+        raise too_large(size_max)
+    if parcel.is_json:
+        lease.require(min(len(parcel.body) + 3 * len(body), REQUEST_COPIES_MAX * size_max))
+        body = kernels.protobuf_of_json(parcel.signal, body, size_max)
+    return admit(parcel.signal, body, size_max, parcel.origin, lambda: lease.require(REQUEST_COPIES_MAX * len(body)))
+
+
+def inflate(body: bytes, encoding: str, size_max: int, lease: Lease) -> bytes:
+    if encoding not in CODECS:
+        raise UnsupportedMedia(f"the encoding {encoding!r} is not one of gzip, deflate and zstd")
+    parts, size = [], 0
+    try:
+        with pa.CompressedInputStream(pa.BufferReader(body), CODECS[encoding]) as stream:
+            while size <= size_max:
+                step = min(max(256 * KiB, size // 2), size_max + 1 - size)
+                lease.require(len(body) + 2 * (size + step))
+                parts.append(stream.read(step))
+                size += len(parts[-1])
+                if not parts[-1]:
+                    return b"".join(parts[:-1])
+    except OSError as error:
+        raise BadInput(f"the body is not whole {encoding}: {error}") from None
+    raise too_large(size_max)

@@ -1,0 +1,30 @@
+"""What a store says about itself."""
+
+from collections import Counter
+from typing import Any
+
+from ripstop import __version__
+from ripstop.store.store import Store
+
+
+def status_of(store: Store) -> dict[str, Any]:
+    checkpoint, journal = store.catalog.checkpoint, store.journal
+    rows: Counter[str] = Counter()
+    for summary in checkpoint.segments:
+        rows.update({signal: span.rows for signal, span in summary.spans.items()})
+    return {
+        "version": __version__,
+        "folder": str(store.folder),
+        "batches": journal.next_number - 1,
+        "segments": {
+            "count": len(checkpoint.segments),
+            "bytes": sum(summary.size for summary in checkpoint.segments),
+            "rows": rows,
+        },
+        "journal": {"files": len(journal.files), "bytes": journal.size},
+        "sealer": {"failures": store.sealer.failures, "error": store.sealer.error or None},
+        "memory": {"budget_bytes": store.ledger.budget, "held_bytes": store.ledger.statistics()},
+        "disk": {"free_bytes": store.disk.free_bytes(store.folder)},
+        "intake": dict(store.counters),
+        "losses": checkpoint.losses,
+    }

@@ -1,0 +1,155 @@
+"""An open data folder."""
+
+import logging
+import threading
+import time
+from collections import Counter
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Self
+
+from ripstop.cache import Cache
+from ripstop.disk import Disk
+from ripstop.errors import Conflict, RipstopError, Unavailable
+from ripstop.folder import FolderLock
+from ripstop.journal.file import JournalFile
+from ripstop.journal.writer import Journal, first_batches
+from ripstop.ledger import Ledger
+from ripstop.otlp.batch import Batch
+from ripstop.query.history import History
+from ripstop.segment.manifest import Manifest
+from ripstop.store.catalog import Catalog
+from ripstop.store.sealer import Sealer
+from ripstop.store.settings import SEALING_RESERVE_BYTES, Settings
+from ripstop.units import SECOND, format_size
+
+JOURNAL, DAMAGED = "journal", "damaged"
+UPKEEP_EVERY_S = 1
+log = logging.getLogger(__name__)
+
+
+class Store:
+    """Any thread may call any method."""
+
+    def __init__(self, folder: Path, settings: Settings | None = None, disk: Disk | None = None) -> None:
+        self.folder, self.settings, self.disk = folder, settings or Settings(), disk or Disk()
+        self.ledger = Ledger(self.settings.memory)
+        self.ledger.lease("sealing").resize(SEALING_RESERVE_BYTES)
+        self.cache = Cache(self.ledger, self.settings.cache_bytes_max)
+        self.counters: Counter[str] = Counter()
+        self._writing, self._closing = threading.Lock(), threading.Event()
+        self._history: History | None = None
+        with ExitStack() as stack:
+            self.lock = FolderLock(self.disk, folder)
+            stack.callback(self.lock.close)
+            self.disk.make_folder(folder / JOURNAL)
+            self.catalog = Catalog(self.disk, self.cache, folder, first_batches(self.disk, folder / JOURNAL))
+            checkpoint = self.catalog.checkpoint
+            self.journal = Journal(self.disk, folder / JOURNAL, self.settings.journal_file_bytes, checkpoint.frontier)
+            self.marks = checkpoint.marks | self.journal.recover()
+            self.sealer = Sealer(self.disk, self.journal, self.catalog, self._reclaim)
+            stack.callback(self.sealer.stop)
+            upkeep = threading.Thread(target=self._keep_up, name="upkeep", daemon=True)
+            upkeep.start()
+            stack.callback(upkeep.join)
+            self._opened = stack.pop_all()
+
+    def append(self, batches: list[Batch]) -> list[RipstopError | None]:
+        """Commit the Batches with one sync. Each gets None if it is now durable, even from an earlier sending."""
+        with self._writing:
+            outcomes: list[RipstopError | None] = []
+            moved: dict[str, str] = {}
+            fresh = []
+            for batch in batches:
+                origin, refusal = batch.origin, None
+                stands_at = moved.get(origin.stream, self.marks.get(origin.stream, ""))
+                if not origin.stream:
+                    fresh.append(batch)
+                elif stands_at == origin.previous:
+                    fresh.append(batch)
+                    moved[origin.stream] = origin.mark
+                elif stands_at != origin.mark:
+                    refusal = Conflict(f"the stream {origin.stream!r} stands at {stands_at!r}, not {origin.previous!r}")
+                outcomes.append(refusal)
+            try:
+                self._commit(fresh)
+            except Unavailable as error:
+                return [error] * len(batches)
+            self.marks |= moved
+            self.counters["batches"] += len(fresh)
+            self.counters["records"] += sum(batch.records for batch in fresh)
+            self.counters["bytes"] += sum(len(batch.payload) for batch in fresh)
+            self.counters["repaired_texts"] += sum(batch.repaired_texts for batch in fresh)
+            return outcomes
+
+    def _commit(self, batches: list[Batch]) -> None:
+        if not batches:
+            return
+        if self._closing.is_set():
+            raise Unavailable("the store is closing")
+        if self.journal.size >= self.settings.backlog_bytes_max:
+            raise Unavailable(f"{format_size(self.journal.size)} of journal are waiting to be sealed")
+        try:
+            reserve = 2 * self.settings.journal_file_bytes
+            if self.disk.free_bytes(self.folder) < reserve + sum(len(batch.payload) for batch in batches):
+                raise Unavailable(f"the disk is nearly full; {format_size(reserve)} are kept free for sealing")
+            self.journal.commit(batches)
+        except OSError as error:
+            log.error("a commit failed, and none of it was acknowledged: %s", error)
+            raise Unavailable(f"the journal could not be written: {error.strerror}") from None
+        finally:
+            if self.journal.active is None:
+                self.sealer.wake()
+
+    def history(self) -> History:
+        """The journal is read before the catalog, so a file that has just gone is sure to be found as its Segment."""
+        snapshot, files, sealed = self.journal.next_number - 1, self.journal.files, self.catalog.sealed
+        history = self._history
+        if not (history and history.lasting and history.snapshot == snapshot and history.sealed is sealed):
+            tail = (file for file in files if file.first_batch >= sealed.frontier)
+            history = self._history = History(sealed, tail, snapshot, self.cache, self.catalog.checkpoint.secret)
+        return history
+
+    def seal(self) -> None:
+        """Return once every acknowledged Batch is in a Segment."""
+        with self._writing:
+            self.journal.close_active()
+            next_batch = self.journal.next_number
+        self.sealer.drain(next_batch)
+
+    def _reclaim(self, file: JournalFile, manifest: Manifest) -> None:
+        if manifest.missing:  # someone may yet get rows out of the damaged frames
+            self.disk.make_folder(self.folder / DAMAGED)
+            self.disk.link(file.file.path, self.folder / DAMAGED / file.file.path.name)
+        if self.catalog.checkpoint.frontier == file.first_batch:
+            self.catalog.add(manifest)
+        self.disk.remove(file.file.path)
+        with self._writing:
+            self.journal.forget(file)
+        self._history = None  # it would keep the deleted file open
+
+    def _keep_up(self) -> None:
+        earlier = None
+        while not self._closing.wait(UPKEEP_EVERY_S):
+            active = self.journal.active
+            try:
+                if active and 0 < active.first_received < time.time_ns() - self.settings.journal_file_age_s * SECOND:
+                    with self._writing:
+                        self.journal.close_active()
+                    self.sealer.wake()
+                elif active and active is earlier:  # a file that fills quickly is indexed only if a query comes
+                    active.index()
+            except OSError as error:
+                log.error("upkeep failed: %s", error)
+            earlier = active
+
+    def close(self) -> None:
+        with self._writing:
+            self._closing.set()
+        self._opened.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
