@@ -20,12 +20,12 @@ class Cache:
         ledger.shed = self.shed
 
     def get(self, key: Hashable) -> Any:
-        with self._lock:
-            item = self._items.get(key)
-            if item is None:
-                return None
+        """It takes no lock: each step is atomic, and an item that goes between the two is simply a miss."""
+        try:
             self._items.move_to_end(key)
-            return item[0]
+            return self._items[key][0]
+        except KeyError:
+            return None
 
     def put(self, key: Hashable, value: object, size: int) -> None:
         size += ITEM_OVERHEAD_BYTES

@@ -1,5 +1,6 @@
 """The `ripstop` command. Each command imports what it needs as it runs, so that `--help` is instant."""
 
+import os
 import sys
 
 import typer
@@ -20,6 +21,9 @@ for commands in (operating, loading, asking):
 
 
 def main() -> None:
+    # With Arrow's own allocator, freed memory stays resident: 130 MiB more after a million lines.
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy would start a spinning thread for each core
     try:
         app()
     except RipstopError as error:

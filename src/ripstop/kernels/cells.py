@@ -1,10 +1,10 @@
-"""Arrow's column layouts, as kernels fill and read them. Numbers are 8 bytes wide; all else is a run of bytes."""
+"""Arrow's column layouts, as kernels fill and read them. A cell is a number or a run of bytes."""
 
 import cython
 from cython import cast, cclass, cfunc, declare, final, inline, nogil
 
 from ripstop.kernels.buffer import Buffer, ascii_text, load_u64
-from ripstop.kernels.c import U64, Bytes, Flag, Size, Text, Void
+from ripstop.kernels.c import I64, U64, Bytes, Flag, Size, Text, Void
 
 
 @final
@@ -70,6 +70,17 @@ class Column:
         self.mark(row)
 
 
+@cfunc
+@inline
+@nogil
+def load_signed(numbers: Bytes, place: Size, width: Size) -> I64:
+    if width == 8:
+        return load_u64(numbers + 8 * place)
+    if width == 4:
+        return cast(cython.p_const_int, numbers)[place]
+    return cast(cython.p_const_short, numbers)[place] if width == 2 else cast(cython.p_const_schar, numbers)[place]
+
+
 @final
 @cclass
 class View:
@@ -78,10 +89,10 @@ class View:
     owner: object
     rows: Size
     valid: Bytes
-    indices: cython.p_const_int
+    indices: Bytes
     offsets: cython.p_const_int
     data: Bytes
-    width: Size  # of what the offsets count
+    width: Size  # of an index, if there are any; else of what the offsets count, if there are any; else of a number
 
     def __init__(
         self,
@@ -95,7 +106,7 @@ class View:
     ) -> None:
         self.owner, self.rows, self.width = owner, rows, width
         self.valid, self.data = cast(Bytes, valid), cast(Bytes, data)
-        self.indices, self.offsets = cast(cython.p_const_int, indices), cast(cython.p_const_int, offsets)
+        self.indices, self.offsets = cast(Bytes, indices), cast(cython.p_const_int, offsets)
 
     @cfunc
     @inline
@@ -107,7 +118,7 @@ class View:
     @inline
     @nogil
     def number(self, row: Size) -> U64:
-        return load_u64(self.data + 8 * row) if self.offsets == cython.NULL and self.has(row) else 0
+        return load_signed(self.data, row, self.width) if self.offsets == cython.NULL and self.has(row) else 0
 
     @cfunc
     @inline
@@ -115,8 +126,7 @@ class View:
     def text(self, row: Size) -> Text:
         if self.offsets == cython.NULL or not self.has(row):
             return ascii_text(b"")
+        unit = self.width
         if self.indices != cython.NULL:
-            row = self.indices[row]
-        return Text(
-            self.data + self.offsets[row] * self.width, (self.offsets[row + 1] - self.offsets[row]) * self.width
-        )
+            row, unit = load_signed(self.indices, row, self.width), 1
+        return Text(self.data + self.offsets[row] * unit, (self.offsets[row + 1] - self.offsets[row]) * unit)

@@ -4,7 +4,7 @@ import cython
 from cython import cast, cclass, cfunc, declare, final, nogil
 
 from ripstop.kernels.buffer import Buffer, load_u64, text_of
-from ripstop.kernels.c import I64, Code, Indices, Input, Size, Text, Void
+from ripstop.kernels.c import I64, Code, Flag, Indices, Input, Size, Text, Void
 from ripstop.kernels.cells import View
 from ripstop.kernels.json_out import put_double, put_json_number, put_json_text
 from ripstop.kernels.schema import PACKED, STRING, TYPE_NAMES
@@ -12,7 +12,8 @@ from ripstop.kernels.schema import PACKED, STRING, TYPE_NAMES
 AS_IS = declare(Code, -1)
 MEMBERS = declare(Code, -2)  # of a JSON object, without its braces
 MILLISECONDS = declare(Code, -3)
-FORMS = {"json": AS_IS, "members": MEMBERS, "milliseconds": MILLISECONDS} | {
+BODY = declare(Code, -4)  # a string, unless it is marked as JSON
+FORMS = {"json": AS_IS, "body": BODY, "members": MEMBERS, "milliseconds": MILLISECONDS} | {
     name + suffix: type + offset
     for type, name in enumerate(TYPE_NAMES.split())
     for suffix, offset in (("", 0), ("[]", PACKED))
@@ -24,36 +25,34 @@ FORMS = {"json": AS_IS, "members": MEMBERS, "milliseconds": MILLISECONDS} | {
 class Piece:
     """A cell in some form, after a `prefix`. Where it is null, `otherwise` stands for both.
 
-    A leading comma is dropped at the start of an object. Rows that `is_json` marks are written as they are.
+    A leading comma is dropped at the start of an object.
     """
 
     prefix: Input
     otherwise: Input
     form: cython.int
-    view: View
-    is_json: View
 
-    def __init__(self, prefix: Input, form: str, view: View, otherwise: Input, is_json: View) -> None:
-        self.prefix, self.form, self.view, self.otherwise, self.is_json = prefix, FORMS[form], view, otherwise, is_json
+    def __init__(self, prefix: Input, form: str, otherwise: Input) -> None:
+        self.prefix, self.form, self.otherwise = prefix, FORMS[form], otherwise
 
     @cfunc
     @nogil
-    def put(self, out: Buffer, row: Size) -> Void:
-        present = self.view.has(row)
+    def put(self, out: Buffer, view: View, row: Size, body_is_json: Flag) -> Void:
+        present = view.has(row)
         lead = text_of(self.prefix) if present else text_of(self.otherwise)
         first: Size = lead.size and out.size and lead.start[0] == ord(",") and out.data[out.size - 1] == ord("{")
         out.put(lead.start + first, lead.size - first)
         if not present:
             return
-        text = self.view.text(row)
-        if self.form == AS_IS or self.is_json.has(row):
+        text = view.text(row)
+        if self.form == AS_IS or (self.form == BODY and body_is_json):
             out.put_text(text)
         elif self.form == MEMBERS:
             out.put_text(Text(text.start + 1, max(0, text.size - 2)))
-        elif self.form == STRING:
+        elif self.form == STRING or self.form == BODY:
             put_json_text(out, STRING, text)
         elif self.form == MILLISECONDS:
-            put_double(out, cast(I64, self.view.number(row)) / 1e6)
+            put_double(out, cast(I64, view.number(row)) / 1e6)
         elif self.form > PACKED:
             out.put_byte(ord("["))
             for place in range(0, text.size, 8):
@@ -61,17 +60,19 @@ class Piece:
                 put_json_number(out, self.form - PACKED, load_u64(text.start + place))
             out.put_byte(ord("]"))
         else:
-            put_json_number(out, self.form, self.view.number(row))
+            put_json_number(out, self.form, view.number(row))
 
 
-def render_rows(pieces: list[Piece], rows: Indices, bytes_max: Size) -> list[bytes]:
-    """Stop after the row that passes `bytes_max`."""
+def render_rows(pieces: list[Piece], views: list[View], is_json: View, rows: Indices, bytes_max: Size) -> list[bytes]:
+    """Each piece has a view. Stop after the row that passes `bytes_max`."""
+    if len(pieces) != len(views):
+        raise IndexError("each piece needs one view")
     out, rendered = Buffer(1024), []
     for row in rows:
         out.size = 0
-        piece: Piece
-        for piece in pieces:
-            piece.put(out, row)
+        for place in range(len(pieces)):
+            piece: Piece = pieces[place]
+            piece.put(out, views[place], row, is_json.has(row))
         rendered.append(bytes(out))
         bytes_max -= out.size
         if bytes_max < 0:

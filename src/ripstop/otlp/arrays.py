@@ -16,7 +16,8 @@ Columns = dict[str, pa.Array]  # a column that is all null is left out
 TEXT, BINARY, BOOL, INT, UINT, DOUBLE = pa.string(), pa.binary(), pa.bool_(), pa.int64(), pa.uint64(), pa.float64()
 TIME = pa.timestamp("ns", "UTC")
 LABEL = pa.dictionary(pa.int32(), TEXT)
-NUMPY_TYPES = {DOUBLE.id: np.float64, UINT.id: np.uint64}
+INTEGERS = {2**7: pa.int8(), 2**15: pa.int16(), 2**31: pa.int32(), 2**63: INT}
+NUMPY_TYPES = {type.id: np.dtype(str(type)) for type in (DOUBLE, UINT, *INTEGERS.values())} | {TIME.id: np.dtype("i8")}
 NO_CELLS = kernels.View()
 
 
@@ -52,10 +53,22 @@ class Cells:
         self.array = array
         self.coded = isinstance(array, pa.DictionaryArray)
 
+    def narrowed(self) -> "Cells":
+        """Hold integers and codes in as few bytes as they need. Arithmetic on the `numbers` of these can overflow."""
+        array = self.array
+        if not (self.coded or isinstance(array, pa.Int64Array)):
+            return self
+        bound = len(array.dictionary) if self.coded else max(self.numbers.max(), ~self.numbers.min())
+        type = next(type for end, type in INTEGERS.items() if bound < end)
+        buffers = [array.buffers()[0], pa.py_buffer(self.numbers.astype(NUMPY_TYPES[type.id]))]
+        narrow = pa.Array.from_buffers(type, len(array), buffers, array.null_count)
+        return Cells(pa.DictionaryArray.from_arrays(narrow, array.dictionary, safe=False) if self.coded else narrow)
+
     def size(self) -> int:
         """Return the bytes that it may come to hold, with all that is worked out on demand."""
-        size: int = self.array.get_total_buffer_size() + len(self.array) * (9 if self.array.type == BOOL else 1)
-        return size + (self.dictionary.size() + 64 * len(self.array.dictionary) if self.coded else 0)
+        array = self.array
+        size: int = array.get_total_buffer_size() + len(array) * (bool(array.null_count) + (array.type == BOOL))
+        return size + (self.dictionary.size() + 64 * len(array.dictionary) if self.coded else 0)
 
     @cached_property
     def valid(self) -> Mask | None:
@@ -65,8 +78,8 @@ class Cells:
     @cached_property
     def numbers(self) -> Numbers:
         """The numbers, or the dictionary codes. What stands in a null cell means nothing."""
-        type = np.int32 if self.coded else NUMPY_TYPES.get(self.array.type.id, np.int64)
-        return np.frombuffer(self.array.buffers()[1], type, len(self.array))
+        type = self.array.type.index_type if self.coded else self.array.type
+        return np.frombuffer(self.array.buffers()[1], NUMPY_TYPES[type.id], len(self.array))
 
     @cached_property
     def dictionary(self) -> "Cells":
@@ -78,13 +91,14 @@ class Cells:
 
     @cached_property
     def view(self) -> kernels.View:
-        array = self.array.cast(INT) if isinstance(self.array, pa.BooleanArray) else self.array
+        array = self.array.cast(pa.int8()) if isinstance(self.array, pa.BooleanArray) else self.array
         valid, *places = (buffer.address if buffer is not None else 0 for buffer in array.buffers())
         if self.coded:
-            _, offsets, data = array.dictionary.buffers()
-            return kernels.View(array, len(array), valid, places[0], offsets.address, data.address if data else 0)
-        offsets, width = places[0] if len(places) > 1 else 0, 8 if len(places) > 2 else 1
-        return kernels.View(array, len(array), valid, 0, offsets, places[-1], width)
+            offsets, data = (buffer.address if buffer else 0 for buffer in array.dictionary.buffers()[1:])
+            return kernels.View(array, len(array), valid, places[0], offsets, data, array.type.byte_width)
+        if len(places) == 1:
+            return kernels.View(array, len(array), valid, 0, 0, places[0], array.type.byte_width)
+        return kernels.View(array, len(array), valid, 0, places[0], places[-1], 8 if len(places) > 2 else 1)
 
 
 def mask_of(flags: pa.Array) -> Mask:

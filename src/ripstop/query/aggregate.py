@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import msgspec
@@ -22,7 +22,7 @@ from ripstop.query.sources import Scan, SegmentShelf, Source
 from ripstop.segment.tally import TALLIED
 from ripstop.units import TIME_END, format_time, parse_duration
 
-Axis = tuple[Numbers, int, Callable[[Numbers], list[Any]]]  # a number for each row, their bound, and their meanings
+Axis = tuple[Numbers, Sequence[Label]]  # each row's place in a list of values, and the list
 Group = tuple[Label, ...]  # the step's start, if there are steps, and then each field's value
 
 
@@ -61,11 +61,7 @@ class _Counts:
                 usable[source.place] = not step or not step % grain or source.first[0] // step == source.last[0] // step
         chosen = np.flatnonzero(usable.take(tallies.groups))
         if len(chosen):
-            labels = tallies.labels
-            axes: list[Axis] = [
-                (tallies.codes[field].take(chosen), len(labels), lambda numbers: [labels[n] for n in numbers.tolist()])
-                for field in self._by
-            ]
+            axes = [(tallies.codes[field].take(chosen), tallies.labels) for field in self._by]
             self._add(tallies.times.take(chosen) if step else None, axes, tallies.counts.take(chosen))
         return [source for source in sources if not usable[source.place]]
 
@@ -80,10 +76,11 @@ class _Counts:
         if times is not None and (step := self._step):
             steps = times // step
             first = int(steps.min())
-            axes = [(steps - first, int(steps.max()) - first + 1, lambda n: ((n + first) * step).tolist()), *axes]
+            axes = [(steps - first, range(first * step, int(times.max()) + 1, step)), *axes]
         if axes:
-            places, counts = _count_distinct([axis[0] for axis in axes], [axis[1] for axis in axes], weights)
-            groups = list(zip(*(axis[2](numbers) for axis, numbers in zip(axes, places, strict=True)), strict=True))
+            places, counts = _count_distinct(axes, weights)
+            columns = (map(labels.__getitem__, found.tolist()) for (_, labels), found in zip(axes, places, strict=True))
+            groups = list(zip(*columns, strict=True))
         else:
             assert weights is not None
             groups, counts = [()], weights.sum(keepdims=True)
@@ -109,12 +106,13 @@ class _Counts:
         return rows
 
 
-def _count_distinct(numbers: list[Numbers], bounds: list[int], weights: Numbers | None) -> tuple[Any, Numbers]:
+def _count_distinct(axes: list[Axis], weights: Numbers | None) -> tuple[Any, Numbers]:
     """Return the distinct combinations, as one array for each axis, and their counts."""
+    numbers, bounds = [axis[0] for axis in axes], [len(axis[1]) for axis in axes]
     if math.prod(bounds) <= max(4096, 4 * len(numbers[0])):
-        counts = np.bincount(np.ravel_multi_index(numbers, bounds) if len(numbers) > 1 else numbers[0], weights)
-        found = np.flatnonzero(counts)
-        return np.unravel_index(found, bounds), counts.take(found).astype(np.int64)
+        counts = np.bincount(np.ravel_multi_index(numbers, bounds) if len(axes) > 1 else numbers[0], weights)
+        found = counts.nonzero()
+        return np.unravel_index(found[0], bounds) if len(axes) > 1 else found, counts[found].astype(np.int64, copy=False)
     order = np.lexsort(numbers)
     table = np.stack(numbers).take(order, axis=1)
     starts = np.flatnonzero(np.concatenate([[True], (table[:, 1:] != table[:, :-1]).any(axis=0)]))

@@ -1,8 +1,7 @@
 """Finds a field's values in a source, wherever each row keeps them, and tests or groups them."""
 
-from collections.abc import Callable
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -14,7 +13,7 @@ from ripstop.otlp.batch import Signal
 from ripstop.otlp.tables import ATTRIBUTE_TYPES, Attribute
 from ripstop.query.sources import Scan
 
-STRINGS, INTEGERS, DOUBLES, OTHERS = KINDS = range(4)  # the last are JSON: booleans, nulls, arrays and maps
+STRINGS, INTEGERS, DOUBLES, OTHERS = range(4)  # the last are JSON: booleans, nulls, arrays and maps
 MEMBER_TYPES = TEXT, INT, DOUBLE, TEXT
 BUILT_IN, RECORD, RESOURCE = "built-in", "attributes", "resource"
 BUILT_IN_FIELDS = {
@@ -26,6 +25,7 @@ BUILT_IN_FIELDS = {
     }.items()
 }
 NEVER_NULL = {"node", "service", "level"}
+SMALL_DICTIONARY = 256  # all of whose texts may as well become Python objects
 NON_FINITE = ["NaN", "Infinity", "-Infinity"]
 
 
@@ -36,6 +36,10 @@ class Layer(NamedTuple):
     values: Cells
     codes: Numbers | None  # each row's place among the values, unless there is one value a row
     present: Mask | None  # None if every row has one
+
+    def size(self) -> int:
+        listed = 0 if self.codes is None else self.codes.nbytes + self.values.size() + 64 * len(self.values.array)
+        return self.values.size() + listed + (0 if self.present is None else self.present.nbytes)
 
     def rows_where(self, holds: Mask) -> Mask:
         """Turn a flag for each value into a flag for each row."""
@@ -54,18 +58,22 @@ def places_of(signal: Signal, field: str) -> list[tuple[str, str]]:
 
 
 def layers_of(scan: Scan, field: str) -> list[Layer]:
-    layers: list[Layer] = []
-    for place, key in places_of(scan.shelf.signal, field):
-        found = built_in(scan, key) if place == BUILT_IN else _members(scan, place, key)
-        if place == RECORD:
-            found += _promoted(scan, key)
-        if found and layers:
-            free = ~presence(layers, scan.rows)
-            found = [layer._replace(present=free & presence([layer], scan.rows)) for layer in found]
-        layers += found
-        if any(layer.present is None for layer in found):
-            break
-    if layers:
+    """A list of layers is cached whole, and charged for all that it holds on to."""
+
+    def gather() -> tuple[list[Layer], int]:
+        layers: list[Layer] = []
+        for place, key in places_of(scan.shelf.signal, field):
+            found = built_in(scan, key) if place == BUILT_IN else _members(scan.get(place), key)
+            found += _promoted(scan, key) if place == RECORD else []
+            if found and layers:
+                free = ~presence(layers, scan.rows)
+                found = [layer._replace(present=free & presence([layer], scan.rows)) for layer in found]
+            layers += found
+            if any(layer.present is None for layer in found):
+                break
+        return layers, sum(layer.size() for layer in layers)
+
+    if layers := scan.remember(("field", field), gather):
         scan.fields_found.add(field)
     return layers
 
@@ -85,14 +93,9 @@ def built_in(scan: Scan, name: str) -> list[Layer]:
     return [layer for column in columns for layer in _column(scan.get(column))]
 
 
-@lru_cache(1024)
-def _promoted_names(key: str) -> list[str]:
-    return [Attribute(type, key).column for type in ATTRIBUTE_TYPES]
-
-
 def _promoted(scan: Scan, key: str) -> list[Layer]:
-    scan.load(names := _promoted_names(key))
-    return [layer for name in names if (cells := scan.columns[name]) for layer in _column(cells)]
+    scan.load(names := [Attribute(type, key).column for type in ATTRIBUTE_TYPES])
+    return [layer for name in names for layer in _column(scan.columns[name])]
 
 
 def _column(cells: Cells | None) -> list[Layer]:
@@ -115,49 +118,38 @@ def _column(cells: Cells | None) -> list[Layer]:
     return [Layer(DOUBLES, cells, None, ~strange & present), named]
 
 
-def _members(scan: Scan, column: str, key: str) -> list[Layer]:
-    def extract() -> tuple[list[Layer], int]:
-        objects = scan.get(column)
-        if objects is None:
-            return [], 0
-        found = kernels.extract_member(
-            (objects.dictionary if objects.coded else objects).view, kernels.escaped(key.encode())
-        )
-        layers = []
-        for kind in KINDS:
-            if found[kind].filled:
-                values = Cells(from_kernel(found[kind], MEMBER_TYPES[kind]))
-                layer = Layer(kind, values, None, values.valid)
-                if objects.coded:
-                    layer = Layer(kind, values, objects.numbers.copy(), objects.valid)
-                    if values.valid is not None:
-                        layer = layer._replace(present=layer.rows_where(values.valid))
-                layers.append(layer)
-        return layers, sum(layer.values.size() + 5 * scan.rows for layer in layers)
-
-    return list(scan.remember((column, key), extract))
+def _members(objects: Cells | None, key: str) -> list[Layer]:
+    if objects is None:
+        return []
+    texts, layers = objects.dictionary if objects.coded else objects, []
+    for kind, column in enumerate(kernels.extract_member(texts.view, kernels.escaped(key.encode()))):
+        if column.filled:
+            values = Cells(from_kernel(column, MEMBER_TYPES[kind])).narrowed()
+            layer = Layer(kind, values, objects.numbers, objects.valid) if objects.coded else Layer(kind, values, None, None)
+            layers.append(layer if values.valid is None else layer._replace(present=layer.rows_where(values.valid)))
+    return layers
 
 
 Label = str | int | float | bytes | None  # bytes are JSON
 
 
-def labels_of(layers: list[Layer], rows: Numbers) -> tuple[Numbers, int, Callable[[Numbers], list[Label]]]:
-    """Number the rows' values. Return the numbers, how many there may be, and a way from numbers back to values."""
-    numbers, dictionaries, count = np.zeros(len(rows), np.int64), [], 1  # zero is for no value
-    for layer in layers:
-        if layer.codes is None:
-            coded = pc.dictionary_encode(layer.values.array.take(from_numpy(rows, INT)), null_encoding="encode")
+def labels_of(layers: list[Layer], rows: Numbers) -> tuple[Numbers, list[Label]]:
+    """Return a list of values, and each row's place in it."""
+    labels: list[Label] = []
+    numbers = None
+    for kind, values, codes, present in layers:
+        if codes is None or len(values.array) > max(SMALL_DICTIONARY, len(rows)):
+            places = rows if codes is None else codes.take(rows).clip(0, len(values.array) - 1).astype(np.int64)
+            coded = pc.dictionary_encode(values.array.take(from_numpy(places, INT)), null_encoding="encode")
             codes, values = Cells(coded).numbers, Cells(coded.dictionary)
         else:
-            codes, values = layer.codes.take(rows), layer.values
-        np.copyto(numbers, codes + count, where=True if layer.present is None else layer.present.take(rows))
-        dictionaries.append((layer.kind, values))
-        count += len(values.array)
-
-    def values_of(wanted: Numbers) -> list[Label]:
-        labels: list[Any] = [None]
-        for kind, values in dictionaries:
-            labels += [text and text.encode() for text in values.values] if kind == OTHERS else values.values
-        return [labels[number] for number in wanted.tolist()]
-
-    return numbers, count, values_of
+            codes = codes.take(rows)
+        shifted = np.add(codes, len(labels), dtype=np.int64)
+        labels += [text and text.encode() for text in values.values] if kind == OTHERS else values.values
+        numbers = shifted if present is None else np.where(present.take(rows), shifted, -1 if numbers is None else numbers)
+    if numbers is None:
+        return np.zeros(len(rows), np.int64), [None]
+    if layers[-1].present is not None:
+        numbers[numbers < 0] = len(labels)
+        labels.append(None)
+    return numbers, labels

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from ripstop import kernels
-from ripstop.otlp.arrays import NO_CELLS, Cells, Numbers
+from ripstop.otlp.arrays import NO_CELLS, Numbers, view_of
 from ripstop.otlp.batch import Signal
 from ripstop.otlp.tables import Attribute
 from ripstop.query import fields
@@ -16,7 +16,7 @@ from ripstop.query.sources import Scan
 
 
 class Slot(NamedTuple):
-    """As the kernels' Piece, with a column's name in place of its cells."""
+    """A piece of a row, as the kernels' Piece has it, and the column that fills it."""
 
     prefix: bytes
     column: str
@@ -38,11 +38,12 @@ def _members(form: str, names: str, otherwise: str | None = None) -> list[Slot]:
     return [_member(name, form, otherwise) for name in names.split()]
 
 
-NO_VALUE = "no_value"
+FEW_ROWS = 16
+ASKED, NO_VALUE = "asked for rows", "no value"
 HEAD = [Slot(b'{"id":"', "time", "int64"), Slot(b"-", "batch", "int64"), Slot(b"-", "index", "int64"), _text(b'"')]
 HEAD += [_member("time", "time"), *_members("string", "node service")]
 LEADING = {
-    Signal.logs: _members("string", "level body", "null"),
+    Signal.logs: [_member("level", "string"), _member("body", "body", "null")],
     Signal.metrics: [
         *_members("string", "name unit kind", '""'),
         *(_member("value", form, None, column) for column, form in (("value", "double"), ("value_int", "int64"))),
@@ -86,30 +87,43 @@ ATTRIBUTE_FORMS = {"string": "string", "bool": "bool", "int": "int64", "double":
 
 
 @lru_cache(64)
-def _slots(signal: Signal, attribute_columns: tuple[str, ...]) -> tuple[list[Slot], list[str]]:
+def _pieces(signal: Signal, attribute_columns: tuple[str, ...]) -> tuple[list[kernels.Piece], list[str], list[str]]:
+    """Return the pieces, the column of each, and all the columns to read."""
     slots = [*HEAD, *LEADING[signal], _text(b',"attributes":{')]
     for attribute in filter(None, map(Attribute.of_column, attribute_columns)):
         slots.append(_member(attribute.key, ATTRIBUTE_FORMS[attribute.type], None, attribute.column))
     slots += Slot(b",", "attributes", "members"), _text(b"}"), _member("resource", "json", "{}")
     slots += TRAILING[signal] + FOOT
-    return slots, list(dict.fromkeys([*(slot.column for slot in slots), "body_is_json"]))
+    columns = [slot.column for slot in slots]
+    pieces = [kernels.Piece(slot.prefix, slot.form, slot.otherwise) for slot in slots]
+    return pieces, columns, list({*columns, "body_is_json"})
 
 
 def render(scan: Scan, rows: Numbers, bytes_max: int) -> list[bytes]:
-    """Stop after the row that passes `bytes_max`."""
-    slots, names = _slots(scan.shelf.signal, tuple(scan.shelf.attribute_columns()))
-    scan.load(names)
-    columns = scan.columns
+    """Stop after the row that passes `bytes_max`.
+
+    Rare rows lie scattered, and their row groups would flush the cache. So the rows themselves are kept, and the
+    columns only of a source that is asked for other rows again.
+    """
+    if len(rows) > FEW_ROWS:
+        return _render(scan, rows, bytes_max)
+    cache, keys = scan.shelf.cache, [(scan.identity, row) for row in rows.tolist()]
+    rendered = [cache.get(key) for key in keys]
+    if None in rendered:
+        scan.keeping = bool(cache.get((scan.identity, ASKED)))
+        cache.put((scan.identity, ASKED), True, 0)
+        rendered = _render(scan, rows, bytes_max)
+        for key, row in zip(keys, rendered, strict=False):
+            cache.put(key, row, len(row))
+    return rendered
+
+
+def _render(scan: Scan, rows: Numbers, bytes_max: int) -> list[bytes]:
+    pieces, names, needed = _pieces(scan.shelf.signal, scan.shelf.attribute_columns())
+    scan.load(needed)
+    views = {name: cells.view for name, cells in scan.columns.items() if cells}
     if scan.shelf.signal == Signal.metrics:
         valued = fields.presence(fields.built_in(scan, "value"), scan.rows)
-        nulls = pa.DictionaryArray.from_arrays(np.zeros(scan.rows, np.int32), ["null"], mask=valued)
-        columns = columns | {NO_VALUE: Cells(nulls)}
-    is_json = cells.view if (cells := columns["body_is_json"]) else NO_CELLS
-    pieces = [
-        kernels.Piece(
-            prefix, form, cells.view if cells else NO_CELLS, otherwise, is_json if name == "body" else NO_CELLS
-        )
-        for prefix, name, form, otherwise in slots
-        if (cells := columns[name]) or otherwise
-    ]
-    return kernels.render_rows(pieces, rows, bytes_max)
+        views[NO_VALUE] = view_of(pa.DictionaryArray.from_arrays(np.zeros(scan.rows, np.int8), ["null"], mask=valued))
+    is_json = views.get("body_is_json", NO_CELLS)
+    return kernels.render_rows(pieces, [views.get(name, NO_CELLS) for name in names], is_json, rows, bytes_max)

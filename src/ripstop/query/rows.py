@@ -1,6 +1,5 @@
 """Answers a request for rows: a walk over keys first, and only then the whole of the rows that it chose."""
 
-import numpy as np
 from msgspec import Raw
 
 from ripstop.limits import PAGE_BYTES_MAX
@@ -36,17 +35,20 @@ def answer_rows(history: History, request: RowsRequest) -> Answer:
 
 def _materialise(search: Search, sources: list[Source], owners: Numbers, places: Numbers) -> list[bytes]:
     """Return as many of the rows as fit a page, and at least one."""
-    rows, sizes = [b""] * len(owners), np.zeros(len(owners), np.int64)
+    rows, size = [b""] * len(owners), 0
     numbers = {sources[owner]: owner for owner in dict.fromkeys(owners.tolist())}
 
     def visit(scan: Scan) -> None:
-        positions = np.flatnonzero(owners[: len(rows)] == numbers[scan.source])
+        nonlocal size
+        positions = (owners[: len(rows)] == numbers[scan.source]).nonzero()[0]
         rendered = render(scan, places.take(positions), PAGE_BYTES_MAX) if len(positions) else []
         with search.lock:
-            sizes[positions[: len(rendered)]] = list(map(len, rendered))
-            for position, row in zip(positions[positions < len(rows)].tolist(), rendered, strict=False):
-                rows[position] = row
-            del rows[max(1, int(np.searchsorted(sizes.cumsum(), PAGE_BYTES_MAX, "right"))) :]
+            for position, row in zip(positions.tolist(), rendered, strict=False):
+                if position < len(rows):
+                    rows[position] = row
+                    size += len(row)
+            while size > PAGE_BYTES_MAX and len(rows) > 1:
+                size -= len(rows.pop())
 
     search.visit_all(iter(numbers), visit)
     return rows

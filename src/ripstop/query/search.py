@@ -11,7 +11,6 @@ import numpy as np
 from ripstop.errors import Damaged
 from ripstop.otlp.arrays import Mask, Numbers
 from ripstop.otlp.find import Key
-from ripstop.otlp.tables import KEY
 from ripstop.answer import Stats
 from ripstop.query.history import History
 from ripstop.query.predicate import compile_filter
@@ -54,16 +53,15 @@ class Search:
 
     def matching(self, scan: Scan) -> Numbers:
         """Return the places of the rows that are in the window and pass the filter."""
-        found = self.predicate.matches(scan)
-        if found.any():
-            (low, high, snapshot), source = self.window, scan.source
-            if source.first < low:
-                found = found & ~_before(scan, low)
-            if source.last >= high:
-                found = found & _before(scan, high)
-            if scan.shelf.next_batch > snapshot + 1:
-                found = found & (scan["batch"].numbers <= snapshot)
-        return np.flatnonzero(found)
+        rows = self.predicate.matches(scan).nonzero()[0]
+        (low, high, snapshot), source = self.window, scan.source
+        if source.first < low and len(rows):
+            rows = rows[~_before(scan, rows, low)]
+        if source.last >= high and len(rows):
+            rows = rows[_before(scan, rows, high)]
+        if scan.shelf.next_batch > snapshot + 1 and len(rows):
+            rows = rows[scan["batch"].numbers.take(rows) <= snapshot]
+        return rows
 
     def visit_all(self, sources: Iterator[Source], visit: Callable[[Scan], None]) -> None:
         """`sources` is advanced under `lock`, which a visit takes to change anything shared."""
@@ -115,11 +113,10 @@ class Search:
             self.failures[source] = reason, first, last
 
 
-def _before(scan: Scan, bound: Key) -> Mask:
-    times = scan["time"].numbers
+def _before(scan: Scan, rows: Numbers, bound: Key) -> Mask:
+    times = scan["time"].numbers.take(rows)
     before: Mask = times < bound[0]
     if bound[1] and len(tied := np.flatnonzero(times == bound[0])):
-        scan.load(KEY)
-        batches, indices = scan["batch"].numbers[tied], scan["index"].numbers[tied]
+        batches, indices = (scan[name].numbers.take(rows[tied]) for name in ("batch", "index"))
         before[tied] = (batches < bound[1]) | ((batches == bound[1]) & (indices < bound[2]))
     return before

@@ -50,8 +50,8 @@ class Shelf(ABC):
     def read(self, scan: "Scan", names: list[str]) -> None:
         """Add at least these columns to `scan.columns`."""
 
-    def attribute_columns(self) -> list[str]:
-        return []
+    def attribute_columns(self) -> tuple[str, ...]:
+        return ()
 
     def may_contain(self, needle: bytes) -> int:
         return EVERY_GROUP
@@ -70,7 +70,7 @@ class Scan:
         self.source, self.shelf, self.rows = source, source.shelf, source.rows
         self.identity = source.shelf.identity(source.place)
         self.columns: dict[str, Cells | None] = {}
-        self.bytes_read = 0
+        self.bytes_read, self.keeping = 0, True  # whether columns that it reads are worth caching
         self.fields_found: set[str] = set()
 
     def load(self, names: Iterable[str]) -> None:
@@ -105,22 +105,24 @@ class SegmentShelf(Shelf):
                 yield Source(self, place, group.rows, group.first, group.last)
 
     def identity(self, place: int) -> Hashable:
-        return self.segment.identity, self.table_name, place
+        return (self.segment.identity << 32 | place) << 2 | self.signal
 
     def read(self, scan: Scan, names: list[str]) -> None:
         reader, place = self.segment.reader(self.table_name), scan.source.place
-        sizes, unread = reader.chunk_sizes(place, names), []
-        for name in names:
-            scan.columns[name] = self.cache.get((scan.identity, name)) if name in sizes else None
-            if name in sizes and scan.columns[name] is None:
-                unread.append(name)
-        for name, array in reader.read(place, unread).items() if unread else ():
-            cells = scan.columns[name] = Cells(array)
-            self.cache.put((scan.identity, name), cells, cells.size())
-            scan.bytes_read += sizes[name]
+        sizes = reader.chunk_sizes(place)
+        stored = [name for name in names if name in sizes]
+        cached = [self.cache.get((scan.identity, name)) for name in stored]
+        found = dict.fromkeys(names) | dict(zip(stored, cached, strict=True))
+        if None in cached:
+            for name, array in reader.read(place, [name for name in stored if found[name] is None]).items():
+                cells = found[name] = Cells(array).narrowed() if scan.keeping else Cells(array)
+                if scan.keeping:
+                    self.cache.put((scan.identity, name), cells, cells.size())
+                scan.bytes_read += sizes[name]
+        scan.columns |= found
 
-    def attribute_columns(self) -> list[str]:
-        return [name for name in self.segment.manifest().tables[self.table_name].columns if name.startswith("attr.")]
+    def attribute_columns(self) -> tuple[str, ...]:
+        return self.segment.reader(self.table_name).attribute_columns
 
     def may_contain(self, needle: bytes) -> int:
         possible, hashes = EVERY_GROUP, kernels.needle_hashes(needle)
@@ -158,7 +160,7 @@ class TailShelf(Shelf):
     def read(self, scan: Scan, names: list[str]) -> None:
         def decode() -> tuple[dict[str, Cells], int]:
             block = self._blocks[scan.source.place]
-            columns = {name: Cells(array) for name, array in self._file.read(block).items()}
+            columns = {name: Cells(array).narrowed() for name, array in self._file.read(block).items()}
             scan.bytes_read += block.end - block.start
             return columns, sum(cells.size() for cells in columns.values())
 

@@ -65,7 +65,8 @@ class Walk:
         scan.load(KEY)
         found = np.empty((5, len(rows)), np.int64)
         for place, name in enumerate(KEY):
-            np.multiply(scan[name].numbers.take(rows), self._sign, out=found[place])
+            found[place] = scan[name].numbers.take(rows)
+        found[:3] *= self._sign
         with self._search.lock:
             found[3], found[4] = len(self.sources), rows
             self.sources.append(scan.source)

@@ -14,7 +14,7 @@ from ripstop.otlp.tables import ATTRIBUTE_TYPES, Attribute
 SAMPLE_ROWS = 128  # of each piece
 COLUMNS_MAX = 48  # each costs every row group time, whether it uses the column or not
 SHARE_MIN = 1 / 32
-VARIED_SHARE = 0.9
+VARIED_SHARE = 0.7
 CANDIDATES_MAX = 1024
 KEY_BYTES_MAX = 128
 TYPE_NAMES = {ord(name[0]): name for name in ATTRIBUTE_TYPES}

@@ -13,7 +13,7 @@ from ripstop.errors import Damaged
 from ripstop.limits import MiB
 from ripstop.otlp.arrays import BINARY, TEXT, Columns
 from ripstop.otlp.find import Key
-from ripstop.otlp.tables import Layout
+from ripstop.otlp.tables import Attribute, Layout
 from ripstop.segment.manifest import RowGroup, Table
 
 MAGIC = b"PAR1"
@@ -122,6 +122,8 @@ class TableReader:
         if google_crc32c.value(footer) != table.footer_crc:
             raise Damaged("the footer fails its checksum")
         self.table, self._places = table, {name: place for place, name in enumerate(table.columns)}
+        self.attribute_columns = tuple(name for name in table.columns if Attribute.of_column(name))
+        self._sizes: dict[int, dict[str, int]] = {}
         self._reader = pq.ParquetReader()
         self._reader.open(
             pa.PythonFile(_CheckedFile(file, table), "r"),
@@ -130,14 +132,17 @@ class TableReader:
             pre_buffer=False,
         )
 
-    def chunk_sizes(self, group: int, names: Iterable[str]) -> dict[str, int]:
-        """Return the stored size of each of these columns that is there and is not all null."""
-        found, places = self.table.groups[group], self._places
-        return {
-            name: found.sizes[places[name]] for name in names if name in places and places[name] not in found.absent
-        }
+    def chunk_sizes(self, group: int) -> dict[str, int]:
+        """Return the stored size of each column that is not all null."""
+        if group not in self._sizes:
+            found = self.table.groups[group]
+            sizes = dict(zip(self.table.columns, found.sizes, strict=True))
+            for place in found.absent:
+                del sizes[self.table.columns[place]]
+            self._sizes[group] = sizes
+        return self._sizes[group]
 
     def read(self, group: int, names: Iterable[str]) -> Columns:
-        wanted = self.chunk_sizes(group, names)
+        wanted = [name for name in names if name in self.chunk_sizes(group)]
         read = self._reader.read_row_groups([group], [self._places[name] for name in wanted], False)
         return {name: column.chunk(0) for name, column in zip(wanted, read.itercolumns(), strict=True)}
