@@ -37,6 +37,6 @@ def amalgamate() -> Path:
     return stage("_compiled.pyx", "".join(f'include "{name}.pxi"\n' for name in order.static_order()))
 
 
-flags = ["-O3", "-g0", "-fno-strict-aliasing"]
+flags = ["-O3", "-g0", "-fno-strict-aliasing", "--param=max-inline-insns-single=1500", "--param=inline-unit-growth=200"]
 extension = Extension("ripstop.kernels._compiled", [str(amalgamate())], extra_compile_args=flags)
 setup(ext_modules=cythonize([extension], compiler_directives=DIRECTIVES))

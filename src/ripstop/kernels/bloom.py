@@ -48,15 +48,14 @@ def gram_hashes(text: Input) -> Buffer:
     with nogil:
         for place in range(text.shape[0] - 3):
             gram = gram_at(start + place)
-            bits[gram >> 3] |= 1 << (gram & 7)
+            if not bits[gram >> 3] >> (gram & 7) & 1:  # nearly all are repeats, and a load is cheaper than a store
+                bits[gram >> 3] |= 1 << (gram & 7)
         for place in range(0, seen.size, 8):
             word = load_u64(bits + place)
-            bit: U64 = 8 * place
             while word:
-                if word & 1:
-                    hashes.put_u64(bit << 64 - GRAM_BITS)
-                word >>= 1
-                bit += 1
+                lowest: U64 = (bits_of(cast(F64, word & -word)) >> 52) - 1023  # a power of two's exponent
+                hashes.put_u64(8 * place + lowest << 64 - GRAM_BITS)
+                word &= word - 1
     return hashes
 
 

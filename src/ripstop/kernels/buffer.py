@@ -38,6 +38,18 @@ def load_u32(at: Bytes) -> U32:
     return value
 
 
+@cfunc
+@inline
+@nogil
+def write_varint(at: cython.p_uchar, value: U64) -> cython.p_uchar:
+    while value > 127:
+        at[0] = value & 127 | 128
+        at += 1
+        value >>= 7
+    at[0] = value
+    return at + 1
+
+
 @final
 @cclass
 class Buffer:
@@ -139,10 +151,8 @@ class Buffer:
     @inline
     @nogil
     def put_varint(self, value: U64) -> Void:
-        while value > 127:
-            self.put_byte(value & 127 | 128)
-            value >>= 7
-        self.put_byte(value)
+        if self.room(1 if value < 128 else 10):
+            self.size = write_varint(self.data + self.size, value) - self.data
 
     @cfunc
     @inline
@@ -157,14 +167,15 @@ class Buffer:
     @nogil
     def close_length(self, mark: Size) -> Void:
         size = self.size - mark
-        wider: Size = (size >= 1 << 7) + (size >= 1 << 14) + (size >= 1 << 21) + (size >= 1 << 28)
-        if self.overflowed or not self.room(wider):
+        if self.overflowed:
             return
-        if wider:
+        if size >= 128:
+            wider: Size = 1 + (size >= 1 << 14) + (size >= 1 << 21) + (size >= 1 << 28)
+            if not self.room(wider):
+                return
             memmove(self.data + mark + wider, self.data + mark, size)
-        self.size = mark - 1
-        self.put_varint(size)
-        self.size += size
+            self.size += wider
+        write_varint(self.data + mark - 1, size)
 
     @cfunc
     @inline

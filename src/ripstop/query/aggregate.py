@@ -9,13 +9,14 @@ import msgspec
 import numpy as np
 from msgspec import Raw
 
-from ripstop.errors import BadInput
+from ripstop.errors import BadInput, Damaged
 from ripstop.limits import GROUPS_MAX, PAGE_BYTES_MAX
 from ripstop.otlp.arrays import Numbers
 from ripstop.answer import Answer
 from ripstop.query.evidence import conclude
 from ripstop.query.fields import Label, labels_of, layers_of
 from ripstop.query.history import History
+from ripstop.query.predicate import TextTest
 from ripstop.query.request import AggregateRequest, select
 from ripstop.query.search import Search
 from ripstop.query.sources import Scan, SegmentShelf, Source
@@ -48,8 +49,15 @@ class _Counts:
         tallied = not search.filtered and set(self._by) <= set(TALLIED[search.selection.signal])
         for shelf in search.shelves(False):
             sources = search.sources(shelf)
-            if tallied and sources and isinstance(shelf, SegmentShelf):
-                sources = self._count_tallies(shelf, sources)
+            if sources and isinstance(shelf, SegmentShelf):
+                try:
+                    sources = self._count_tallies(shelf, sources) if tallied else sources
+                    sources = list(shelf.joined(sources)) if search.predicate.cost < TextTest.cost else sources
+                except (
+                    Damaged,
+                    OSError,
+                ):  # the manifest could be read a moment ago; visiting them will say what is wrong
+                    pass
             yield from sources
 
     def _count_tallies(self, shelf: SegmentShelf, sources: list[Source]) -> list[Source]:
@@ -112,7 +120,9 @@ def _count_distinct(axes: list[Axis], weights: Numbers | None) -> tuple[Any, Num
     if math.prod(bounds) <= max(4096, 4 * len(numbers[0])):
         counts = np.bincount(np.ravel_multi_index(numbers, bounds) if len(axes) > 1 else numbers[0], weights)
         found = counts.nonzero()
-        return np.unravel_index(found[0], bounds) if len(axes) > 1 else found, counts[found].astype(np.int64, copy=False)
+        return np.unravel_index(found[0], bounds) if len(axes) > 1 else found, counts[found].astype(
+            np.int64, copy=False
+        )
     order = np.lexsort(numbers)
     table = np.stack(numbers).take(order, axis=1)
     starts = np.flatnonzero(np.concatenate([[True], (table[:, 1:] != table[:, :-1]).any(axis=0)]))

@@ -125,7 +125,11 @@ def _members(objects: Cells | None, key: str) -> list[Layer]:
     for kind, column in enumerate(kernels.extract_member(texts.view, kernels.escaped(key.encode()))):
         if column.filled:
             values = Cells(from_kernel(column, MEMBER_TYPES[kind])).narrowed()
-            layer = Layer(kind, values, objects.numbers, objects.valid) if objects.coded else Layer(kind, values, None, None)
+            layer = (
+                Layer(kind, values, objects.numbers, objects.valid)
+                if objects.coded
+                else Layer(kind, values, None, None)
+            )
             layers.append(layer if values.valid is None else layer._replace(present=layer.rows_where(values.valid)))
     return layers
 
@@ -146,7 +150,9 @@ def labels_of(layers: list[Layer], rows: Numbers) -> tuple[Numbers, list[Label]]
             codes = codes.take(rows)
         shifted = np.add(codes, len(labels), dtype=np.int64)
         labels += [text and text.encode() for text in values.values] if kind == OTHERS else values.values
-        numbers = shifted if present is None else np.where(present.take(rows), shifted, -1 if numbers is None else numbers)
+        numbers = (
+            shifted if present is None else np.where(present.take(rows), shifted, -1 if numbers is None else numbers)
+        )
     if numbers is None:
         return np.zeros(len(rows), np.int64), [None]
     if layers[-1].present is not None:

@@ -33,7 +33,7 @@ class Search:
         self.stats, self.lock = Stats(), threading.RLock()
         self.failures: dict[str, tuple[str, Key, Key]] = {}  # by source: why, and its bounds
         self.fields_found: set[str] = set()
-        self._visited: set[tuple[str, int]] = set()
+        self._visited: set[Key] = set()  # each source by its first key
 
     def shelves(self, newest_first: bool) -> Iterator[Shelf]:
         for shelf in self.history.shelves(self.selection.signal, newest_first):
@@ -96,14 +96,18 @@ class Search:
         try:
             visit(scan)
         except (Damaged, OSError) as error:
-            self._fail(source.name, error, source.first, source.last)
+            if not source.parts:
+                self._fail(source.name, error, source.first, source.last)
+            for part in source.parts:  # damage costs only the damaged part
+                self._visit(part, visit)
         with self.lock:
             self.stats.bytes_read += scan.bytes_read
-            if (source.shelf.name, source.place) not in self._visited:
-                self._visited.add((source.shelf.name, source.place))
-                self.stats.sources_read += 1
-                self.stats.rows_examined += source.rows
-            if self.window.holds(source.first, source.last, source.shelf.next_batch):
+            for part in source.parts or (source,):
+                if part.first not in self._visited:
+                    self._visited.add(part.first)
+                    self.stats.sources_read += 1
+                    self.stats.rows_examined += part.rows
+            if scan.fields_found and self.window.holds(source.first, source.last, source.shelf.next_batch):
                 self.fields_found |= scan.fields_found
 
     def _fail(self, source: str, error: Exception, first: Key, last: Key) -> None:

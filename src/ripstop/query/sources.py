@@ -2,11 +2,13 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Iterator
+from itertools import groupby
 from typing import NamedTuple, TypeVar
 
 from ripstop import kernels
 from ripstop.cache import Cache
 from ripstop.journal.file import Index, JournalFile, node_bit
+from ripstop.limits import MiB
 from ripstop.otlp.arrays import Cells
 from ripstop.otlp.batch import Signal
 from ripstop.otlp.find import Key
@@ -16,6 +18,7 @@ from ripstop.segment.reader import EVERY_GROUP, Segment
 
 T = TypeVar("T")
 GRAMS_PROBED_MAX = 24
+JOINED_GROUPS, JOINED_BYTES_MAX = 8, 12 * MiB
 
 
 class Source(NamedTuple):
@@ -24,6 +27,7 @@ class Source(NamedTuple):
     rows: int
     first: Key
     last: Key
+    parts: tuple["Source", ...] = ()  # if it is neighbours joined
 
     @property
     def name(self) -> str:
@@ -43,7 +47,7 @@ class Shelf(ABC):
     def sources(self, chosen: int) -> Iterator[Source]: ...
 
     @abstractmethod
-    def identity(self, place: int) -> Hashable:
+    def identity(self, source: Source) -> Hashable:
         """Return what names a source's content in the cache."""
 
     @abstractmethod
@@ -68,7 +72,7 @@ class Scan:
 
     def __init__(self, source: Source) -> None:
         self.source, self.shelf, self.rows = source, source.shelf, source.rows
-        self.identity = source.shelf.identity(source.place)
+        self.identity = source.shelf.identity(source)
         self.columns: dict[str, Cells | None] = {}
         self.bytes_read, self.keeping = 0, True  # whether columns that it reads are worth caching
         self.fields_found: set[str] = set()
@@ -104,22 +108,34 @@ class SegmentShelf(Shelf):
             if chosen >> place & 1:
                 yield Source(self, place, group.rows, group.first, group.last)
 
-    def identity(self, place: int) -> Hashable:
-        return (self.segment.identity << 32 | place) << 2 | self.signal
+    def identity(self, source: Source) -> Hashable:
+        return ((self.segment.identity << 32 | source.place) << 8 | len(source.parts)) << 2 | self.signal
 
     def read(self, scan: Scan, names: list[str]) -> None:
         reader, place = self.segment.reader(self.table_name), scan.source.place
-        sizes = reader.chunk_sizes(place)
+        groups = range(place, place + (len(scan.source.parts) or 1))
+        sizes = reader.chunk_sizes(groups)
         stored = [name for name in names if name in sizes]
         cached = [self.cache.get((scan.identity, name)) for name in stored]
         found = dict.fromkeys(names) | dict(zip(stored, cached, strict=True))
         if None in cached:
-            for name, array in reader.read(place, [name for name in stored if found[name] is None]).items():
+            for name, array in reader.read(groups, [name for name in stored if found[name] is None]).items():
                 cells = found[name] = Cells(array).narrowed() if scan.keeping else Cells(array)
                 if scan.keeping:
                     self.cache.put((scan.identity, name), cells, cells.size())
                 scan.bytes_read += sizes[name]
         scan.columns |= found
+
+    def joined(self, sources: list[Source]) -> Iterator[Source]:
+        """Python's share of a visit is the same however many rows it has. Runs are aligned, so that they recur."""
+        groups = self.segment.manifest().tables[self.table_name].groups
+        for run, found in groupby(sources, lambda source: source.place // JOINED_GROUPS):
+            parts, members = tuple(found), groups[run * JOINED_GROUPS : (run + 1) * JOINED_GROUPS]
+            if 1 < len(parts) == len(members) and sum(group.record_bytes for group in members) <= JOINED_BYTES_MAX:
+                first, last = min(part.first for part in parts), max(part.last for part in parts)
+                yield Source(self, parts[0].place, sum(part.rows for part in parts), first, last, parts)
+            else:
+                yield from parts
 
     def attribute_columns(self) -> tuple[str, ...]:
         return self.segment.reader(self.table_name).attribute_columns
@@ -154,8 +170,8 @@ class TailShelf(Shelf):
             if chosen >> place & 1:
                 yield Source(self, place, block.rows, block.first, block.last)
 
-    def identity(self, place: int) -> Hashable:
-        return self.name, *self._blocks[place][:5]
+    def identity(self, source: Source) -> Hashable:
+        return self.name, *self._blocks[source.place][:5]
 
     def read(self, scan: Scan, names: list[str]) -> None:
         def decode() -> tuple[dict[str, Cells], int]:

@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from ripstop.disk import Disk, File
+from ripstop.errors import Damaged
 from ripstop.journal.file import JournalFile, missing_runs
 from ripstop.journal.frames import Chunk
 from ripstop.otlp.batch import Signal
@@ -44,9 +45,9 @@ class _TableBuilder:
             self.rows += len(entries)
             merge_sightings(nodes, sightings)
 
-    def write(self, disk: Disk, folder: Path, journal: File, proceed: Callable[[], None]) -> Table:
-        attributes = self._census.choose()
-        writer = RowWriter(disk, folder, self._signal, attributes)
+    def write(self, disk: Disk, folder: Path, journal: File, proceed: Callable[[], None], careful: bool) -> Table:
+        choices = self._census.choose()
+        writer = RowWriter(disk, folder, self._signal, choices)
         for entries in row_groups(self._sorter.sorted()):
             proceed()
             records = journal.gather(extent_bytes(entries["record"]))
@@ -55,10 +56,11 @@ class _TableBuilder:
                 entries,
                 records,
                 lambda extents: self._contexts.gather(extent_bytes(extents)),
-                tuple(attributes),
+                choices.attributes,
             )
-            make_exact(writer.holes, columns, records)
-            writer.write(columns, *key_bounds(entries))
+            if careful:
+                make_exact(writer.holes, columns, records)
+            writer.write(columns, *key_bounds(entries), len(records.data))
         return writer.finish(self._digest % 2**64)
 
 
@@ -67,9 +69,10 @@ def build_segment(disk: Disk, journal: JournalFile, segments: Path, proceed: Cal
     final = segments / folder_name(journal.first_batch)
     draft = final.with_suffix(DRAFT_SUFFIX)
     try:
-        disk.remove(draft)
-        disk.make_folder(draft)
-        manifest = _write_tables(disk, journal, draft, proceed)
+        try:
+            manifest = _write_tables(disk, journal, draft, proceed, careful=False)
+        except Damaged:
+            manifest = _write_tables(disk, journal, draft, proceed, careful=True)
         disk.write(draft / MANIFEST, dump(manifest))
         disk.sync_folder(draft)
         disk.remove(final)  # an earlier attempt may have failed after its rename
@@ -80,7 +83,11 @@ def build_segment(disk: Disk, journal: JournalFile, segments: Path, proceed: Cal
     return manifest
 
 
-def _write_tables(disk: Disk, journal: JournalFile, folder: Path, proceed: Callable[[], None]) -> Manifest:
+def _write_tables(
+    disk: Disk, journal: JournalFile, folder: Path, proceed: Callable[[], None], careful: bool
+) -> Manifest:
+    disk.remove(folder)
+    disk.make_folder(folder)
     custody = batches.BatchWriter(disk, folder)
     builders: dict[Signal, _TableBuilder] = {}
     nodes: Sightings = {}
@@ -109,7 +116,7 @@ def _write_tables(disk: Disk, journal: JournalFile, folder: Path, proceed: Calla
     tables = {batches.NAME: custody.finish()}
     for signal in sorted(builders):
         if (builder := builders.pop(signal)).rows:
-            tables[signal.name] = builder.write(disk, folder, journal.file, proceed)
+            tables[signal.name] = builder.write(disk, folder, journal.file, proceed, careful)
     spans = {name: _span(table) for name, table in tables.items() if name != batches.NAME}
     size = sum(table.stored_bytes() for table in tables.values())
     summary = Summary(journal.first_batch, next_batch, min(received, default=0), max(received, default=0), size, spans)

@@ -86,8 +86,7 @@ class BatchWriter:
 
 
 def read_remnants(reader: TableReader) -> Iterator[list[Remnant]]:
-    for group in range(len(reader.table.groups)):
-        columns = reader.read(group, LAYOUT)
+    for columns in reader.each(LAYOUT):
         columns["time"] = columns["time"].view(INT)
         yield list(map(Remnant, *(column.to_pylist() for column in columns.values())))
 

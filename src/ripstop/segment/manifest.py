@@ -26,6 +26,7 @@ class RowGroup(Struct, omit_defaults=True):
     first: Key
     last: Key
     absent: list[int]  # columns that are all null
+    record_bytes: int = 0
     tally: Tally | None = None
     sizes: list[int] = []  # of the column chunks, which lie end to end from byte 4
     crcs: list[int] = []

@@ -1,6 +1,7 @@
 """Streams a table to Parquet, and reads it back with every byte checked before it is parsed."""
 
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from itertools import accumulate, chain
 from pathlib import Path
 
@@ -123,7 +124,7 @@ class TableReader:
             raise Damaged("the footer fails its checksum")
         self.table, self._places = table, {name: place for place, name in enumerate(table.columns)}
         self.attribute_columns = tuple(name for name in table.columns if Attribute.of_column(name))
-        self._sizes: dict[int, dict[str, int]] = {}
+        self._sizes: dict[range, dict[str, int]] = {}
         self._reader = pq.ParquetReader()
         self._reader.open(
             pa.PythonFile(_CheckedFile(file, table), "r"),
@@ -132,17 +133,24 @@ class TableReader:
             pre_buffer=False,
         )
 
-    def chunk_sizes(self, group: int) -> dict[str, int]:
+    def chunk_sizes(self, groups: range) -> dict[str, int]:
         """Return the stored size of each column that is not all null."""
-        if group not in self._sizes:
-            found = self.table.groups[group]
-            sizes = dict(zip(self.table.columns, found.sizes, strict=True))
-            for place in found.absent:
-                del sizes[self.table.columns[place]]
-            self._sizes[group] = sizes
-        return self._sizes[group]
+        if groups not in self._sizes:
+            sizes: Counter[str] = Counter()
+            for group in self.table.groups[groups.start : groups.stop]:
+                sizes.update(
+                    {name: group.sizes[place] for name, place in self._places.items() if place not in group.absent}
+                )
+            self._sizes[groups] = sizes
+        return self._sizes[groups]
 
-    def read(self, group: int, names: Iterable[str]) -> Columns:
-        wanted = [name for name in names if name in self.chunk_sizes(group)]
-        read = self._reader.read_row_groups([group], [self._places[name] for name in wanted], False)
-        return {name: column.chunk(0) for name, column in zip(wanted, read.itercolumns(), strict=True)}
+    def read(self, groups: range, names: Iterable[str]) -> Columns:
+        wanted = [name for name in names if name in self.chunk_sizes(groups)]
+        read = self._reader.read_row_groups(groups, [self._places[name] for name in wanted], False)
+        return {
+            name: column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+            for name, column in zip(wanted, read.itercolumns(), strict=True)
+        }
+
+    def each(self, names: Iterable[str]) -> Iterator[Columns]:
+        return (self.read(range(group, group + 1), names) for group in range(len(self.table.groups)))

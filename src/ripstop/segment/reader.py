@@ -81,8 +81,7 @@ class Segment:
 def rebuild_records(reader: TableReader) -> Iterator[tuple[Columns, kernels.Records]]:
     """Yield each row group's key columns, and its records as they were received."""
     holes = reader.table.holes
-    for group in range(len(reader.table.groups)):
-        columns = reader.read(group, dict.fromkeys([*KEY, "shape", *holes]))
+    for columns in reader.each(dict.fromkeys([*KEY, "shape", *holes])):
         size_hint = 2 * sum(column.get_total_buffer_size() for column in columns.values())
         yield columns, rebuilder(holes, columns).rebuild(size_hint)
 

@@ -1,11 +1,12 @@
 """Writes one signal's table with its filters and counts, and proves that it rebuilds."""
 
 from pathlib import Path
+from typing import NamedTuple
 
 from ripstop.disk import Disk
 from ripstop.errors import Damaged
 from ripstop.otlp import tables
-from ripstop.otlp.arrays import Columns
+from ripstop.otlp.arrays import TEXT, Columns
 from ripstop.otlp.batch import Signal
 from ripstop.otlp.find import Key
 from ripstop.otlp.tables import Attribute
@@ -27,22 +28,31 @@ ENCODINGS = {
     }.items()
     for name in names.split()
 }
-VARIED_ENCODINGS = {"string": PLAIN, "bool": PLAIN, "int": DELTA, "double": SPLIT}
+ATTRIBUTE_ENCODINGS = {"string": PLAIN, "bool": PLAIN, "int": PLAIN, "double": SPLIT}
+
+
+class Choices(NamedTuple):
+    attributes: tuple[Attribute, ...]
+    repetitive: set[str]  # columns whose values repeat enough for a dictionary, if they are texts
 
 
 class RowWriter:
-    def __init__(self, disk: Disk, folder: Path, signal: Signal, attributes: dict[Attribute, bool]) -> None:
-        """`attributes` says of each whether its values are too varied for a dictionary."""
+    def __init__(self, disk: Disk, folder: Path, signal: Signal, choices: Choices) -> None:
         self._disk, self._folder, self._signal = disk, folder, signal
         self._path = folder / f"{signal.name}.parquet"
-        encodings = ENCODINGS | {one.column: VARIED_ENCODINGS[one.type] for one, varied in attributes.items() if varied}
-        self._writer = TableWriter(disk, self._path, tables.table_layout(signal, tuple(attributes)), encodings)
+        layout = tables.table_layout(signal, choices.attributes)
+        encodings = ENCODINGS | {one.column: ATTRIBUTE_ENCODINGS[one.type] for one in choices.attributes}
+        for name in choices.repetitive:
+            if layout.get(name) == TEXT:
+                del encodings[name]
+        self._writer = TableWriter(disk, self._path, layout, encodings)
         self._filters = {kind: filters.FilterWriter(kind) for kind in filters.SIZING}
         self._labels: dict[str, int] = {}
-        self.holes = list(tables.record_layout(signal, tuple(attributes)))
+        self.holes = list(tables.record_layout(signal, choices.attributes))
 
-    def write(self, columns: Columns, first: Key, last: Key) -> None:
-        self._writer.write(columns, first, last).tally = count_rows(columns, TALLIED[self._signal], self._labels)
+    def write(self, columns: Columns, first: Key, last: Key, record_bytes: int) -> None:
+        group = self._writer.write(columns, first, last)
+        group.record_bytes, group.tally = record_bytes, count_rows(columns, TALLIED[self._signal], self._labels)
         for kind, hashes in filters.hashes_of(self._signal, columns).items():
             self._filters[kind].add(hashes)
 
