@@ -1,10 +1,10 @@
 """The `ripstop` command. Each command imports what it needs as it runs, so that `--help` is instant."""
 
-import os
 import sys
 
 import typer
 
+from ripstop.allocator import tune_allocators
 from ripstop.cli import asking, loading, operating
 from ripstop.cli.terminal import complain
 from ripstop.errors import BadInput, RipstopError
@@ -21,9 +21,7 @@ for commands in (operating, loading, asking):
 
 
 def main() -> None:
-    # With Arrow's own allocator, freed memory stays resident: 130 MiB more after a million lines.
-    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy would start a spinning thread for each core
+    tune_allocators()
     try:
         app()
     except RipstopError as error:

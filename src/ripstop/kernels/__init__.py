@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from ripstop.kernels.best import BestRows
     from ripstop.kernels.bloom import (
         ValueHashes,
         build_filter,

@@ -39,3 +39,6 @@ Entry = cython.struct(time=I64, batch=I64, cluster=U64, index=U32, message=U32, 
 
 # What a node has sent: its newest time, and the receive time and newest time of its last Batch.
 Sighting = cython.struct(newest=I64, received=I64, latest=I64)
+
+# A row that may be in an answer: its key, and where it lies.
+Candidate = cython.struct(time=I64, batch=I64, index=I64, source=I64, row=I64)

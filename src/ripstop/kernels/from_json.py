@@ -2,11 +2,10 @@
 
 import cython
 from cython import address, cast, cclass, cfunc, declare, final, nogil
-from cython.cimports.libc.string import memcmp
 
 from ripstop import errors, limits
 from ripstop.kernels.buffer import Buffer, ascii_text, text_of
-from ripstop.kernels.c import I64, U32, U64, Cursor, Flag, Input, RuleRef, Size, Text
+from ripstop.kernels.c import U32, U64, Cursor, Flag, Input, RuleRef, Size, Text
 from ripstop.kernels.hashing import Interner, same_text
 from ripstop.kernels.json_in import (
     BARE,

@@ -3,8 +3,8 @@
 import cython
 from cython import address, cast, cclass, cfunc, final, inline, nogil
 
-from ripstop.kernels.buffer import Buffer, load_u32, load_u64, text_of
-from ripstop.kernels.c import I64, U32, U64, Bytes, Cursor, CursorRef, Flag, Size, Text, Void
+from ripstop.kernels.buffer import Buffer, load_u32, load_u64
+from ripstop.kernels.c import U64, Bytes, Cursor, CursorRef, Flag, Size, Text, Void
 from ripstop.kernels.cells import Column, View
 from ripstop.kernels.hashing import same_text
 from ripstop.kernels.json_in import next_scalar, parse_double, parse_integer, parse_time, put_token_bytes, put_unhexed

@@ -9,10 +9,10 @@ import msgspec
 import numpy as np
 from msgspec import Raw
 
+from ripstop.answer import Answer
 from ripstop.errors import BadInput, Damaged
 from ripstop.limits import GROUPS_MAX, PAGE_BYTES_MAX
 from ripstop.otlp.arrays import Numbers
-from ripstop.answer import Answer
 from ripstop.query.evidence import conclude
 from ripstop.query.fields import Label, labels_of, layers_of
 from ripstop.query.history import History

@@ -6,12 +6,12 @@ from functools import cached_property
 
 from msgspec import Struct
 
+from ripstop.answer import Freshness
 from ripstop.cache import Cache
 from ripstop.journal.file import JournalFile
 from ripstop.limits import EVIDENCE_ITEMS_MAX
 from ripstop.otlp.batch import Signal
 from ripstop.otlp.find import Sightings, merge_sightings
-from ripstop.answer import Freshness
 from ripstop.query.sources import SegmentShelf, Shelf, TailShelf
 from ripstop.segment.reader import Segment
 from ripstop.units import format_time

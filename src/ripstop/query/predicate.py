@@ -20,7 +20,7 @@ from ripstop.query import fields, syntax
 from ripstop.query.fields import BUILT_IN, DOUBLES, INTEGERS, STRINGS, Layer, layers_of
 from ripstop.query.literals import required_texts
 from ripstop.query.sources import Scan, Shelf
-from ripstop.segment.filters import FILTERED_FIELDS
+from ripstop.segment import filters
 from ripstop.segment.reader import EVERY_GROUP
 
 NUMBER = r"[-+]?(?:[0-9]{1,40}\.?[0-9]{0,40}|\.[0-9]{1,40})(?:[eE][-+]?[0-9]{1,2})?"
@@ -31,6 +31,7 @@ ORDERINGS = {
     ">=": (operator.ge, "greater_equal"),
 }
 IDS = {"trace_id", "span_id", "parent_span_id"}
+GRAMS_PROBED_MAX = 24
 TRIAL = pa.array([""])
 
 
@@ -85,11 +86,12 @@ class Disjunction(Combination):
 class Exists(Predicate):
     def __init__(self, signal: Signal, field: str) -> None:
         self._field, places = field, fields.places_of(signal, field)
-        filed = all(place != BUILT_IN or key in FILTERED_FIELDS for place, key in places)
+        filed = all(place != BUILT_IN or key in filters.FILTERED_FIELDS for place, key in places)
         self._filed_keys = {key for _, key in places} if filed else set()
+        self._hashes = list(map(filters.key_hash, self._filed_keys))
 
     def possible(self, shelf: Shelf) -> int:
-        return reduce(operator.or_, map(shelf.may_have, self._filed_keys)) if self._filed_keys else EVERY_GROUP
+        return shelf.may_hold(self._hashes) if self._hashes else EVERY_GROUP
 
     def matches(self, scan: Scan) -> Mask:
         return fields.presence(layers_of(scan, self._field), scan.rows)
@@ -114,13 +116,11 @@ class Equals(ValueTest):
     def __init__(self, signal: Signal, field: str, text: str) -> None:
         super().__init__(signal, field)
         self._text, self._bytes, self._number = text, text.encode(), _number_in(text)
+        if text not in fields.NON_FINITE:
+            self._hashes = [hashed for key in self._filed_keys for hashed in filters.equal_hashes(key, text, self._number)]
 
     def possible(self, shelf: Shelf) -> int:
-        if not self._filed_keys or self._text in fields.NON_FINITE:
-            return EVERY_GROUP
-        if len(self._filed_keys) > 1:  # it has a prefix, so the key may be a built-in field's too
-            return super().possible(shelf)
-        return shelf.may_equal(self._field, self._text, self._number)
+        return super().possible(shelf) & (shelf.may_come_from(self._text) if self._field == "node" else EVERY_GROUP)
 
     def test(self, layer: Layer) -> Mask | None:
         if layer.kind in (INTEGERS, DOUBLES):
@@ -157,12 +157,13 @@ class TextTest(ValueTest):
         """A match contains every text of at least one list in `required`."""
         super().__init__(signal, field or SEARCHED[signal])
         self._bare, self._required = field is None, [[text.encode() for text in texts] for texts in required]
+        grams = [[gram for text in texts for gram in kernels.needle_hashes(text)] for texts in self._required]
+        self._grams = [found[:: 1 + len(found) // GRAMS_PROBED_MAX] for found in grams]
 
     def possible(self, shelf: Shelf) -> int:
         if not self._bare:
             return super().possible(shelf)
-        branches = (reduce(operator.and_, map(shelf.may_contain, texts), EVERY_GROUP) for texts in self._required)
-        return reduce(operator.or_, branches)
+        return reduce(operator.or_, map(shelf.may_contain, self._grams))
 
     def matches(self, scan: Scan) -> Mask:
         return self._matches(fields.built_in(scan, self._field), scan.rows) if self._bare else super().matches(scan)

@@ -8,10 +8,10 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 
 import numpy as np
 
+from ripstop.answer import Stats
 from ripstop.errors import Damaged
 from ripstop.otlp.arrays import Mask, Numbers
 from ripstop.otlp.find import Key
-from ripstop.answer import Stats
 from ripstop.query.history import History
 from ripstop.query.predicate import compile_filter
 from ripstop.query.request import Selection
@@ -70,24 +70,26 @@ class Search:
 
         def work(leading: bool) -> None:
             nonlocal stopped
+            slow = False
             try:
                 while True:
                     with self.lock:
                         source = None if stopped else next(sources, None)
                     if source is None:
                         return
+                    if slow and leading and len(helping) < HELPERS:
+                        helping.append(_helpers.submit(work, False))
                     began = time.perf_counter()
                     self._visit(source, visit)
-                    if leading and len(helping) < HELPERS and time.perf_counter() - began > VISIT_WORTH_SHARING_S:
-                        helping.append(_helpers.submit(work, False))
+                    slow = time.perf_counter() - began > VISIT_WORTH_SHARING_S
             finally:
                 stopped = True
 
         try:
             work(True)
         finally:
-            helping = [helper for helper in helping if not helper.cancel()]
-            wait(helping)
+            if helping := [helper for helper in helping if not helper.cancel()]:
+                wait(helping)
         for helper in helping:
             helper.result()
 

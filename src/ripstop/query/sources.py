@@ -5,7 +5,6 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from itertools import groupby
 from typing import NamedTuple, TypeVar
 
-from ripstop import kernels
 from ripstop.cache import Cache
 from ripstop.journal.file import Index, JournalFile, node_bit
 from ripstop.limits import MiB
@@ -17,7 +16,6 @@ from ripstop.segment.manifest import Span
 from ripstop.segment.reader import EVERY_GROUP, Segment
 
 T = TypeVar("T")
-GRAMS_PROBED_MAX = 24
 JOINED_GROUPS, JOINED_BYTES_MAX = 8, 12 * MiB
 
 
@@ -57,13 +55,15 @@ class Shelf(ABC):
     def attribute_columns(self) -> tuple[str, ...]:
         return ()
 
-    def may_contain(self, needle: bytes) -> int:
+    def may_contain(self, grams: list[int]) -> int:
+        """All of these, in the searched column."""
         return EVERY_GROUP
 
-    def may_have(self, key: str) -> int:
+    def may_hold(self, hashes: list[int]) -> int:
+        """Any of these keys, or of these pairs of a key and a value."""
         return EVERY_GROUP
 
-    def may_equal(self, key: str, text: str, number: float | None) -> int:
+    def may_come_from(self, node: str) -> int:
         return EVERY_GROUP
 
 
@@ -140,20 +140,11 @@ class SegmentShelf(Shelf):
     def attribute_columns(self) -> tuple[str, ...]:
         return self.segment.reader(self.table_name).attribute_columns
 
-    def may_contain(self, needle: bytes) -> int:
-        possible, hashes = EVERY_GROUP, kernels.needle_hashes(needle)
-        for hashed in hashes[:: 1 + len(hashes) // GRAMS_PROBED_MAX]:
-            possible = possible and possible & self.segment.probe(self.table_name, filters.GRAMS, hashed)
-        return possible
+    def may_contain(self, grams: list[int]) -> int:
+        return self.segment.probe(self.table_name, filters.GRAMS, grams, all_of=True)
 
-    def may_have(self, key: str) -> int:
-        return self.segment.probe(self.table_name, filters.VALUES, filters.key_hash(key))
-
-    def may_equal(self, key: str, text: str, number: float | None) -> int:
-        possible = 0
-        for hashed in filters.equal_hashes(key, text, number):
-            possible |= self.segment.probe(self.table_name, filters.VALUES, hashed)
-        return possible
+    def may_hold(self, hashes: list[int]) -> int:
+        return self.segment.probe(self.table_name, filters.VALUES, hashes, all_of=False)
 
 
 class TailShelf(Shelf):
@@ -185,7 +176,5 @@ class TailShelf(Shelf):
         for name in names:
             scan.columns.setdefault(name, None)
 
-    def may_equal(self, key: str, text: str, number: float | None) -> int:
-        if key != "node":
-            return EVERY_GROUP
-        return sum(1 << place for place, block in enumerate(self._blocks) if block.nodes & node_bit(text))
+    def may_come_from(self, node: str) -> int:
+        return sum(1 << place for place, block in enumerate(self._blocks) if block.nodes & node_bit(node))

@@ -1,6 +1,5 @@
 """The sidecars that let a query skip row groups: one of four-byte runs of text, and one of fields' values."""
 
-from collections.abc import Iterator
 from pathlib import Path
 
 import google_crc32c
@@ -17,7 +16,7 @@ from ripstop.segment.manifest import Filter
 PARTS = 64
 GRAMS, VALUES = "grams", "values"
 # Bits for each distinct hash, and how many of them it sets. A search probes several grams, so each may often err.
-SIZING = {GRAMS: (2.0, 1), VALUES: (12.0, 8)}
+SIZING = {GRAMS: (2.0, 1), VALUES: (15.0, 10)}
 FILTERED_FIELDS = {"node", "service", "level", "name", "status", "trace_id", "event_name"}
 ATTRIBUTE_OBJECTS = {"attributes", "resource"}
 
@@ -49,13 +48,11 @@ def key_hash(key: str) -> int:
     return kernels.key_hash(kernels.escaped(key.encode()))
 
 
-def equal_hashes(key: str, text: str, number: float | None) -> Iterator[int]:
-    """Yield each hash under which an equal value may have been filed."""
+def equal_hashes(key: str, text: str, number: float | None) -> list[int]:
+    """Return each hash under which an equal value may have been filed."""
     hashed_key, raw = key_hash(key), text.encode()
-    for spelling in {raw, kernels.escaped(raw)}:
-        yield kernels.text_hash(hashed_key, spelling)
-    if number is not None:
-        yield kernels.number_hash(hashed_key, number)
+    hashes = [kernels.text_hash(hashed_key, spelling) for spelling in {raw, kernels.escaped(raw)}]
+    return hashes if number is None else [*hashes, kernels.number_hash(hashed_key, number)]
 
 
 class FilterWriter:
@@ -74,10 +71,17 @@ class FilterWriter:
         return Filter([filter.shape[1] for filter in self._filters], [google_crc32c.value(part) for part in parts])
 
 
-def read_part(disk: Disk, path: Path, filter: Filter, part: int) -> bytes:
-    size = sum(filter.widths)
-    with disk.open(path) as file:
-        data = file.read(part * size, size)
-    if google_crc32c.value(data) != filter.crcs[part]:
-        raise Damaged(f"part {part} fails its checksum")
-    return data
+class FilterReader:
+    def __init__(self, disk: Disk, path: Path, kind: str, filter: Filter) -> None:
+        self._file, self._crcs, self._turns = disk.open(path), filter.crcs, SIZING[kind][1]
+        self._widths, self._part_bytes = np.array(filter.widths), sum(filter.widths)
+
+    def part(self, number: int) -> bytes:
+        data = self._file.read(number * self._part_bytes, self._part_bytes)
+        if google_crc32c.value(data) != self._crcs[number]:
+            raise Damaged(f"part {number} fails its checksum")
+        return data
+
+    def probe(self, hashed: int) -> int:
+        """Return a bit for each row group that may hold the hash."""
+        return kernels.probe_filters(self.part(hashed >> 58), self._widths, hashed, self._turns)

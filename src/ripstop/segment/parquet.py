@@ -133,6 +133,16 @@ class TableReader:
             pre_buffer=False,
         )
 
+    @property
+    def small_columns(self) -> list[str]:
+        """Those that queries read and that hold a number or a dictionary code for each row."""
+        schema = self._reader.metadata.schema
+        return [
+            name
+            for name, place in self._places.items()
+            if name != "shape" and (name in self.table.coded or schema.column(place).physical_type != "BYTE_ARRAY")
+        ]
+
     def chunk_sizes(self, groups: range) -> dict[str, int]:
         """Return the stored size of each column that is not all null."""
         if groups not in self._sizes:

@@ -4,8 +4,6 @@ import itertools
 from collections.abc import Iterator
 from pathlib import Path
 
-import numpy as np
-
 from ripstop import kernels
 from ripstop.cache import Cache
 from ripstop.disk import Disk
@@ -14,7 +12,7 @@ from ripstop.limits import KiB
 from ripstop.otlp.arrays import Cells, Columns
 from ripstop.otlp.decode import rebuilder
 from ripstop.otlp.tables import KEY
-from ripstop.segment import filters
+from ripstop.segment.filters import FilterReader
 from ripstop.segment.manifest import MANIFEST, Manifest, Summary, load
 from ripstop.segment.parquet import TableReader
 from ripstop.segment.tally import Tallies
@@ -63,19 +61,20 @@ class Segment:
 
         return self.cache.fetch((self.identity, table, Tallies), gather)
 
-    def probe(self, table: str, kind: str, hashed: int) -> int:
-        """Return a bit for each row group that may hold the hash. A sidecar that cannot be read rules nothing out."""
-        key = self.identity, table, kind, hashed >> 58
-        found = self.cache.get(key)
-        if found is None:
+    def probe(self, table: str, kind: str, hashes: list[int], all_of: bool) -> int:
+        """Return a bit for each row group that may hold all the hashes, or any. A bad sidecar rules nothing out."""
+
+        def open_filter() -> tuple[FilterReader, int]:
             filter = self.manifest().tables[table].filters[kind]
-            try:
-                part = filters.read_part(self.disk, self.folder / f"{table}.{kind}", filter, hashed >> 58)
-            except (Damaged, OSError):
-                return EVERY_GROUP
-            found = part, np.array(filter.widths)
-            self.cache.put(key, found, len(part) + 8 * len(filter.widths))
-        return kernels.probe_filters(found[0], found[1], hashed, filters.SIZING[kind][1])
+            return FilterReader(self.disk, self.folder / f"{table}.{kind}", kind, filter), OPEN_FILE_BYTES
+
+        try:
+            reader, possible = self.cache.fetch((self.identity, table, kind), open_filter), EVERY_GROUP * all_of
+            for hashed in hashes:
+                possible = possible and possible & reader.probe(hashed) if all_of else possible | reader.probe(hashed)
+        except (Damaged, OSError):
+            return EVERY_GROUP
+        return possible
 
 
 def rebuild_records(reader: TableReader) -> Iterator[tuple[Columns, kernels.Records]]:

@@ -1,6 +1,7 @@
 """Runs a store behind its doors until the process is told to stop."""
 
 import asyncio
+import gc
 import logging
 import signal
 from contextlib import AsyncExitStack
@@ -52,6 +53,7 @@ async def _serve(store: Store, http_address: Address, grpc_address: Address) -> 
         nearest = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(http_address.host, http_address.host)
         store.lock.announce(f"http://{Address(nearest, http_address.port)}")
         log.info("serving %s on http://%s, and OTLP over gRPC on %s", store.folder, http_address, grpc_address)
+        gc.freeze()  # or every full collection would walk all that the libraries made as they loaded
         await stopping.wait()
         log.info("stopping")
 

@@ -17,6 +17,7 @@ from ripstop.journal.writer import Journal, first_batches
 from ripstop.ledger import Ledger
 from ripstop.otlp.batch import Batch
 from ripstop.query.history import History
+from ripstop.query.warm import warm
 from ripstop.segment.manifest import Manifest
 from ripstop.store.catalog import Catalog
 from ripstop.store.sealer import Sealer
@@ -127,6 +128,7 @@ class Store:
         with self._writing:
             self.journal.forget(file)
         self._history = None  # it would keep the deleted file open
+        warm(self.catalog.sealed.segments[-1])
 
     def _keep_up(self) -> None:
         earlier = None
