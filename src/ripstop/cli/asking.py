@@ -63,7 +63,8 @@ def _print_logs(rows: list[Raw]) -> None:
     lines = map(msgspec.json.Decoder(LogLine).decode, rows)
     if sys.stdout.isatty():
         print_lines(
-            f"{typer.style(line.time[:23] + 'Z', dim=True)} {typer.style(harmless(f'{line.node} {line.service}'), 'cyan')} "
+            f"{typer.style(line.time[:23] + 'Z', dim=True)} "
+            f"{typer.style(harmless(f'{line.node} {line.service}'), 'cyan')} "
             f"{typer.style(f'{shown(line.level):7}', LEVEL_COLOURS.get(line.level))} {shown(line.body)}"
             for line in lines
         )

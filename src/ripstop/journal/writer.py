@@ -87,7 +87,8 @@ class Journal:
         """Number the Batches and return once they are durable. After an OSError none of them counts."""
         active = self.active or self._start_file()
         file, received = active.file, time.time_ns() // 1000 * 1000
-        parts, offset = [], file.size
+        parts: list[bytes | memoryview] = []
+        offset = file.size
         for number, batch in enumerate(batches, self.next_number):
             batch.number, batch.received = number, batch.received or received
             header, payload = frames.encode_batch(batch, offset)

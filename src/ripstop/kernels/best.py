@@ -4,7 +4,7 @@ import cython
 from cython import cast, cclass, cfunc, final, inline, nogil
 
 from ripstop.kernels.buffer import Buffer
-from ripstop.kernels.c import I64, Candidate, Flag, Indices, Size, Void
+from ripstop.kernels.c import I64, Candidate, Filled, Flag, Indices, Size, Void
 from ripstop.kernels.cells import View
 
 
@@ -49,7 +49,7 @@ class BestRows:
         """Return the key that a row must beat, with its sign, once the heap is full."""
         return (self.heap[0].time, self.heap[0].batch, self.heap[0].index) if self.count == self.capacity else None
 
-    def drain(self) -> Buffer:
+    def drain(self) -> Filled:
         """Return five numbers a row, best first: its key with its sign, its source, and its place there."""
         self.memory.size = self.count * cython.sizeof(Candidate)
         while self.count:

@@ -7,7 +7,7 @@ import cython
 from cython import address, cast, cclass, cfunc, declare, final, inline, nogil
 
 from ripstop.kernels.buffer import Buffer, load_u32, load_u64, text_of
-from ripstop.kernels.c import F64, I64, U32, U64, Bytes, Code, Flag, Indices, Input, Output, Size, Text, Void
+from ripstop.kernels.c import F64, I64, U32, U64, Bytes, Code, Filled, Flag, Indices, Input, Output, Size, Text, Void
 from ripstop.kernels.cells import View
 from ripstop.kernels.hashing import GOLDEN, hash_text, mix
 from ripstop.kernels.json_in import BARE, next_member, parse_double, token_text
@@ -40,7 +40,7 @@ def hash_number(key: U64, value: F64) -> U64:
     return mix(mix(key, bits_of(value + 0.0)), 0)  # adding zero turns -0.0 into 0.0
 
 
-def gram_hashes(text: Input) -> Buffer:
+def gram_hashes(text: Input) -> Filled:
     """Return the distinct hashes of every four bytes in a row."""
     seen, hashes = Buffer(1 << GRAM_BITS - 3), Buffer()
     seen.put_zeros(1 << GRAM_BITS - 3)
@@ -121,7 +121,7 @@ class ValueHashes:
                         self.add(hash_text(token_text(member), key))
 
 
-def build_filter(hashes: cython.const[cython.ulonglong][::1], width: Size, turns: Size) -> Buffer:
+def build_filter(hashes: cython.const[cython.ulonglong][::1], width: Size, turns: Size) -> Filled:
     """Return 64 parts of `width` bytes."""
     parts = Buffer(64 * width)
     parts.put_zeros(64 * width)

@@ -77,6 +77,9 @@ class Buffer:
             raise MemoryError(f"a kernel needed more than {self.capacity} bytes")
         PyBuffer_FillInfo(view, self, self.data, self.size, False, flags)
 
+    def to_bytes(self) -> bytes:
+        return bytes(cast(object, self))
+
     @cfunc
     @nogil
     def grow(self, needed: Size) -> Flag:

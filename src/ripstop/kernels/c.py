@@ -15,6 +15,7 @@ Bytes = cython.typedef(cython.p_const_uchar)
 Input = cython.typedef(cython.const[cython.uchar][::1])
 Output = cython.typedef(cython.uchar[::1])
 Indices = cython.typedef(cython.const[cython.longlong][::1])
+Filled = cython.typedef(object)  # a Buffer that is handed to Python, which reads it as it would bytes
 
 Text = cython.struct(start=Bytes, size=Size)
 

@@ -23,3 +23,5 @@ Extent: Any
 ExtentRef: Any
 Entry: Any
 Sighting: Any
+Candidate: Any
+Filled: Any

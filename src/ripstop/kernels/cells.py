@@ -4,7 +4,7 @@ import cython
 from cython import cast, cclass, cfunc, declare, final, inline, nogil
 
 from ripstop.kernels.buffer import Buffer, ascii_text, load_u64
-from ripstop.kernels.c import I64, U64, Bytes, Flag, Size, Text, Void
+from ripstop.kernels.c import I64, U64, Bytes, Filled, Flag, Size, Text, Void
 
 
 @final
@@ -24,11 +24,11 @@ class Column:
         self.valid, self.slots, self.data = Buffer(rows // 8 + 1), Buffer(8 * rows + 8), Buffer()
         self.valid.put_zeros(rows // 8 + 1)
 
-    def numbers(self) -> list[Buffer]:
+    def numbers(self) -> list[Filled]:
         self.slots.put_zeros(8 * self.rows - self.slots.size)
         return [self.valid, self.slots]
 
-    def texts(self) -> list[Buffer]:
+    def texts(self) -> list[Filled]:
         self.start_cells(self.rows)
         return [self.valid, self.slots, self.data]
 

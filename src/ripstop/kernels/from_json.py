@@ -202,4 +202,4 @@ def protobuf_of_json(root: cython.int, request: Input, size_max: Size) -> bytes:
     if not done:
         place = reader.cursor.start - text_of(request).start
         raise errors.BadInput(f"this is not OTLP JSON: expected {reader.expected.decode()} at byte {place}")
-    return bytes(reader.out)
+    return reader.out.to_bytes()

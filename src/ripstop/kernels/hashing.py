@@ -46,7 +46,14 @@ def hash_text(text: Text, seed: U64) -> U64:
 @inline
 @nogil
 def same_text(left: Text, right: Text) -> Flag:
-    return left.size == right.size and memcmp(left.start, right.start, left.size) == 0
+    size = left.size
+    if size != right.size or size < 8:
+        return size == right.size and memcmp(left.start, right.start, size) == 0
+    if load_u64(left.start) != load_u64(right.start) or load_u64(left.start + size - 8) != load_u64(
+        right.start + size - 8
+    ):
+        return False
+    return size <= 16 or memcmp(left.start, right.start, size) == 0
 
 
 @final

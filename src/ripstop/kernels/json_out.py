@@ -185,4 +185,4 @@ def escaped(text: bytes) -> bytes:
     """Return `text` as it stands between the quotes in a JSON column."""
     out = Buffer()
     put_escaped(out, Text(text, len(text)))
-    return bytes(out)
+    return out.to_bytes()

@@ -5,7 +5,7 @@ from cython import cast, cfunc, declare, nogil
 from cython.cimports.libc.string import memchr
 
 from ripstop.kernels.buffer import Buffer, text_of
-from ripstop.kernels.c import Bytes, Code, Input, Size, Text, Void
+from ripstop.kernels.c import Bytes, Code, Filled, Input, Size, Text, Void
 from ripstop.kernels.utf8 import is_utf8
 from ripstop.kernels.wire import open_field, put_sized
 
@@ -23,7 +23,7 @@ def put_line(out: Buffer, line: Text, fields: Text) -> Void:
     out.close_length(record)
 
 
-def records_of_lines(text: Input, fields: Input, lines_max: Size) -> tuple[Buffer, int, int, int]:
+def records_of_lines(text: Input, fields: Input, lines_max: Size) -> tuple[Filled, int, int, int]:
     """Write each line that is not empty, with these further `fields`, as a member of ScopeLogs.
 
     Return them, the bytes used, the number of rows, and how many of those are not UTF-8.

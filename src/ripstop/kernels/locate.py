@@ -7,7 +7,7 @@ import cython
 from cython import address, cast, cclass, cfunc, declare, final, inline, nogil
 
 from ripstop.kernels.buffer import Buffer, ascii_text, text_of
-from ripstop.kernels.c import I64, U64, Code, Cursor, Entry, Extent, Flag, Input, Sighting, Size, Text, Void
+from ripstop.kernels.c import I64, U64, Code, Cursor, Entry, Extent, Filled, Flag, Input, Sighting, Size, Text, Void
 from ripstop.kernels.hashing import Interner, hash_text, mix, same_text
 from ripstop.kernels.schema import ENVELOPE, KEY_VALUE, MESSAGE, MESSAGES, PLAIN, RECORD, rule_at
 from ripstop.kernels.wire import (
@@ -101,7 +101,7 @@ class Locator:
             ended = self.walk(rows_max, bytes_max)
         return ended
 
-    def take(self) -> tuple[Buffer, Buffer, list[bytes], Buffer]:
+    def take(self) -> tuple[Filled, Filled, list[bytes], Filled]:
         """Hand over the entries, the contexts that they point into, and the nodes with their sightings."""
         found = self.entries, self.contexts.texts, self.nodes.to_list(), self.sightings
         self.entries, self.sightings = Buffer(self.entries.size), Buffer()

@@ -3,7 +3,7 @@
 from cython import address, declare, nogil
 
 from ripstop.kernels.buffer import Buffer, text_of
-from ripstop.kernels.c import U64, Input, Text
+from ripstop.kernels.c import U64, Filled, Input, Text
 from ripstop.kernels.cells import Column, View
 from ripstop.kernels.hashing import Interner, hash_text, same_text
 from ripstop.kernels.json_in import BARE, QUOTED, next_member, parse_double, parse_integer, put_unescaped, token_text
@@ -36,7 +36,7 @@ def extract_member(view: View, key: Input) -> tuple[Column, Column, Column, Colu
     return strings, integers, doubles, others
 
 
-def list_members(view: View) -> tuple[list[bytes], Buffer]:
+def list_members(view: View) -> tuple[list[bytes], Filled]:
     """Return the distinct keys, each after a letter for its type, and for every member its key's number and a hash.
 
     The letters are `s`, `i`, `d` and `b`; members of other types are left out.

@@ -64,7 +64,7 @@ class Outliner:
         else:
             with nogil:
                 self.copy(root, text_of(source))
-        return bytes(self.out)
+        return self.out.to_bytes()
 
 
 def split_request(root: cython.int, request: object) -> tuple[bytes, Records]:

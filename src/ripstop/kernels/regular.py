@@ -144,4 +144,4 @@ def regularise(root: cython.int, request: Input, size_max: Size) -> bytes:
         writer.write_message(root, 0)
     if writer.out.overflowed or writer.parts.overflowed:
         raise errors.TooLarge(f"with its invalid UTF-8 repaired, the request is larger than {size_max} bytes")
-    return bytes(writer.out)
+    return writer.out.to_bytes()

@@ -73,7 +73,7 @@ def render_rows(pieces: list[Piece], views: list[View], is_json: View, rows: Ind
         for place in range(len(pieces)):
             piece: Piece = pieces[place]
             piece.put(out, views[place], row, is_json.has(row))
-        rendered.append(bytes(out))
+        rendered.append(out.to_bytes())
         bytes_max -= out.size
         if bytes_max < 0:
             break

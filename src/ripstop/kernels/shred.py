@@ -4,7 +4,7 @@ import cython
 from cython import address, cast, cclass, cfunc, declare, final, inline, nogil
 
 from ripstop.kernels.buffer import Buffer, text_of
-from ripstop.kernels.c import I64, U8, Code, CursorRef, Flag, Input, RuleRef, Size, Text, Void
+from ripstop.kernels.c import I64, U8, Code, CursorRef, Filled, Flag, Input, RuleRef, Size, Text, Void
 from ripstop.kernels.cells import Column
 from ripstop.kernels.hashing import Interner
 from ripstop.kernels.json_out import put_hex
@@ -81,7 +81,7 @@ class Shredder:
             self.writers.append(writer)
             self.column_at[place], self.writer_at[place] = cast(cython.p_void, column), cast(cython.p_void, writer)
 
-    def shred(self, records: Records, messages: Input) -> tuple[Buffer, Column]:
+    def shred(self, records: Records, messages: Input) -> tuple[Filled, Column]:
         """Fill `columns`. Return each row's shape, as a 32-bit number, and the shapes so numbered."""
         if not records.count == messages.shape[0] == self.rows:
             raise IndexError("each row needs one record and one message type")

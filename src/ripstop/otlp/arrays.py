@@ -62,7 +62,9 @@ class Cells:
         type = next(type for end, type in INTEGERS.items() if bound < end)
         buffers = [array.buffers()[0], pa.py_buffer(self.numbers.astype(NUMPY_TYPES[type.id]))]
         narrow = pa.Array.from_buffers(type, len(array), buffers, array.null_count)
-        return Cells(pa.DictionaryArray.from_arrays(narrow, array.dictionary, safe=False) if self.coded else narrow)
+        cells = Cells(pa.DictionaryArray.from_arrays(narrow, array.dictionary, safe=False) if self.coded else narrow)
+        cells.view = cells._make_view()  # cheaper now than once it has left the CPU's caches
+        return cells
 
     def size(self) -> int:
         """Return the bytes that it may come to hold, with all that is worked out on demand."""
@@ -89,8 +91,7 @@ class Cells:
     def values(self) -> list[Any]:
         return self.array.to_pylist()  # type: ignore[no-any-return]
 
-    @cached_property
-    def view(self) -> kernels.View:
+    def _make_view(self) -> kernels.View:
         array = self.array.cast(pa.int8()) if isinstance(self.array, pa.BooleanArray) else self.array
         valid, *places = (buffer.address if buffer is not None else 0 for buffer in array.buffers())
         if self.coded:
@@ -99,6 +100,8 @@ class Cells:
         if len(places) == 1:
             return kernels.View(array, len(array), valid, 0, 0, places[0], array.type.byte_width)
         return kernels.View(array, len(array), valid, 0, places[0], places[-1], 8 if len(places) > 2 else 1)
+
+    view = cached_property(_make_view)
 
 
 def mask_of(flags: pa.Array) -> Mask:

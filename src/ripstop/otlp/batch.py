@@ -20,7 +20,7 @@ class Signal(IntEnum):
 
 
 class Origin(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
-    """Who sent a Batch. With a `stream`, it is stored only if that stream stands at `previous`, and moves it to `mark`."""
+    """Who sent a Batch. With a `stream`, it is stored only if that stands at `previous`, and moves it to `mark`."""
 
     node: str = ""
     stream: str = ""

@@ -80,7 +80,7 @@ class _Counts:
             times = scan["time"].numbers.take(rows) if self._step else None
             self._add(times, axes, None if axes or self._step else np.array([len(rows)]))
 
-    def _add(self, times: Numbers | None, axes: list[Axis], weights: Numbers | None) -> None:
+    def _add(self, times: Numbers | None, axes: Sequence[Axis], weights: Numbers | None) -> None:
         if times is not None and (step := self._step):
             steps = times // step
             first = int(steps.min())
@@ -114,7 +114,7 @@ class _Counts:
         return rows
 
 
-def _count_distinct(axes: list[Axis], weights: Numbers | None) -> tuple[Any, Numbers]:
+def _count_distinct(axes: Sequence[Axis], weights: Numbers | None) -> tuple[Any, Numbers]:
     """Return the distinct combinations, as one array for each axis, and their counts."""
     numbers, bounds = [axis[0] for axis in axes], [len(axis[1]) for axis in axes]
     if math.prod(bounds) <= max(4096, 4 * len(numbers[0])):

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from ripstop import kernels
 from ripstop.errors import BadInput
-from ripstop.otlp.arrays import DOUBLE, INT, TEXT, Cells, Mask, from_numpy, mask_of
+from ripstop.otlp.arrays import DOUBLE, INT, TEXT, Cells, Mask, Numbers, from_numpy, mask_of
 from ripstop.otlp.batch import Signal
 from ripstop.otlp.levels import LEVELS, RANKS
 from ripstop.otlp.tables import SEARCHED
@@ -117,7 +117,9 @@ class Equals(ValueTest):
         super().__init__(signal, field)
         self._text, self._bytes, self._number = text, text.encode(), _number_in(text)
         if text not in fields.NON_FINITE:
-            self._hashes = [hashed for key in self._filed_keys for hashed in filters.equal_hashes(key, text, self._number)]
+            self._hashes = [
+                hashed for key in self._filed_keys for hashed in filters.equal_hashes(key, text, self._number)
+            ]
 
     def possible(self, shelf: Shelf) -> int:
         return super().possible(shelf) & (shelf.may_come_from(self._text) if self._field == "node" else EVERY_GROUP)
@@ -140,7 +142,7 @@ class Ordered(ValueTest):
     def test(self, layer: Layer) -> Mask | None:
         if self._number is not None:
             numbers = numbers_in(layer)
-            return None if numbers is None else self._compare(numbers, self._number)  # type: ignore[no-any-return]
+            return None if numbers is None else self._compare(numbers, self._number)
         return (
             mask_of(pc.call_function(self._function, [layer.values.array, self._text]))
             if layer.kind == STRINGS
@@ -268,7 +270,7 @@ def _number_in(text: str) -> int | float | None:
     return int(number) if number == number.to_integral_value() else float(number)
 
 
-def numbers_in(layer: Layer) -> fields.Numbers | None:
+def numbers_in(layer: Layer) -> Numbers | None:
     """A text that spells no number gives NaN, which compares false."""
     if layer.kind != STRINGS:
         return layer.values.numbers if layer.kind in (INTEGERS, DOUBLES) else None

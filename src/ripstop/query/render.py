@@ -82,7 +82,7 @@ TRAILING = {
         _member("flags", "int64"),
     ],
 }
-FOOT = [*_members("json", "scope resource_extra"), Slot(b",", "extra", "members"), _text(b"}")]
+FOOT = [*_members("json", "scope resource_extra extra"), _text(b"}")]
 ATTRIBUTE_FORMS = {"string": "string", "bool": "bool", "int": "int64", "double": "double"}
 
 

@@ -8,7 +8,7 @@ ROW_BYTES = 32  # about what a row's small columns take
 
 
 def warm(segment: Segment) -> None:
-    """Showing one row means reading every column of its row group, and most of that time goes to the many small ones."""
+    """To show one row, every column of its row group is read, and most of that time goes to the many small ones."""
     spans = segment.summary.spans
     if ROW_BYTES * sum(span.rows for span in spans.values()) > segment.cache.capacity // 4:
         return

@@ -1,4 +1,4 @@
-"""A stable external sort of fixed-size entries. Only entries move: the records that they point at stay where they are."""
+"""A stable external sort of fixed-size entries. The records that they point at stay where they are."""
 
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple

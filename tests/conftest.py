@@ -1,0 +1,43 @@
+import pytest
+
+from ripstop.seal import groups, sort
+from ripstop.store.store import Store
+from support.server import Server
+
+
+@pytest.fixture
+def store(tmp_path):
+    with Store(tmp_path / "data") as store:
+        yield store
+
+
+@pytest.fixture
+def small_parts(monkeypatch):
+    """A few hundred rows then make many runs, merge passes, slices, row groups and blocks."""
+    for module, sizes in {
+        groups: {"SLICE_ROWS": 96, "GROUP_ROWS_MIN": 8, "GROUP_ROWS_MAX": 24},
+        sort: {"RUN_BYTES": 64 * 20, "BLOCK_BYTES": 64 * 7, "FAN_IN": 3},
+    }.items():
+        for name, size in sizes.items():
+            monkeypatch.setattr(module, name, size)
+    monkeypatch.setattr("ripstop.otlp.find.PIECE_ROWS", 37)
+
+
+@pytest.fixture
+def start_server(tmp_path):
+    servers = []
+
+    def start(*flags, name="data", **options):
+        servers.append(Server(tmp_path / name, *flags, **options))
+        return servers[-1]
+
+    yield start
+    for server in servers:
+        server.kill()
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    server = Server(tmp_path_factory.mktemp("server") / "data", "--max-request", "8MiB")
+    yield server
+    server.kill()

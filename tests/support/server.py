@@ -1,0 +1,77 @@
+"""Runs the real command in a process of its own."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+import time
+from http.client import HTTPConnection
+
+TOKEN = "token-for-tests"
+COMMAND = [sys.executable, "-m", "ripstop"]
+PROTOBUF = {"Content-Type": "application/x-protobuf"}
+
+
+def clean_environment(**more):
+    return {name: value for name, value in os.environ.items() if not name.startswith("RIPSTOP_")} | more
+
+
+def run(*arguments, input=None, **environment):
+    command = [*COMMAND, *map(str, arguments)]
+    return subprocess.run(command, input=input, capture_output=True, env=clean_environment(**environment), timeout=120)
+
+
+def eventually(check, seconds=30):
+    deadline = time.monotonic() + seconds
+    while not (result := check()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.02)
+    return result
+
+
+class Server:
+    def __init__(self, data, *flags, token=TOKEN):
+        self.data, self.log, self.token = data, data.with_suffix(".log"), token
+        listeners = ["--listen", "127.0.0.1:0", "--grpc-listen", "127.0.0.1:0"]
+        with self.log.open("wb") as log:
+            command = [*COMMAND, "serve", "--data", data, *listeners, *flags]
+            environment = clean_environment(RIPSTOP_TOKEN=token)
+            self.process = subprocess.Popen(command, stdout=log, stderr=log, env=environment)
+        found = eventually(self._announcement)
+        self.url, self.address, self.grpc_address = found[1], found[2], found[3]
+
+    def _announcement(self):
+        assert self.process.poll() is None, self.log.read_text()
+        return re.search(r"on (https?://(\S+)), and OTLP over gRPC on (\S+)", self.log.read_text())
+
+    def request(self, method, path, body=None, headers=None):
+        connection = HTTPConnection(self.address, timeout=60)
+        try:
+            connection.request(method, path, body, headers or {})
+            response = connection.getresponse()
+            response.content = response.read()
+            return response
+        finally:
+            connection.close()
+
+    def send(self, payload, path="/v1/logs", **headers):
+        named = {name.replace("_", "-").title(): value for name, value in headers.items()}
+        return self.request("POST", path, payload, PROTOBUF | named)
+
+    def call(self, name, method="POST", **request):
+        body = json.dumps(request) if method == "POST" else None
+        response = self.request(method, f"/api/{name}", body, {"Authorization": f"Bearer {self.token}"})
+        assert response.status == 200, response.content
+        return json.loads(response.content)
+
+    def rows(self, filter="", **request):
+        return self.call("query", filter=filter, **{"order": "oldest", "limit": 10_000} | request)["rows"]
+
+    def stop(self):
+        self.process.terminate()
+        return self.process.wait(30)
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
