@@ -71,7 +71,7 @@ def clocks(rng):
 
 def field_of(row, name):
     """Return a list of the row's value, or an empty one."""
-    if row.get(name) is not None and name != "status" or (name == "status" and "parent_span_id" in row):
+    if (row.get(name) is not None and name != "status") or (name == "status" and "parent_span_id" in row):
         return [row[name]]
     return [place[name] for place in (row["attributes"], row["resource"]) if name in place][:1]
 

@@ -1,0 +1,29 @@
+PYTHON ?= python3
+BIN := .venv/bin
+KERNELS := $(wildcard src/ripstop/kernels/*.py) setup.py pyproject.toml
+
+.PHONY: run test bench
+
+run: .venv/product
+	$(BIN)/ripstop serve $(FLAGS)
+
+test: .venv/tools
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/pytest
+
+bench: .venv/tools
+	$(BIN)/python -m bench.peers $(or $(FLAGS),text)
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/product: $(KERNELS) | $(BIN)/python
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+.venv/tools: $(KERNELS) | $(BIN)/python
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	touch .venv/product $@
