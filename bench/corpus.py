@@ -18,7 +18,8 @@ HEADS = {
     "mobile": "01-02 <clock>.<n> <n> <n> <level> <word>Manager:",
     "cloud": "2027-01-02 <clock> <n> <level> <word>.<word> [req-<hex>-<hex> <hex>]",
 }
-PHRASES = """connection to <ip>:<n> established|received block <hex> of size <n> from <ip>|retrying <word> after <n> ms|\
+PHRASES = """connection to <ip>:<n> established|\
+received block <hex> of size <n> from <ip>|retrying <word> after <n> ms|\
 <word> finished in <n> ms|could not reach <word>: connection refused|opened /var/lib/<word>/<word>/<hex>.dat|\
 lease for <word> renewed until <clock>|dropping <n> messages for <word>|authenticated <word> from <ip> port <n>|\
 checkpoint complete: wrote <n> buffers|state of <word> changed from starting to running|deadline exceeded"""

@@ -4,7 +4,6 @@ import asyncio
 import logging
 import re
 from collections.abc import Awaitable, Callable
-from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache, partial
 
 import msgspec
@@ -17,6 +16,7 @@ from ripstop.otlp.batch import ANONYMOUS, Origin, Signal
 from ripstop.server.access import ORIGIN_HEADER, Access, is_loopback
 from ripstop.server.ingest import Ingest
 from ripstop.server.rpc_status import RETRY_AFTER_S, status_of_error
+from ripstop.server.workers import Workers
 from ripstop.store.intake import Parcel, too_large
 from ripstop.store.operations import OPERATIONS, perform
 
@@ -30,7 +30,7 @@ log = logging.getLogger(__name__)
 class HttpDoor:
     def __init__(self, ingest: Ingest, access: Access, on_loopback: bool) -> None:
         self._ingest, self._access, self._on_loopback = ingest, access, on_loopback
-        self._queries = ThreadPoolExecutor(4, "query")
+        self._queries, self._chores = Workers("query", 4), Workers("chore", 1)
         self._routes: dict[str, tuple[str, Handler]] = {"/healthz": ("GET", self._health)}
         self._routes |= {path: ("POST", partial(self._export, signal)) for path, signal in OTLP_PATHS.items()}
         self._routes |= {f"/api/{name}": (one.method, partial(self._call, name)) for name, one in OPERATIONS.items()}
@@ -85,10 +85,8 @@ class HttpDoor:
         with self._ingest.lease() as lease:
             posted = request.method == "POST"
             content = await self._read(request, API_REQUEST_BYTES_MAX, lease) if posted else dict(request.query)
-            threads = None if name == "seal" else self._queries  # waiting for the sealer must not hold up queries
-            answer = await asyncio.get_running_loop().run_in_executor(
-                threads, perform, self._ingest.store, name, content
-            )
+            workers = self._chores if name == "seal" else self._queries
+            answer = await workers.run(perform, self._ingest.store, name, content)
         return web.Response(body=answer, content_type=JSON)
 
     async def _read(self, request: web.BaseRequest, size_max: int, lease: Lease) -> bytes:
@@ -109,8 +107,9 @@ class HttpDoor:
             await self._ingest.make_room(lease, 2 * size)
         return b"".join(parts)
 
-    def close(self) -> None:
-        self._queries.shutdown(cancel_futures=True)
+    async def close(self) -> None:
+        await self._queries.close()
+        await self._chores.close()
 
 
 async def _next_part(request: web.BaseRequest) -> bytes:

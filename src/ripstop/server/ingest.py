@@ -2,12 +2,12 @@
 
 import asyncio
 import time
-from concurrent.futures import ThreadPoolExecutor
 
 from ripstop.errors import RipstopError
 from ripstop.ledger import PATIENCE_S, Lease, out_of_memory
 from ripstop.limits import KiB
 from ripstop.otlp.batch import Batch
+from ripstop.server.workers import Workers
 from ripstop.store.intake import Parcel, unwrap
 from ripstop.store.settings import REQUEST_COPIES_MAX
 from ripstop.store.store import Store
@@ -18,8 +18,8 @@ INLINE_BYTES_MAX = 256 * KiB  # checking this much takes no longer than handing 
 class Ingest:
     def __init__(self, store: Store) -> None:
         self.store, self.size_max = store, store.settings.request_bytes_max
-        self._unwrappers = ThreadPoolExecutor(2, "unwrap")
-        self._committer = ThreadPoolExecutor(1, "commit")
+        self._unwrappers = Workers("unwrap", 2)
+        self._committer = Workers("commit", 1)
         self._waiting: list[tuple[Batch, asyncio.Future[RipstopError | None]]] = []
         self._committing: asyncio.Task[None] | None = None
         self._stalled = False
@@ -49,7 +49,7 @@ class Ingest:
         if not parcel.encoding and size <= INLINE_BYTES_MAX and lease.resize(REQUEST_COPIES_MAX * size):
             batch = unwrap(parcel, self.size_max, lease)
         else:
-            batch = await asyncio.wrap_future(self._unwrappers.submit(unwrap, parcel, self.size_max, lease))
+            batch = await self._unwrappers.run(unwrap, parcel, self.size_max, lease)
         lease.resize(min(lease.size, size + len(batch.patch) + len(batch.payload) * (batch.payload is not parcel.body)))
         self._waiting.append((batch, outcome := asyncio.get_running_loop().create_future()))
         self._committing = self._committing or asyncio.create_task(self._commit_waiting())
@@ -60,12 +60,11 @@ class Ingest:
         self.store.counters[f"rejected_{error.code}"] += 1
 
     async def _commit_waiting(self) -> None:
-        loop = asyncio.get_running_loop()
         while self._waiting:
             group, self._waiting = self._waiting, []
             batches = [batch for batch, _ in group]
             try:
-                refusals = await loop.run_in_executor(self._committer, self.store.append, batches)
+                refusals = await self._committer.run(self.store.append, batches)
             except Exception as error:
                 refusals = [RipstopError(f"the commit failed: {error!r}")] * len(group)
             for (_, outcome), refusal in zip(group, refusals, strict=True):
@@ -76,5 +75,5 @@ class Ingest:
     async def close(self) -> None:
         if self._committing:
             await self._committing
-        self._unwrappers.shutdown()
-        self._committer.shutdown()
+        await self._unwrappers.close()
+        await self._committer.close()

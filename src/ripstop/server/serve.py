@@ -59,7 +59,7 @@ async def _serve(store: Store, http_address: Address, grpc_address: Address) -> 
 
 
 async def _open_http(stack: AsyncExitStack, door: HttpDoor, address: Address) -> Address:
-    stack.callback(door.close)
+    stack.push_async_callback(door.close)
     runner = web.ServerRunner(web.Server(door.handle, access_log=None, auto_decompress=False), shutdown_timeout=GRACE_S)
     await runner.setup()
     stack.push_async_callback(runner.cleanup)
