@@ -16,5 +16,5 @@ def tune_allocators() -> None:
     if platform.libc_ver()[0] == "glibc":
         # With an arena for each thread, what one frees is of no use to the next. Fixed thresholds let a row group's
         # buffers be used again without faulting their pages in afresh.
-        for option, value in {M_ARENA_MAX: 1, M_MMAP_THRESHOLD: 6 * MiB, M_TRIM_THRESHOLD: 24 * MiB}.items():
+        for option, value in {M_ARENA_MAX: 1, M_MMAP_THRESHOLD: 12 * MiB, M_TRIM_THRESHOLD: 48 * MiB}.items():
             ctypes.CDLL(None).mallopt(option, value)

@@ -16,6 +16,8 @@ class Cache:
     def __init__(self, ledger: Ledger, capacity: int) -> None:
         self._ledger, self.capacity, self.size = ledger, capacity, 0
         self._items: OrderedDict[Hashable, tuple[Any, int]] = OrderedDict()
+        self._bulky: OrderedDict[Hashable, None] = OrderedDict()
+        self._bulky_size = 0
         self._lock = threading.RLock()
         ledger.shed = self.shed
 
@@ -27,15 +29,21 @@ class Cache:
         except KeyError:
             return None
 
-    def put(self, key: Hashable, value: object, size: int) -> None:
+    def put(self, key: Hashable, value: object, size: int, bulky: bool = False) -> None:
+        """Bulky items share a third of the room, so that one search through text does not flush all else."""
         size += ITEM_OVERHEAD_BYTES
         with self._lock:
             if size > self.capacity // 2 or key in self._items:
                 return
+            while bulky and self._bulky and self._bulky_size + size > self.capacity // 3:
+                self._drop(next(iter(self._bulky)))
             self.shed(size - min(self.capacity - self.size, self._ledger.free))
             if self._ledger.charge(HOLDER, size):
                 self._items[key] = value, size
                 self.size += size
+                if bulky:
+                    self._bulky[key] = None
+                    self._bulky_size += size
 
     def fetch(self, key: Hashable, load: Callable[[], tuple[T, int]]) -> T:
         """`load` returns a value and its size."""
@@ -48,9 +56,17 @@ class Cache:
     def shed(self, size: int) -> None:
         """Give back at least this much, or everything."""
         with self._lock:
-            freed = 0
-            while freed < size and self._items:
-                freed += self._items.popitem(last=False)[1][1]
-            if freed:
-                self.size -= freed
-                self._ledger.charge(HOLDER, -freed)
+            target = self.size - size
+            while self.size > max(0, target):
+                key, item = self._items.popitem(last=False)
+                self._release(key, item[1])
+
+    def _drop(self, key: Hashable) -> None:
+        self._release(key, self._items.pop(key)[1])
+
+    def _release(self, key: Hashable, size: int) -> None:
+        self.size -= size
+        if key in self._bulky:
+            del self._bulky[key]
+            self._bulky_size -= size
+        self._ledger.charge(HOLDER, -size)

@@ -14,7 +14,7 @@ from ripstop.kernels.json_in import BARE, next_member, parse_double, token_text
 from ripstop.kernels.json_out import bits_of, double_of
 from ripstop.kernels.wire import enter
 
-GRAM_BITS = declare(Code, 19)  # 64 KiB of bits stay in the first-level cache
+GRAM_BITS = declare(Code, 19)  # a byte for each stays in the second-level cache
 
 
 @cfunc
@@ -42,19 +42,17 @@ def hash_number(key: U64, value: F64) -> U64:
 
 def gram_hashes(text: Input) -> Filled:
     """Return the distinct hashes of every four bytes in a row."""
-    seen, hashes = Buffer(1 << GRAM_BITS - 3), Buffer()
-    seen.put_zeros(1 << GRAM_BITS - 3)
-    bits, start = seen.data, text_of(text).start
+    seen, hashes = Buffer(1 << GRAM_BITS), Buffer()
+    seen.put_zeros(1 << GRAM_BITS)
+    flags, start = seen.data, text_of(text).start
     with nogil:
         for place in range(text.shape[0] - 3):
-            gram = gram_at(start + place)
-            if not bits[gram >> 3] >> (gram & 7) & 1:  # nearly all are repeats, and a load is cheaper than a store
-                bits[gram >> 3] |= 1 << (gram & 7)
+            flags[gram_at(start + place)] = 1  # a byte each, so that there is nothing to load first
         for place in range(0, seen.size, 8):
-            word = load_u64(bits + place)
+            word = load_u64(flags + place)
             while word:
                 lowest: U64 = (bits_of(cast(F64, word & -word)) >> 52) - 1023  # a power of two's exponent
-                hashes.put_u64(8 * place + lowest << 64 - GRAM_BITS)
+                hashes.put_u64(place + (lowest >> 3) << 64 - GRAM_BITS)
                 word &= word - 1
     return hashes
 

@@ -16,6 +16,7 @@ from ripstop.segment.manifest import Span
 from ripstop.segment.reader import EVERY_GROUP, Segment
 
 T = TypeVar("T")
+BULKY_ROW_BYTES = 16
 JOINED_GROUPS, JOINED_BYTES_MAX = 8, 12 * MiB
 
 
@@ -122,7 +123,9 @@ class SegmentShelf(Shelf):
             for name, array in reader.read(groups, [name for name in stored if found[name] is None]).items():
                 cells = found[name] = Cells(array).narrowed() if scan.keeping else Cells(array)
                 if scan.keeping:
-                    self.cache.put((scan.identity, name), cells, cells.size())
+                    self.cache.put(
+                        (scan.identity, name), cells, size := cells.size(), size > BULKY_ROW_BYTES * scan.rows
+                    )
                 scan.bytes_read += sizes[name]
         scan.columns |= found
 
