@@ -30,7 +30,9 @@ def utf8_blocks(file: io.BufferedReader, name: str, encoding: str | None) -> Ite
         while block:
             following = stream.read(BLOCK_BYTES)
             text = transcoder.decode(block, not following).encode() if transcoder else block
-            yield text.removeprefix(codecs.BOM_UTF8) if first else text
+            if first:
+                text, ends_with_returns = text.removeprefix(codecs.BOM_UTF8), b"\n" not in text
+            yield text.replace(b"\r", b"\n") if ends_with_returns else text
             block, first = following, False
     except LookupError:
         raise BadInput(f"--encoding {encoding} is not one that Python knows") from None

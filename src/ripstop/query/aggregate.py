@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -16,7 +17,6 @@ from ripstop.otlp.arrays import Numbers
 from ripstop.query.evidence import conclude
 from ripstop.query.fields import Label, labels_of, layers_of
 from ripstop.query.history import History
-from ripstop.query.predicate import TextTest
 from ripstop.query.request import AggregateRequest, select
 from ripstop.query.search import Search
 from ripstop.query.sources import Scan, SegmentShelf, Source
@@ -49,16 +49,10 @@ class _Counts:
         tallied = not search.filtered and set(self._by) <= set(TALLIED[search.selection.signal])
         for shelf in search.shelves(False):
             sources = search.sources(shelf)
-            if sources and isinstance(shelf, SegmentShelf):
-                try:
-                    sources = self._count_tallies(shelf, sources) if tallied else sources
-                    sources = list(shelf.joined(sources)) if search.predicate.cost < TextTest.cost else sources
-                except (
-                    Damaged,
-                    OSError,
-                ):  # the manifest could be read a moment ago; visiting them will say what is wrong
-                    pass
-            yield from sources
+            if tallied and sources and isinstance(shelf, SegmentShelf):
+                with suppress(Damaged, OSError):  # visiting them will say what is wrong
+                    sources = self._count_tallies(shelf, sources)
+            yield from search.joined(shelf, sources)
 
     def _count_tallies(self, shelf: SegmentShelf, sources: list[Source]) -> list[Source]:
         tallies, step, window = shelf.segment.tallies(shelf.table_name), self._step, self._search.window

@@ -13,7 +13,7 @@ from ripstop.errors import Damaged
 from ripstop.otlp.arrays import Mask, Numbers
 from ripstop.otlp.find import Key
 from ripstop.query.history import History
-from ripstop.query.predicate import compile_filter
+from ripstop.query.predicate import TextTest, compile_filter
 from ripstop.query.request import Selection
 from ripstop.query.sources import Scan, Shelf, Source
 from ripstop.query.syntax import EVERYTHING
@@ -50,6 +50,13 @@ class Search:
         except (Damaged, OSError) as error:
             self._fail(shelf.name, error, shelf.span.first, shelf.span.last)
             return []
+
+    def joined(self, shelf: Shelf, sources: list[Source]) -> list[Source]:
+        """Join neighbours, unless the filter searches text, next to which Python's share is small anyway."""
+        try:
+            return list(shelf.joined(sources)) if sources and self.predicate.cost < TextTest.cost else sources
+        except (Damaged, OSError):  # the manifest could be read a moment ago; visiting them will say what is wrong
+            return sources
 
     def matching(self, scan: Scan) -> Numbers:
         """Return the places of the rows that are in the window and pass the filter."""

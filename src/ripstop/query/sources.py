@@ -53,6 +53,9 @@ class Shelf(ABC):
     def read(self, scan: "Scan", names: list[str]) -> None:
         """Add at least these columns to `scan.columns`."""
 
+    def joined(self, sources: list[Source]) -> Iterator[Source]:
+        return iter(sources)
+
     def attribute_columns(self) -> tuple[str, ...]:
         return ()
 

@@ -13,6 +13,8 @@ from ripstop.query.search import Search
 from ripstop.query.sources import Scan, Source
 from ripstop.segment.manifest import Span
 
+LONG_WALK_SOURCES = 16
+
 
 class Walk:
     """Walking from the newest, keys are negated, so that the best is always the least."""
@@ -27,7 +29,18 @@ class Walk:
         """Return the best rows in order: their keys, their sources' places in `sources`, and their places in those."""
         self._search.visit_all(self._promising(), self._visit)
         best = np.frombuffer(self._best.drain(), np.int64).reshape(-1, 5)
+        if any(source.parts for source in self.sources):
+            self._part(best[:, 3], best[:, 4])
         return best[:, :3] * self._sign, best[:, 3], best[:, 4]
+
+    def _part(self, owners: Numbers, places: Numbers) -> None:
+        """Find each row of joined sources in its own row group."""
+        parts = [part for source in self.sources for part in source.parts or (source,)]
+        part_starts, source_starts = (np.cumsum([0, *(one.rows for one in listed)]) for listed in (parts, self.sources))
+        places += source_starts[owners]
+        owners[:] = np.searchsorted(part_starts, places, "right") - 1
+        places -= part_starts[owners]
+        self.sources = parts
 
     def _bound(self, span: Span | Source) -> Key:
         return span.first if self._sign > 0 else (-span.last[0], -span.last[1], -span.last[2])
@@ -42,7 +55,10 @@ class Walk:
         opened: list[tuple[Key, Source]] = []  # no two sources share a bound, since keys are unique
         while True:
             if shelf and self._beats(bound := self._bound(shelf.span)) and not (opened and opened[0][0] < bound):
-                for source in self._search.sources(shelf):
+                sources = self._search.sources(shelf)
+                if self._search.stats.sources_read > LONG_WALK_SOURCES and not self._search.failures:
+                    sources = self._search.joined(shelf, sources)
+                for source in sources:
                     heapq.heappush(opened, (self._bound(source), source))
                 shelf = next(shelves, None)
             elif opened and self._beats(opened[0][0]):

@@ -54,6 +54,7 @@ async def _serve(store: Store, http_address: Address, grpc_address: Address) -> 
         store.lock.announce(f"http://{Address(nearest, http_address.port)}")
         log.info("serving %s on http://%s, and OTLP over gRPC on %s", store.folder, http_address, grpc_address)
         gc.freeze()  # or every full collection would walk all that the libraries made as they loaded
+        gc.set_threshold(20_000)
         await stopping.wait()
         log.info("stopping")
 
