@@ -8,7 +8,8 @@ import pytest
 from ripstop.disk import File
 from ripstop.errors import Conflict, Unavailable
 from ripstop.journal.frames import HEADER
-from ripstop.otlp.batch import Batch, Origin, Signal
+from ripstop.otlp.batch import Batch, Signal
+from ripstop.shipment import Origin
 from ripstop.store.store import Store
 from support.messages import log_request
 from support.stores import ask, bodies, put

@@ -168,7 +168,7 @@ def test_a_passing_fault_asks_senders_to_try_again(start_server):
 
 @pytest.mark.parametrize(
     "headers",
-    [{"origin": "http://localhost"}, {"x_forwarded_for": "::1"}, {"host": "logs.example"}, {"ripstop_origin": "{}"}],
+    [{"origin": "http://localhost"}, {"x_forwarded_for": "::1"}, {"host": "logs.example"}],
 )
 def test_only_a_plainly_local_sender_needs_no_token(server, headers):
     assert server.send(b"", **headers).status == 401

@@ -12,7 +12,9 @@ class Unreadable(Struct, frozen=True):
     end: str | None = field(default=None, name="to")
 
 
-class Gap(Struct, frozen=True):
+class Stretch(Struct, frozen=True):
+    """A gap."""
+
     node: str | None
     reason: str
     start: str | None = field(name="from")
@@ -31,7 +33,7 @@ class Evidence(Struct):
     complete: bool
     unavailable: list[Unreadable]
     boundary: str | None
-    gaps: list[Gap]
+    gaps: list[Stretch]
     gap_count: int
     snapshot: int
     retained: dict[str, str | None]

@@ -36,7 +36,7 @@ class Cache:
             if size > self.capacity // 2 or key in self._items:
                 return
             while bulky and self._bulky and self._bulky_size + size > self.capacity // 3:
-                self._drop(next(iter(self._bulky)))
+                self.discard(next(iter(self._bulky)))
             self.shed(size - min(self.capacity - self.size, self._ledger.free))
             if self._ledger.charge(HOLDER, size):
                 self._items[key] = value, size
@@ -53,6 +53,11 @@ class Cache:
             self.put(key, value, size)
         return value
 
+    def discard(self, key: Hashable) -> None:
+        with self._lock:
+            if key in self._items:
+                self._release(key, self._items.pop(key)[1])
+
     def shed(self, size: int) -> None:
         """Give back at least this much, or everything."""
         with self._lock:
@@ -60,9 +65,6 @@ class Cache:
             while self.size > max(0, target):
                 key, item = self._items.popitem(last=False)
                 self._release(key, item[1])
-
-    def _drop(self, key: Hashable) -> None:
-        self._release(key, self._items.pop(key)[1])
 
     def _release(self, key: Hashable, size: int) -> None:
         self.size -= size

@@ -1,5 +1,7 @@
 """The failures that a user can meet. Each says what happened and, where it can, what to do next."""
 
+import os
+
 
 class RipstopError(Exception):
     code = "failed"
@@ -76,3 +78,10 @@ class Locked(RipstopError):
 def error_for_status(status: int, message: str) -> RipstopError:
     types = {type.status: type for type in RipstopError.__subclasses__() if type.status != 500}
     return types.get(503 if status in (429, 502, 504) else status, RipstopError)(message)
+
+
+def reason_of(error: Exception) -> str:
+    """Say why a file could not be read, without the path to it."""
+    if isinstance(error, FileNotFoundError):
+        return f"{os.path.basename(error.filename)} is missing"
+    return getattr(error, "strerror", None) or str(error)

@@ -5,9 +5,9 @@ import secrets
 from pathlib import Path
 
 from ripstop.disk import Disk, File
-from ripstop.errors import Locked
+from ripstop.errors import Locked, RipstopError
 
-LOCK, TOKEN = "lock", "admin-token"
+LOCK, TOKEN, UNFINISHED = "lock", "admin-token", "unfinished-backup"
 TOKEN_VARIABLE = "RIPSTOP_TOKEN"
 
 
@@ -22,10 +22,12 @@ class FolderLock:
 
     def __init__(self, disk: Disk, folder: Path) -> None:
         disk.make_folder(folder)
+        if (folder / UNFINISHED).exists():
+            raise RipstopError(f"{folder} is a backup that never finished; delete it and make another")
         self._file: File = disk.open(folder / LOCK, os.O_RDWR | os.O_CREAT)
         if not self._file.try_lock():
             with self._file as file:
-                address = file.read(0, file.size).decode()
+                address = file.read(0, file.size).decode(errors="replace")
             holder = f"the server at {address}" if address else "another Ripstop command"
             raise Locked(f"{folder} is in use by {holder}", address)
         self._file.truncate(0)
@@ -38,7 +40,7 @@ class FolderLock:
 
 
 def read_admin_token(folder: Path) -> str:
-    return (folder / TOKEN).read_text().strip()
+    return (folder / TOKEN).read_text(errors="replace").strip()
 
 
 def settle_admin_token(disk: Disk, folder: Path) -> str:

@@ -14,9 +14,7 @@ app = typer.Typer()
 @app.command("import")
 def import_files(
     context: typer.Context,
-    files: Annotated[
-        list[str], typer.Argument(metavar="FILE...", help="Log files, plain or gzipped; - is standard input.")
-    ],
+    files: Annotated[list[str], typer.Argument(metavar="FILE...", help="Log files, or exports; - is standard input.")],
     service: Annotated[str | None, typer.Option(help="[default: the file's name]")] = None,
     node: Annotated[str | None, typer.Option(help="[default: this host's name]")] = None,
     encoding: Annotated[str | None, typer.Option(help="[default: UTF-8, or what a byte-order mark says]")] = None,
@@ -30,7 +28,9 @@ def import_files(
         importer = Importer(client, node or socket.gethostname(), service, encoding, complain)
         for name in files:
             outcome = importer.load(name)
-            print(f"{harmless(name)}: {outcome.rows} rows" + ", after what was already stored" * outcome.resumed)
+            print(
+                f"{harmless(name)}: {outcome.rows} {outcome.unit}" + ", after what was already stored" * outcome.resumed
+            )
             if outcome.undecodable:
                 complain(
                     f"{name}: {outcome.undecodable} lines are not UTF-8. Their bytes are kept, and shown with \ufffd; "

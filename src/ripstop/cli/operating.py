@@ -9,7 +9,7 @@ import typer
 from ripstop.cli.options import Data, Json, Server, client_for
 from ripstop.cli.terminal import print_json, print_lines, shown
 from ripstop.folder import default_folder
-from ripstop.units import format_size, parse_size
+from ripstop.units import format_size, parse_duration, parse_size
 
 app = typer.Typer()
 
@@ -24,6 +24,10 @@ def serve(
     memory: Annotated[str, typer.Option(metavar="SIZE", help="One budget for intake, sealing and queries.")] = "256MiB",
     journal_file: Annotated[str, typer.Option(metavar="SIZE", help="A journal file this large is sealed.")] = "64MiB",
     max_request: Annotated[str, typer.Option(metavar="SIZE", help="The largest request, once inflated.")] = "32MiB",
+    retention: Annotated[
+        str | None, typer.Option(metavar="AGE", help="Remove what was received before this: 30d")
+    ] = None,
+    retention_bytes: Annotated[str | None, typer.Option(metavar="SIZE", help="Keep Segments within this size.")] = None,
 ) -> None:
     """Run the store."""
     from ripstop.server.serve import Address, serve
@@ -32,7 +36,13 @@ def serve(
 
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
     addresses = Address.parse(listen), Address.parse(grpc_listen)
-    settings = Settings(parse_size(memory), parse_size(max_request), parse_size(journal_file))
+    settings = Settings(
+        memory=parse_size(memory),
+        request_bytes_max=parse_size(max_request),
+        journal_file_bytes=parse_size(journal_file),
+        retention_ns=None if retention is None else parse_duration(retention),
+        retention_bytes=None if retention_bytes is None else parse_size(retention_bytes),
+    )
     with Store(data or default_folder(), settings) as store:
         serve(store, *addresses)
 

@@ -1,12 +1,14 @@
 """How a client reaches its store."""
 
 import time
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Protocol
 
 from ripstop.disk import Disk
 from ripstop.errors import Locked
 from ripstop.folder import FolderLock, read_admin_token
+from ripstop.shipment import Item, Shipment
 
 LOCK_PATIENCE_S = 30
 
@@ -14,8 +16,10 @@ LOCK_PATIENCE_S = 30
 class Link(Protocol):
     def call(self, name: str, request: dict[str, Any], method: str = "POST") -> bytes: ...
 
-    def send(self, signal: str, payload: bytes, origin: dict[str, str]) -> None:
-        """Return once the request is durable."""
+    def stream(self, name: str, request: dict[str, Any]) -> Iterator[Item]: ...
+
+    def send(self, shipments: list[Shipment]) -> None:
+        """Return once they are durable."""
 
     def close(self) -> None: ...
 

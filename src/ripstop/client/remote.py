@@ -1,17 +1,18 @@
 """A link to a server."""
 
-import json
 import select
-from http.client import HTTPConnection, HTTPException, HTTPSConnection
+from collections.abc import Iterator
+from contextlib import contextmanager
+from http.client import HTTPConnection, HTTPException, HTTPResponse, HTTPSConnection
 from typing import Any
 from urllib.parse import urlencode, urlsplit
 
 import msgspec
 
 from ripstop.errors import BadInput, RipstopError, Unreachable, error_for_status
+from ripstop.shipment import MEDIA_TYPE, Item, Shipment
 
 CONNECT_TIMEOUT_S = 10
-PATHS = {"logs": "/v1/logs", "metrics": "/v1/metrics", "spans": "/v1/traces"}
 
 
 class RemoteLink:
@@ -25,45 +26,57 @@ class RemoteLink:
         self._headers = {"Authorization": f"Bearer {token}"} if token else {}
 
     def call(self, name: str, request: dict[str, Any], method: str = "POST") -> bytes:
-        if method == "GET":
-            return self._exchange(method, f"/api/{name}?{urlencode(request)}", None, {})
-        return self._exchange(
-            method, f"/api/{name}", msgspec.json.encode(request), {"Content-Type": "application/json"}
-        )
+        with self._exchange(method, name, request) as response:
+            return response.read()
 
-    def send(self, signal: str, payload: bytes, origin: dict[str, str]) -> None:
-        headers = {"Content-Type": "application/x-protobuf"} | (
-            {"Ripstop-Origin": json.dumps(origin)} if origin else {}
-        )
-        self._exchange("POST", PATHS[signal], payload, headers)
+    def stream(self, name: str, request: dict[str, Any]) -> Iterator[Item]:
+        decoder = msgspec.msgpack.Decoder(Item)
+        with self._exchange("POST", name, request) as response:
+            while size := int.from_bytes(_read_exactly(response, 4)):
+                yield decoder.decode(_read_exactly(response, size))
+            response.read()
 
-    def _exchange(self, method: str, path: str, body: bytes | None, headers: dict[str, str]) -> bytes:
-        connection = self._connection
+    def send(self, shipments: list[Shipment]) -> None:
+        with self._exchange("POST", "batches", shipments) as response:
+            response.read()
+
+    @contextmanager
+    def _exchange(self, method: str, name: str, request: dict[str, Any] | list[Shipment]) -> Iterator[HTTPResponse]:
+        connection, path, body, headers = self._connection, f"{self._prefix}/api/{name}", None, dict(self._headers)
+        if isinstance(request, list):
+            body, headers["Content-Type"] = msgspec.msgpack.encode(request), MEDIA_TYPE
+        elif method == "POST":
+            body, headers["Content-Type"] = msgspec.json.encode(request), "application/json"
+        else:
+            path += "?" + urlencode({key: value for key, value in request.items() if value is not None})
         try:
             if not connection.sock or select.select([connection.sock], [], [], 0)[0]:  # the server closes idle ones
                 connection.close()
                 connection.connect()
                 connection.sock.settimeout(None)  # a question may take as long as it takes
-            connection.request(method, self._prefix + path, body, self._headers | headers)
+            connection.request(method, path, body, headers)
             response = connection.getresponse()
-            content = response.read()
-        except (OSError, HTTPException) as error:
+            if response.status != 200:
+                raise _error_in(response.status, response.read())
+            yield response
+        except BaseException as error:
             connection.close()
-            raise Unreachable(f"no answer from {self._url}: {error}") from None
-        if response.status != 200:
-            raise _error_in(response.status, response.getheader("Content-Type", ""), content)
-        return content
+            if isinstance(error, OSError | HTTPException):
+                raise Unreachable(f"no answer from {self._url}: {error}") from None
+            raise
 
     def close(self) -> None:
         self._connection.close()
 
 
-def _error_in(status: int, content_type: str, content: bytes) -> RipstopError:
-    if content_type == "application/x-protobuf":
-        from google.rpc.status_pb2 import Status
+def _read_exactly(response: HTTPResponse, size: int) -> bytes:
+    if len(content := response.read(size)) < size:
+        raise HTTPException("the stream was cut short; the server's log may say why")
+    return content
 
-        return error_for_status(status, Status.FromString(content).message)
+
+def _error_in(status: int, content: bytes) -> RipstopError:
     try:
-        return error_for_status(status, json.loads(content)["error"]["message"])
+        return error_for_status(status, msgspec.json.decode(content)["error"]["message"])
     except (ValueError, LookupError, TypeError):  # a proxy, or something else altogether
         return error_for_status(status, f"the server answered {status}: {content[:200].decode(errors='replace')}")

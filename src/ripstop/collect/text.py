@@ -3,9 +3,10 @@
 import codecs
 import gzip
 import io
+import sys
 import zlib
 from collections.abc import Iterator
-from typing import BinaryIO
+from contextlib import contextmanager
 
 from ripstop.errors import BadInput, RipstopError
 from ripstop.limits import MiB
@@ -19,9 +20,18 @@ MARKS = {
 }
 
 
-def utf8_blocks(file: io.BufferedReader, name: str, encoding: str | None) -> Iterator[bytes]:
+@contextmanager
+def opened(name: str) -> Iterator[io.BufferedReader]:
+    """Open a file, or standard input for `-`, inflating it if it is gzipped."""
+    with open(sys.stdin.fileno() if name == "-" else name, "rb", closefd=name != "-") as file:
+        try:
+            yield io.BufferedReader(gzip.GzipFile(fileobj=file)) if file.peek(2).startswith(b"\x1f\x8b") else file
+        except (EOFError, gzip.BadGzipFile, zlib.error) as error:
+            raise RipstopError(f"{name} is not whole gzip: {error}") from None
+
+
+def utf8_blocks(stream: io.BufferedReader, name: str, encoding: str | None) -> Iterator[bytes]:
     """Bytes that are meant as UTF-8 and are not pass unchanged."""
-    stream: BinaryIO | gzip.GzipFile = gzip.GzipFile(fileobj=file) if file.peek(2).startswith(b"\x1f\x8b") else file
     try:
         block = stream.read(BLOCK_BYTES)
         encoding = encoding or next((found for mark, found in MARKS.items() if block.startswith(mark)), "utf-8")
@@ -38,5 +48,3 @@ def utf8_blocks(file: io.BufferedReader, name: str, encoding: str | None) -> Ite
         raise BadInput(f"--encoding {encoding} is not one that Python knows") from None
     except UnicodeError as error:
         raise RipstopError(f"{name} is not {encoding} ({error}); name its encoding with --encoding") from None
-    except (EOFError, gzip.BadGzipFile, zlib.error) as error:
-        raise RipstopError(f"{name} is not whole gzip: {error}") from None

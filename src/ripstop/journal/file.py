@@ -14,6 +14,7 @@ from ripstop.otlp.arrays import Columns
 from ripstop.otlp.batch import Batch, Signal
 from ripstop.otlp.decode import decode
 from ripstop.otlp.find import Key, Sightings, find_records, in_buffer, key_bounds, merge_sightings
+from ripstop.shipment import Gap
 
 SUFFIX = ".journal"
 
@@ -57,6 +58,7 @@ class Index:
     blocks: list[Block] = field(default_factory=list)
     nodes: Sightings = field(default_factory=dict)
     missing: list[range] = field(default_factory=list)
+    gaps: list[tuple[int, Gap]] = field(default_factory=list)
 
 
 class JournalFile:
@@ -87,7 +89,7 @@ class JournalFile:
                 if chunk.end < size or chunk.end - chunk.start > CHUNK_BYTES // 4:
                     self._settled = index
             missing = [*index.missing, *missing_runs(index.next_number, [next_number])]
-            self._index = Index(size, next_number, index.blocks, index.nodes, missing)
+            self._index = Index(size, next_number, index.blocks, index.nodes, missing, index.gaps)
             return self._index
 
     def read(self, block: Block) -> Columns:
@@ -104,7 +106,8 @@ def _extended(index: Index, chunk: Chunk) -> Index:
     batches: list[Batch] = [batch for _, batch in chunk.batches]
     missing = [*index.missing, *missing_runs(index.next_number, (batch.number for batch in batches))]
     next_number = batches[-1].number + 1 if batches else index.next_number
-    index = Index(chunk.end, next_number, list(index.blocks), dict(index.nodes), missing)
+    gaps = index.gaps + [(batch.number, gap) for batch in batches for gap in batch.origin.gaps]
+    index = Index(chunk.end, next_number, list(index.blocks), dict(index.nodes), missing, gaps)
     for signal in {batch.signal for batch in batches}:
         for ordinal, (entries, _, nodes) in enumerate(find_records(signal, chunk.batches)):
             first, last = key_bounds(entries)

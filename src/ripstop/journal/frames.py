@@ -11,7 +11,8 @@ import msgspec
 from ripstop.disk import File
 from ripstop.errors import RipstopError
 from ripstop.limits import MiB
-from ripstop.otlp.batch import ANONYMOUS, Batch, Origin, Signal
+from ripstop.otlp.batch import Batch, Signal
+from ripstop.shipment import ANONYMOUS, Origin
 
 MAGIC = b"\x89RSJ"
 VERSION = 1
@@ -25,7 +26,7 @@ SIGNALS = list(Signal)
 
 def encode_batch(batch: Batch, offset: int) -> tuple[bytes, Any]:
     """Return the two parts of a frame that is to lie at `offset`."""
-    origin = b"" if batch.origin is ANONYMOUS else msgspec.json.encode(batch.origin)
+    origin = b"" if batch.origin == ANONYMOUS else msgspec.json.encode(batch.origin)
     preface = origin + batch.patch
     crc = google_crc32c.extend(google_crc32c.value(preface), batch.payload)
     sizes = len(origin), len(batch.patch), len(batch.payload)

@@ -73,9 +73,7 @@ def split_request(root: cython.int, request: object) -> tuple[bytes, Records]:
     return outliner.run(root, request), Records(request, outliner.extents)
 
 
-def join_request(root: cython.int, outline: bytes, records: Records, first: Size = 0) -> bytes:
-    """Fill an outline with records, from the `first`."""
+def join_request(root: cython.int, outline: bytes, records: Records) -> bytes:
     outliner = Outliner()
-    outliner.records, outliner.placed = records, max(0, min(first, records.count))
-    outliner.out = Buffer(len(records.data) if first == 0 else 64)
+    outliner.records, outliner.out = records, Buffer(len(records.data) + len(outline))
     return outliner.run(root, outline)

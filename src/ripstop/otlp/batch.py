@@ -4,11 +4,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from enum import IntEnum
 
-import msgspec
 import zstandard
 
 from ripstop import kernels
 from ripstop.errors import Damaged, RipstopError
+from ripstop.shipment import ANONYMOUS, Origin
 
 
 class Signal(IntEnum):
@@ -17,18 +17,6 @@ class Signal(IntEnum):
     logs = 0
     metrics = 1
     spans = 2
-
-
-class Origin(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
-    """Who sent a Batch. With a `stream`, it is stored only if that stands at `previous`, and moves it to `mark`."""
-
-    node: str = ""
-    stream: str = ""
-    previous: str = ""
-    mark: str = ""
-
-
-ANONYMOUS = Origin()
 
 
 @dataclass(slots=True)
@@ -50,20 +38,19 @@ def admit(
     signal: Signal,
     request: bytes,
     size_max: int,
-    origin: Origin = ANONYMOUS,
     before_rewriting: Callable[[], None] = lambda: None,
 ) -> Batch:
     """Raise BadInput or TooLarge for a request that could not be sealed and queried."""
     found = kernels.Validator(signal, request)
     if not found.irregular:
-        return Batch(signal, request, b"", origin, records=found.records)
+        return Batch(signal, request, b"", records=found.records)
     before_rewriting()
     payload = kernels.regularise(signal, request, size_max)
     rewritten = kernels.Validator(signal, payload)  # it also holds the repaired text to the limits
     if rewritten.irregular:
         raise RipstopError("a request stayed irregular when rewritten; this is a bug in Ripstop")
     patch = make_patch(payload, request)
-    return Batch(signal, payload, patch, origin, records=rewritten.records, repaired_texts=found.broken_texts)
+    return Batch(signal, payload, patch, records=rewritten.records, repaired_texts=found.broken_texts)
 
 
 def make_patch(base: bytes | memoryview, target: bytes | memoryview) -> bytes:

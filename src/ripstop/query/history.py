@@ -4,30 +4,17 @@ import heapq
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 
-from msgspec import Struct
-
 from ripstop.answer import Freshness
 from ripstop.cache import Cache
+from ripstop.errors import reason_of
 from ripstop.journal.file import JournalFile
 from ripstop.limits import EVIDENCE_ITEMS_MAX
 from ripstop.otlp.batch import Signal
 from ripstop.otlp.find import Sightings, merge_sightings
+from ripstop.query.checkpoint import Checkpoint, Loss
 from ripstop.query.sources import SegmentShelf, Shelf, TailShelf
 from ripstop.segment.reader import Segment
 from ripstop.units import format_time
-
-
-class Loss(Struct, frozen=True):
-    """Acknowledged Batches that cannot be read. Nothing says what times their rows had."""
-
-    source: str
-    reason: str
-    first_batch: int
-    next_batch: int
-
-    @classmethod
-    def of_frames(cls, source: str, first_batch: int, next_batch: int) -> "Loss":
-        return cls(source, f"Batches {first_batch} to {next_batch - 1} are damaged", first_batch, next_batch)
 
 
 class Shelving:
@@ -42,8 +29,8 @@ class Shelving:
 class Sealed:
     """The published Segments. One of these serves every query until the next is published."""
 
-    def __init__(self, segments: tuple[Segment, ...], frontier: int, nodes: Sightings, losses: list[Loss]) -> None:
-        self.segments, self.frontier, self.nodes, self.losses = segments, frontier, nodes, losses
+    def __init__(self, checkpoint: Checkpoint, segments: tuple[Segment, ...]) -> None:
+        self.checkpoint, self.segments = checkpoint, segments
 
     @cached_property
     def shelving(self) -> list[Shelving]:
@@ -54,18 +41,20 @@ class Sealed:
 
 
 class History:
-    def __init__(self, sealed: Sealed, tail: Iterable[JournalFile], snapshot: int, cache: Cache, secret: bytes) -> None:
-        self.sealed, self.snapshot, self.secret = sealed, snapshot, secret
-        self.losses, self._indexes, self.lasting = list(sealed.losses), [], True
+    def __init__(self, sealed: Sealed, tail: Iterable[JournalFile], snapshot: int, cache: Cache) -> None:
+        self.sealed, self.checkpoint, self.snapshot = sealed, sealed.checkpoint, snapshot
+        self.losses, self.gaps = list(self.checkpoint.losses), list(self.checkpoint.gaps)
+        self._indexes, self.lasting = [], True
         shelves: list[Shelf] = []
         for file in tail:
             try:
                 index = file.index()
             except OSError as error:
-                self.losses.append(Loss(file.name, str(error.strerror), file.first_batch, file.committed[1]))
+                self.losses.append(Loss(file.name, reason_of(error), file.first_batch, file.committed[1], None, True))
                 self.lasting = False  # the next query should try again
                 continue
             self._indexes.append(index)
+            self.gaps += index.gaps
             self.losses += (Loss.of_frames(file.name, run.start, run.stop) for run in index.missing)
             shelves += (TailShelf(file, index, signal, cache) for signal in {block.signal for block in index.blocks})
         self._shelving = [
@@ -97,7 +86,7 @@ class History:
 
     @cached_property
     def nodes(self) -> Sightings:
-        nodes = dict(self.sealed.nodes)
+        nodes = dict(self.checkpoint.nodes)
         for index in self._indexes:
             merge_sightings(nodes, index.nodes)
         return nodes

@@ -46,6 +46,7 @@ class Window(NamedTuple):
     low: Key
     high: Key
     snapshot: int
+    floor: int  # the lowest Batch that was retained when the query began
 
     def meets(self, first: Key, last: Key) -> bool:
         return first < self.high and last >= self.low and self.low < self.high
@@ -66,13 +67,17 @@ def select(request: Request, history: History) -> Selection:
     filter = parse_filter(request.filter or "", request.ignore_case)
     if request.page is not None:
         return Selection(Signal[request.signal], filter, _open_page(request, request.page, history), first_page=False)
+    start, end = parse_window(request.start, request.end)
+    window = Window((start, 0, 0), (end, 0, 0), history.snapshot, history.checkpoint.floor)
+    return Selection(Signal[request.signal], filter, window)
+
+
+def parse_window(start: int | str | None, end: int | str | None) -> tuple[int, int]:
     now = time.time_ns()
-    start = 0 if request.start is None else parse_time(request.start, now)
-    end = TIME_END if request.end is None else parse_time(request.end, now)
-    if start > end and request.start is not None and request.end is not None:
-        raise BadInput(f"the window ends ({request.end}) before it starts ({request.start})")
-    low, high = ((min(max(0, edge), TIME_END), 0, 0) for edge in (start, end))
-    return Selection(Signal[request.signal], filter, Window(low, high, history.snapshot))
+    low, high = 0 if start is None else parse_time(start, now), TIME_END if end is None else parse_time(end, now)
+    if low > high and start is not None and end is not None:
+        raise BadInput(f"the window ends ({end}) before it starts ({start})")
+    return min(max(0, low), TIME_END), min(max(0, high), TIME_END)
 
 
 def page_token(request: Request, rest: Window, history: History) -> str:
@@ -94,4 +99,4 @@ def _open_page(request: Request, page: str, history: History) -> Window:
 def _seal(request: Request, content: bytes, history: History) -> bytes:
     """The token holds the window, and the size of a page may change; all else must stay."""
     fixed = {name: value for name, value in msgspec.structs.asdict(request).items() if name not in FREE_BETWEEN_PAGES}
-    return hmac.digest(history.secret, msgspec.msgpack.encode([fixed, content]), "sha256")[:SEAL_BYTES]
+    return hmac.digest(history.checkpoint.secret, msgspec.msgpack.encode([fixed, content]), "sha256")[:SEAL_BYTES]

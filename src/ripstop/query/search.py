@@ -9,7 +9,7 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 import numpy as np
 
 from ripstop.answer import Stats
-from ripstop.errors import Damaged
+from ripstop.errors import Damaged, reason_of
 from ripstop.otlp.arrays import Mask, Numbers
 from ripstop.otlp.find import Key
 from ripstop.query.history import History
@@ -61,7 +61,7 @@ class Search:
     def matching(self, scan: Scan) -> Numbers:
         """Return the places of the rows that are in the window and pass the filter."""
         rows = self.predicate.matches(scan).nonzero()[0]
-        (low, high, snapshot), source = self.window, scan.source
+        (low, high, snapshot, _), source = self.window, scan.source
         if source.first < low and len(rows):
             rows = rows[~_before(scan, rows, low)]
         if source.last >= high and len(rows):
@@ -120,10 +120,8 @@ class Search:
                 self.fields_found |= scan.fields_found
 
     def _fail(self, source: str, error: Exception, first: Key, last: Key) -> None:
-        missing = isinstance(error, FileNotFoundError)
-        reason = f"{os.path.basename(error.filename)} is missing" if missing else getattr(error, "strerror", str(error))  # type: ignore[attr-defined]
         with self.lock:
-            self.failures[source] = reason, first, last
+            self.failures[source] = reason_of(error), first, last
 
 
 def _before(scan: Scan, rows: Numbers, bound: Key) -> Mask:

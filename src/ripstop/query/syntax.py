@@ -122,3 +122,14 @@ def terms_of(filter: Filter) -> Iterator[Term]:
     else:
         for part in (filter.part,) if isinstance(filter, Not) else filter.parts:
             yield from terms_of(part)
+
+
+def nodes_of(filter: Filter) -> set[str] | None:
+    """Return the only nodes whose rows can match, if the filter plainly says."""
+    if isinstance(filter, Term):
+        return {filter.value} if filter == Term("node", "=", filter.value) else None
+    found = [] if isinstance(filter, Not) else [nodes_of(part) for part in filter.parts]
+    known = [nodes for nodes in found if nodes is not None]
+    if not known or (isinstance(filter, Either) and len(known) < len(found)):
+        return None
+    return set.union(*known) if isinstance(filter, Either) else set.intersection(*known)

@@ -24,6 +24,8 @@ from ripstop.seal.sort import Sorter
 from ripstop.segment import batches
 from ripstop.segment.manifest import MANIFEST, Manifest, Span, Summary, Table, dump, folder_name
 from ripstop.segment.rows import RowWriter
+from ripstop.segment.survey import conclude_table, survey_group
+from ripstop.shipment import Gap
 
 DRAFT_SUFFIX = ".draft"
 
@@ -61,7 +63,10 @@ class _TableBuilder:
             if careful:
                 make_exact(writer.holes, columns, records)
             writer.write(columns, *key_bounds(entries), len(records.data))
-        return writer.finish(self._digest % 2**64)
+        reader = writer.finish()
+        surveyed = [survey_group(self._signal, reader, group) for group in range(len(reader.table.groups))]
+        conclude_table(disk, folder, self._signal, reader.table, surveyed, self._digest)
+        return reader.table
 
 
 def build_segment(disk: Disk, journal: JournalFile, segments: Path, proceed: Callable[[], None]) -> Manifest:
@@ -92,6 +97,7 @@ def _write_tables(
     builders: dict[Signal, _TableBuilder] = {}
     nodes: Sightings = {}
     marks: dict[str, str] = {}
+    gaps: list[tuple[int, Gap]] = []
     missing: list[range] = []
     received: list[int] = []
     expected, next_batch = journal.first_batch, journal.committed[1]
@@ -105,6 +111,7 @@ def _write_tables(
         received += (batch.received for batch in found)
         received = [min(received), max(received)]
         marks |= {batch.origin.stream: batch.origin.mark for batch in found if batch.origin.stream}
+        gaps += ((batch.number, gap) for batch in found for gap in batch.origin.gaps)
         for batch in found:
             custody.add(batch)
         for signal in sorted({batch.signal for batch in found}):
@@ -120,7 +127,7 @@ def _write_tables(
     spans = {name: _span(table) for name, table in tables.items() if name != batches.NAME}
     size = sum(table.stored_bytes() for table in tables.values())
     summary = Summary(journal.first_batch, next_batch, min(received, default=0), max(received, default=0), size, spans)
-    return Manifest(summary, tables, custody.crcs, nodes, marks, [(run.start, run.stop) for run in missing])
+    return Manifest(summary, tables, custody.crcs, nodes, marks, gaps, [(run.start, run.stop) for run in missing])
 
 
 def _span(table: Table) -> Span:

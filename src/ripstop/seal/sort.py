@@ -26,11 +26,12 @@ class Sorter:
         self._dtype, self._key, self._scratch = dtype, key, scratch
         self._block_rows = BLOCK_BYTES // dtype.itemsize
         self._held = np.empty(RUN_BYTES // dtype.itemsize, dtype)
-        self._count = 0
+        self._count = self.added = 0
         self._file: File | None = None
         self._runs: list[Run] = []
 
     def add(self, entries: Numbers) -> None:
+        self.added += len(entries)
         while len(entries):
             if self._count == len(self._held):
                 self._spill_held()

@@ -13,9 +13,10 @@ from ripstop.disk import Disk
 from ripstop.errors import Damaged
 from ripstop.limits import MiB
 from ripstop.otlp.arrays import BINARY, INT, TEXT, TIME
-from ripstop.otlp.batch import ANONYMOUS, Batch, Origin, Signal, make_patch
+from ripstop.otlp.batch import Batch, Signal, make_patch
 from ripstop.segment.manifest import Table
 from ripstop.segment.parquet import TableReader, TableWriter
+from ripstop.shipment import ANONYMOUS, Origin
 
 NAME = "batches"
 LAYOUT = {"batch": INT, "time": TIME, "signal": TEXT, "rows": INT, "outline": BINARY, "patch": BINARY, "origin": TEXT}
@@ -34,10 +35,10 @@ class Remnant(NamedTuple):
     patch: bytes
     origin: str
 
-    def restore(self, records: kernels.Records, first: int) -> Batch:
+    def restore(self, records: kernels.Records) -> Batch:
         signal = Signal[self.signal]
         origin = msgspec.json.decode(self.origin, type=Origin) if self.origin else ANONYMOUS
-        payload = kernels.join_request(signal, self.outline, records, first)
+        payload = kernels.join_request(signal, self.outline, records)
         return Batch(signal, payload, self.patch, origin, self.batch, self.time)
 
 
@@ -54,7 +55,7 @@ class BatchWriter:
         patch, rejoined = batch.patch, kernels.join_request(batch.signal, outline, records)
         if len(rejoined) != len(batch.payload) or not rejoined.startswith(batch.payload):
             patch = make_patch(rejoined, batch.exact())
-        origin = "" if batch.origin is ANONYMOUS else msgspec.json.encode(batch.origin).decode()
+        origin = "" if batch.origin == ANONYMOUS else msgspec.json.encode(batch.origin).decode()
         self._waiting.append(
             Remnant(batch.number, batch.received, batch.signal.name, records.count, outline, patch, origin)
         )

@@ -21,13 +21,6 @@ FILTERED_FIELDS = {"node", "service", "level", "name", "status", "trace_id", "ev
 ATTRIBUTE_OBJECTS = {"attributes", "resource"}
 
 
-def hashes_of(signal: Signal, columns: Columns) -> dict[str, Numbers]:
-    """Return the distinct hashes for each of a row group's filters."""
-    searched = columns.get(SEARCHED[signal])
-    grams = kernels.gram_hashes(b"" if searched is None else text_bytes(searched))
-    return {GRAMS: np.frombuffer(grams, np.uint64), VALUES: _value_hashes(columns)}
-
-
 def _value_hashes(columns: Columns) -> Numbers:
     found = kernels.ValueHashes()
     for name, array in columns.items():
@@ -55,20 +48,22 @@ def equal_hashes(key: str, text: str, number: float | None) -> list[int]:
     return hashes if number is None else [*hashes, kernels.number_hash(hashed_key, number)]
 
 
-class FilterWriter:
-    def __init__(self, kind: str) -> None:
-        self._kind = kind
-        self._filters: list[Numbers] = []
-
-    def add(self, hashes: Numbers) -> None:
-        bits, turns = SIZING[self._kind]
+def build_filters(signal: Signal, columns: Columns) -> dict[str, Numbers]:
+    """Return a row group's filter of each kind, as a table with a row for each part."""
+    searched = columns.get(SEARCHED[signal])
+    grams = np.frombuffer(kernels.gram_hashes(b"" if searched is None else text_bytes(searched)), np.uint64)
+    built = {}
+    for kind, hashes in ((GRAMS, grams), (VALUES, _value_hashes(columns))):
+        bits, turns = SIZING[kind]
         width = -(-int(len(hashes) * bits) // (8 * PARTS))
-        self._filters.append(np.frombuffer(kernels.build_filter(hashes, width, turns), np.uint8).reshape(PARTS, width))
+        built[kind] = np.frombuffer(kernels.build_filter(hashes, width, turns), np.uint8).reshape(PARTS, width)
+    return built
 
-    def write(self, disk: Disk, path: Path) -> Filter:
-        parts = np.concatenate(self._filters, axis=1)
-        disk.write(path, parts.reshape(-1))
-        return Filter([filter.shape[1] for filter in self._filters], [google_crc32c.value(part) for part in parts])
+
+def join_filters(filters: list[Numbers]) -> tuple[Filter, Numbers]:
+    """Return a sidecar's description and its bytes."""
+    parts = np.concatenate(filters, axis=1)
+    return Filter([filter.shape[1] for filter in filters], [google_crc32c.value(part) for part in parts]), parts.ravel()
 
 
 class FilterReader:
@@ -81,6 +76,12 @@ class FilterReader:
         if google_crc32c.value(data) != self._crcs[number]:
             raise Damaged(f"part {number} fails its checksum")
         return data
+
+    def check(self) -> None:
+        if self._file.size != PARTS * self._part_bytes:
+            raise Damaged(f"it has {self._file.size} bytes, not {PARTS * self._part_bytes}")
+        for number in range(PARTS):
+            self.part(number)
 
     def probe(self, hashed: int) -> int:
         """Return a bit for each row group that may hold the hash."""

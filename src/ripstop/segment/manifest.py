@@ -1,5 +1,6 @@
 """What a Segment says about itself, and the checksummed JSON in which it says it."""
 
+from collections.abc import Collection
 from typing import TypeVar
 
 import google_crc32c
@@ -8,6 +9,7 @@ from msgspec import Struct
 
 from ripstop.errors import Damaged, RipstopError
 from ripstop.otlp.find import Key, Sightings
+from ripstop.shipment import Gap
 
 FORMAT = 1
 MANIFEST = "manifest.json"
@@ -44,7 +46,6 @@ class Table(Struct, omit_defaults=True):
     size: int = 0
     footer_size: int = 0
     footer_crc: int = 0
-    digest: int = 0
     holes: list[str] = []
     tallied: list[str] = []
     labels: list[str] = []
@@ -72,6 +73,10 @@ class Summary(Struct, frozen=True):
     spans: dict[str, Span]  # by signal
 
     @property
+    def times(self) -> tuple[int, int] | None:
+        return times_of(self.spans.values())
+
+    @property
     def name(self) -> str:
         return folder_name(self.first_batch)
 
@@ -82,6 +87,7 @@ class Manifest(Struct, frozen=True):
     batch_crcs: list[int]  # for each row group of `batches`, of its Batches' exact bytes
     nodes: Sightings
     marks: dict[str, str]
+    gaps: list[tuple[int, Gap]]  # each with the Batch that reported it
     missing: list[tuple[int, int]]  # half-open runs of Batch numbers that the journal had lost
 
 
@@ -89,6 +95,10 @@ class _Checked(Struct):
     format: int
     crc32c: int
     content: msgspec.Raw
+
+
+def times_of(parts: Collection[Span | RowGroup]) -> tuple[int, int] | None:
+    return (min(part.first[0] for part in parts), max(part.last[0] for part in parts)) if parts else None
 
 
 def folder_name(first_batch: int) -> str:

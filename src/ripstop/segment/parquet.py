@@ -118,7 +118,7 @@ class TableReader:
     """Any number of threads may read at once."""
 
     def __init__(self, disk: Disk, path: Path, table: Table) -> None:
-        file = disk.open(path)
+        file = self._file = disk.open(path)
         footer = file.read(table.size - table.footer_size, table.footer_size)
         if google_crc32c.value(footer) != table.footer_crc:
             raise Damaged("the footer fails its checksum")
@@ -142,6 +142,18 @@ class TableReader:
             for name, place in self._places.items()
             if name != "shape" and (name in self.table.coded or schema.column(place).physical_type != "BYTE_ARRAY")
         ]
+
+    def check_frame(self) -> None:
+        """Check what reading passes over."""
+        if self._file.size != self.table.size or self._file.read(0, len(MAGIC)) != MAGIC:
+            raise Damaged("it does not begin and end as it was written")
+
+    def check_group(self, place: int) -> None:
+        group, offset = self.table.groups[place], len(MAGIC) + sum(sum(one.sizes) for one in self.table.groups[:place])
+        for name, size, crc in zip(self.table.columns, group.sizes, group.crcs, strict=True):
+            if google_crc32c.value(self._file.read(offset, size)) != crc:
+                raise Damaged(f"the chunk of {name} at byte {offset} fails its checksum")
+            offset += size
 
     def chunk_sizes(self, groups: range) -> dict[str, int]:
         """Return the stored size of each column that is not all null."""

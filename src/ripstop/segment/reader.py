@@ -1,7 +1,7 @@
 """Reads a published Segment, keeping what it parsed in the shared cache."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterable
 from pathlib import Path
 
 from ripstop import kernels
@@ -9,10 +9,10 @@ from ripstop.cache import Cache
 from ripstop.disk import Disk
 from ripstop.errors import Damaged
 from ripstop.limits import KiB
-from ripstop.otlp.arrays import Cells, Columns
+from ripstop.otlp.arrays import Columns
 from ripstop.otlp.decode import rebuilder
 from ripstop.otlp.tables import KEY
-from ripstop.segment.filters import FilterReader
+from ripstop.segment.filters import SIZING, FilterReader
 from ripstop.segment.manifest import MANIFEST, Manifest, Summary, load
 from ripstop.segment.parquet import TableReader
 from ripstop.segment.tally import Tallies
@@ -24,9 +24,12 @@ EVERY_GROUP = -1  # as a set of bits
 _identities = itertools.count()
 
 
-def read_manifest(disk: Disk, folder: Path) -> tuple[Manifest, int]:
+def read_manifest(disk: Disk, folder: Path, expected: Summary | None = None) -> tuple[Manifest, int]:
     data = disk.read(folder / MANIFEST)
-    return load(data, Manifest, MANIFEST), len(data) * MANIFEST_GROWTH
+    manifest = load(data, Manifest, MANIFEST)
+    if expected not in (None, manifest.summary):
+        raise Damaged(f"{MANIFEST} belongs to another Segment")
+    return manifest, len(data) * MANIFEST_GROWTH
 
 
 class Segment:
@@ -38,21 +41,23 @@ class Segment:
         self.identity = next(_identities)
 
     def manifest(self) -> Manifest:
-        return self.cache.fetch((self.identity, MANIFEST), self._read_manifest)
+        return self.cache.fetch((self.identity, MANIFEST), lambda: read_manifest(self.disk, self.folder, self.summary))
 
-    def _read_manifest(self) -> tuple[Manifest, int]:
-        manifest, size = read_manifest(self.disk, self.folder)
-        if manifest.summary != self.summary:
-            raise Damaged(f"{MANIFEST} belongs to another Segment")
-        return manifest, size
+    def open_table(self, name: str) -> TableReader:
+        return TableReader(self.disk, self.folder / f"{name}.parquet", self.manifest().tables[name])
 
     def reader(self, name: str) -> TableReader:
         def open_table() -> tuple[TableReader, int]:
-            table = self.manifest().tables[name]
-            reader = TableReader(self.disk, self.folder / f"{name}.parquet", table)
-            return reader, max(OPEN_FILE_BYTES, table.footer_size * FOOTER_GROWTH)
+            reader = self.open_table(name)
+            return reader, max(OPEN_FILE_BYTES, reader.table.footer_size * FOOTER_GROWTH)
 
         return self.cache.fetch((self.identity, name), open_table)
+
+    def forget_files(self) -> None:
+        """Close them, after they were replaced or deleted."""
+        for name in self.summary.spans:
+            for key in ((name,), *((name, kind) for kind in SIZING)):
+                self.cache.discard((self.identity, *key))
 
     def tallies(self, table: str) -> Tallies:
         def gather() -> tuple[Tallies, int]:
@@ -77,13 +82,8 @@ class Segment:
         return possible
 
 
-def rebuild_records(reader: TableReader) -> Iterator[tuple[Columns, kernels.Records]]:
-    """Yield each row group's key columns, and its records as they were received."""
+def rebuild_group(reader: TableReader, group: int, more: Iterable[str] = ()) -> tuple[Columns, kernels.Records]:
+    """Return a row group's columns, and its records as they were received."""
     holes = reader.table.holes
-    for columns in reader.each(dict.fromkeys([*KEY, "shape", *holes])):
-        size_hint = 2 * sum(column.get_total_buffer_size() for column in columns.values())
-        yield columns, rebuilder(holes, columns).rebuild(size_hint)
-
-
-def digest_of(columns: Columns, records: kernels.Records) -> int:
-    return records.digest(*(Cells(columns[name]).numbers for name in KEY))
+    columns = reader.read(range(group, group + 1), dict.fromkeys([*KEY, "shape", *holes, *more]))
+    return columns, rebuilder(holes, columns).rebuild(reader.table.groups[group].record_bytes)

@@ -7,8 +7,7 @@ from ipaddress import ip_address
 
 from ripstop.errors import Unauthorized
 
-ORIGIN_HEADER = "ripstop-origin"
-# With any of these, the sender is a web page, is behind a proxy, or claims to be someone.
+# With any of these, the sender is a web page, or is behind a proxy.
 NOT_PLAINLY_LOCAL = (
     "origin",
     "forwarded",
@@ -37,7 +36,7 @@ class Access:
 
     def check_sender(self, headers: Mapping[str, str], local: bool) -> None:
         """`local` says that the listener is on loopback and that the request was addressed to it as such."""
-        if not local or ORIGIN_HEADER in headers or any(name in headers for name in NOT_PLAINLY_LOCAL):
+        if not local or any(name in headers for name in NOT_PLAINLY_LOCAL):
             self.check(headers)
 
 

@@ -5,20 +5,24 @@ import logging
 import re
 from collections.abc import Awaitable, Callable
 from functools import lru_cache, partial
+from typing import Annotated
 
 import msgspec
 from aiohttp import web
+from msgspec import Meta
 
 from ripstop.errors import BadInput, NotFound, RipstopError, Timeout, Unavailable, UnsupportedMedia, WrongMethod
 from ripstop.ledger import Lease
 from ripstop.limits import API_REQUEST_BYTES_MAX, BODY_SILENCE_S, KiB
-from ripstop.otlp.batch import ANONYMOUS, Origin, Signal
-from ripstop.server.access import ORIGIN_HEADER, Access, is_loopback
+from ripstop.otlp.batch import Signal
+from ripstop.server.access import Access, is_loopback
 from ripstop.server.ingest import Ingest
 from ripstop.server.rpc_status import RETRY_AFTER_S, status_of_error
+from ripstop.server.streaming import stream_items
 from ripstop.server.workers import Workers
+from ripstop.shipment import SHIPMENT_BYTES, SHIPMENTS_MAX, Shipment
 from ripstop.store.intake import Parcel, too_large
-from ripstop.store.operations import OPERATIONS, perform
+from ripstop.store.operations import OPERATIONS, begin, perform
 
 JSON, PROTOBUF = "application/json", "application/x-protobuf"
 OTLP_PATHS = {"/v1/logs": Signal.logs, "/v1/metrics": Signal.metrics, "/v1/traces": Signal.spans}
@@ -30,8 +34,9 @@ log = logging.getLogger(__name__)
 class HttpDoor:
     def __init__(self, ingest: Ingest, access: Access, on_loopback: bool) -> None:
         self._ingest, self._access, self._on_loopback = ingest, access, on_loopback
-        self._queries, self._chores = Workers("query", 4), Workers("chore", 1)
+        self._queries, self._chores = Workers("query", 4), Workers("chore", 2)
         self._routes: dict[str, tuple[str, Handler]] = {"/healthz": ("GET", self._health)}
+        self._routes["/api/batches"] = "POST", self._ship
         self._routes |= {path: ("POST", partial(self._export, signal)) for path, signal in OTLP_PATHS.items()}
         self._routes |= {f"/api/{name}": (one.method, partial(self._call, name)) for name, one in OPERATIONS.items()}
 
@@ -74,19 +79,32 @@ class HttpDoor:
         if type not in (PROTOBUF, JSON, "application/protobuf"):
             raise UnsupportedMedia(f"the content type must be {PROTOBUF} or {JSON}")
         encoding = headers.get("content-encoding", "").strip().lower().removeprefix("identity")
-        origin = _origin_in(headers[ORIGIN_HEADER]) if ORIGIN_HEADER in headers else ANONYMOUS
         with self._ingest.lease() as lease:
             body = await self._read(request, self._ingest.size_max, lease)
-            await self._ingest.accept(Parcel(signal, body, encoding, type == JSON, origin), lease)
+            await self._ingest.accept(Parcel(signal, body, encoding, type == JSON), lease)
         return web.Response(body=b"{}" if type == JSON else b"", content_type=type)
 
-    async def _call(self, name: str, request: web.BaseRequest) -> web.Response:
+    async def _ship(self, request: web.BaseRequest) -> web.Response:
         self._access.check(request.headers)
+        with self._ingest.lease() as lease:
+            try:
+                body = await self._read(request, self._ingest.size_max + SHIPMENT_BYTES, lease)
+                shipments = msgspec.msgpack.decode(body, type=Annotated[list[Shipment], Meta(max_length=SHIPMENTS_MAX)])
+            except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+                raise BadInput(f"this is not a list of Batches: {error}") from None
+            del body
+            await self._ingest.accept_shipments(shipments, lease)
+        return web.Response()
+
+    async def _call(self, name: str, request: web.BaseRequest) -> web.StreamResponse:
+        self._access.check(request.headers)
+        operation, store = OPERATIONS[name], self._ingest.store
         with self._ingest.lease() as lease:
             posted = request.method == "POST"
             content = await self._read(request, API_REQUEST_BYTES_MAX, lease) if posted else dict(request.query)
-            workers = self._chores if name == "seal" else self._queries
-            answer = await workers.run(perform, self._ingest.store, name, content)
+            if operation.streams:
+                return await stream_items(request, begin(store, name, content), self._chores)
+            answer = await (self._chores if operation.chore else self._queries).run(perform, store, name, content)
         return web.Response(body=answer, content_type=JSON)
 
     async def _read(self, request: web.BaseRequest, size_max: int, lease: Lease) -> bytes:
@@ -125,10 +143,3 @@ async def _next_part(request: web.BaseRequest) -> bytes:
 @lru_cache(64)
 def _names_loopback(host: str) -> bool:
     return is_loopback(re.sub(r":\d+$", "", host))
-
-
-def _origin_in(header: str) -> Origin:
-    try:
-        return msgspec.json.decode(header, type=Origin)
-    except (msgspec.DecodeError, UnicodeError) as error:
-        raise BadInput(f"the {ORIGIN_HEADER} header is not valid: {error}") from None

@@ -8,7 +8,8 @@ from ripstop.ledger import PATIENCE_S, Lease, out_of_memory
 from ripstop.limits import KiB
 from ripstop.otlp.batch import Batch
 from ripstop.server.workers import Workers
-from ripstop.store.intake import Parcel, unwrap
+from ripstop.shipment import Shipment
+from ripstop.store.intake import Parcel, unpack, unwrap
 from ripstop.store.settings import REQUEST_COPIES_MAX
 from ripstop.store.store import Store
 
@@ -51,10 +52,18 @@ class Ingest:
         else:
             batch = await self._unwrappers.run(unwrap, parcel, self.size_max, lease)
         lease.resize(min(lease.size, size + len(batch.patch) + len(batch.payload) * (batch.payload is not parcel.body)))
-        self._waiting.append((batch, outcome := asyncio.get_running_loop().create_future()))
+        await self._commit([batch])
+
+    async def accept_shipments(self, shipments: list[Shipment], lease: Lease) -> None:
+        await self._commit(await self._unwrappers.run(unpack, shipments, self.size_max, lease))
+
+    async def _commit(self, batches: list[Batch]) -> None:
+        outcomes = [asyncio.get_running_loop().create_future() for _ in batches]
+        self._waiting += zip(batches, outcomes, strict=True)
         self._committing = self._committing or asyncio.create_task(self._commit_waiting())
-        if refusal := await outcome:
-            raise refusal
+        for outcome in outcomes:
+            if refusal := await outcome:
+                raise refusal
 
     def count_rejection(self, error: RipstopError) -> None:
         self.store.counters[f"rejected_{error.code}"] += 1

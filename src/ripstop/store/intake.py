@@ -1,5 +1,6 @@
 """Turns a request's body, however it was wrapped, into a Batch, within a lease of memory."""
 
+from functools import partial
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -8,7 +9,8 @@ from ripstop import kernels
 from ripstop.errors import BadInput, TooLarge, UnsupportedMedia
 from ripstop.ledger import Lease
 from ripstop.limits import KiB
-from ripstop.otlp.batch import ANONYMOUS, Batch, Origin, Signal, admit
+from ripstop.otlp.batch import Batch, Signal, admit
+from ripstop.shipment import Shipment
 from ripstop.store.settings import REQUEST_COPIES_MAX
 from ripstop.units import format_size
 
@@ -20,7 +22,6 @@ class Parcel(NamedTuple):
     body: bytes
     encoding: str = ""
     is_json: bool = False
-    origin: Origin = ANONYMOUS
 
 
 def too_large(size_max: int) -> TooLarge:
@@ -35,7 +36,21 @@ def unwrap(parcel: Parcel, size_max: int, lease: Lease) -> Batch:
     if parcel.is_json:
         lease.require(min(len(parcel.body) + 3 * len(body), REQUEST_COPIES_MAX * size_max))
         body = kernels.protobuf_of_json(parcel.signal, body, size_max)
-    return admit(parcel.signal, body, size_max, parcel.origin, lambda: lease.require(REQUEST_COPIES_MAX * len(body)))
+    return admit(parcel.signal, body, size_max, lambda: lease.require(REQUEST_COPIES_MAX * len(body)))
+
+
+def unpack(shipments: list[Shipment], size_max: int, lease: Lease) -> list[Batch]:
+    """The lease must cover the shipments. It may wait for more memory."""
+    held, batches = lease.size, []
+    for shipment in shipments:
+        if len(shipment.payload) > size_max:
+            raise too_large(size_max)
+        rewriting = partial(lease.require, held + (REQUEST_COPIES_MAX - 1) * len(shipment.payload))
+        batch = admit(Signal[shipment.signal], shipment.payload, size_max, rewriting)
+        batch.origin, batch.received = shipment.origin, shipment.received
+        held += (len(batch.payload) + len(batch.patch)) * bool(batch.patch)
+        batches.append(batch)
+    return batches
 
 
 def inflate(body: bytes, encoding: str, size_max: int, lease: Lease) -> bytes:

@@ -1,11 +1,12 @@
 """What an operator may choose about a store, and how its memory budget is shared out."""
 
+import math
 from dataclasses import dataclass
 
 from ripstop import limits
 from ripstop.errors import BadInput
 from ripstop.limits import MiB
-from ripstop.units import format_size
+from ripstop.units import SECOND, format_size
 
 SEALING_RESERVE_BYTES = 80 * MiB  # always held, so that the journal can be drained whatever else is going on
 REQUEST_COPIES_MAX = 4  # as sent, as regular protobuf, and two while the patch between them is made and checked
@@ -16,6 +17,8 @@ class Settings:
     memory: int = limits.MEMORY_BYTES
     request_bytes_max: int = limits.REQUEST_BYTES_MAX
     journal_file_bytes: int = limits.JOURNAL_FILE_BYTES
+    retention_ns: int | None = None
+    retention_bytes: int | None = None
     journal_file_age_s: float = limits.JOURNAL_FILE_AGE_S
     backlog_bytes_max: int = limits.JOURNAL_BACKLOG_BYTES_MAX
 
@@ -23,12 +26,19 @@ class Settings:
         for name, size in (("--journal-file", self.journal_file_bytes), ("--max-request", self.request_bytes_max)):
             if not 0 < size <= limits.JOURNAL_FILE_BYTES_MAX:
                 raise BadInput(f"{name} must be above zero and at most {format_size(limits.JOURNAL_FILE_BYTES_MAX)}")
+        if self.retention_ns == 0 or self.retention_bytes == 0:
+            raise BadInput("a retention of zero would keep nothing; leave the flag out to keep everything")
         needed = SEALING_RESERVE_BYTES + REQUEST_COPIES_MAX * self.request_bytes_max
         if self.memory < needed:
             raise BadInput(
                 f"a budget of {format_size(self.memory)} cannot hold the sealer and one request of "
                 f"{format_size(self.request_bytes_max)}; use --memory {-(-needed // MiB)}MiB, or lower --max-request"
             )
+
+    @property
+    def journal_file_age_ns(self) -> float:
+        """Retention removes only Segments, so a short one seals sooner."""
+        return min(self.journal_file_age_s * SECOND, (self.retention_ns or math.inf) / 2)
 
     @property
     def cache_bytes_max(self) -> int:

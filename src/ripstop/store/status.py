@@ -5,10 +5,11 @@ from typing import Any
 
 from ripstop import __version__
 from ripstop.store.store import Store
+from ripstop.units import SECOND
 
 
 def status_of(store: Store) -> dict[str, Any]:
-    checkpoint, journal = store.catalog.checkpoint, store.journal
+    checkpoint, journal, settings = store.catalog.checkpoint, store.journal, store.settings
     rows: Counter[str] = Counter()
     for summary in checkpoint.segments:
         rows.update({signal: span.rows for signal, span in summary.spans.items()})
@@ -26,5 +27,10 @@ def status_of(store: Store) -> dict[str, Any]:
         "memory": {"budget_bytes": store.ledger.budget, "held_bytes": store.ledger.statistics()},
         "disk": {"free_bytes": store.disk.free_bytes(store.folder)},
         "intake": dict(store.counters),
+        "retention": {
+            "seconds": settings.retention_ns and settings.retention_ns / SECOND,
+            "limit_bytes": settings.retention_bytes,
+            "batches_removed": checkpoint.floor - 1,
+        },
         "losses": checkpoint.losses,
     }

@@ -1,32 +1,45 @@
 """An open data folder."""
 
 import logging
+import math
 import threading
 import time
 from collections import Counter
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self, TypeVar
 
 from ripstop.cache import Cache
 from ripstop.disk import Disk
-from ripstop.errors import Conflict, RipstopError, Unavailable
+from ripstop.errors import Conflict, Damaged, RipstopError, Unavailable
 from ripstop.folder import FolderLock
 from ripstop.journal.file import JournalFile
 from ripstop.journal.writer import Journal, first_batches
 from ripstop.ledger import Ledger
 from ripstop.otlp.batch import Batch
-from ripstop.query.history import History
+from ripstop.query.checkpoint import Checkpoint
+from ripstop.query.history import History, Sealed
 from ripstop.query.warm import warm
 from ripstop.segment.manifest import Manifest
+from ripstop.segment.reader import Segment
 from ripstop.store.catalog import Catalog
+from ripstop.store.retention import count_expired
 from ripstop.store.sealer import Sealer
 from ripstop.store.settings import SEALING_RESERVE_BYTES, Settings
-from ripstop.units import SECOND, format_size
+from ripstop.units import format_size
 
+T = TypeVar("T")
 JOURNAL, DAMAGED = "journal", "damaged"
 UPKEEP_EVERY_S = 1
 log = logging.getLogger(__name__)
+
+
+class Holding(NamedTuple):
+    sealed: Sealed
+    checkpoint: Checkpoint
+    files: list[JournalFile]
+    snapshot: int
 
 
 class Store:
@@ -40,6 +53,8 @@ class Store:
         self.counters: Counter[str] = Counter()
         self._writing, self._closing = threading.Lock(), threading.Event()
         self._history: History | None = None
+        self._counting, self._readers = threading.Lock(), Counter[int]()  # by the lowest Batch that they hold
+        self._retaining, self._expired = threading.Lock(), list[Segment]()
         with ExitStack() as stack:
             self.lock = FolderLock(self.disk, folder)
             stack.callback(self.lock.close)
@@ -102,14 +117,29 @@ class Store:
             if self.journal.active is None:
                 self.sealer.wake()
 
-    def history(self) -> History:
-        """The journal is read before the catalog, so a file that has just gone is sure to be found as its Segment."""
-        snapshot, files, sealed = self.journal.next_number - 1, self.journal.files, self.catalog.sealed
-        history = self._history
-        if not (history and history.lasting and history.snapshot == snapshot and history.sealed is sealed):
-            tail = (file for file in files if file.first_batch >= sealed.frontier)
-            history = self._history = History(sealed, tail, snapshot, self.cache, self.catalog.checkpoint.secret)
-        return history
+    @contextmanager
+    def reading(self) -> Iterator[Holding]:
+        """Hold all that is stored now. None of its files is deleted meanwhile."""
+        # The journal is read before the catalog, so a file that has just gone is sure to be found as its Segment.
+        snapshot, files = self.journal.next_number - 1, self.journal.files
+        with self._counting:
+            sealed = self.catalog.sealed
+            self._readers[sealed.checkpoint.floor] += 1
+        try:
+            tail = [file for file in files if file.first_batch >= sealed.checkpoint.frontier]
+            yield Holding(sealed, sealed.checkpoint, tail, snapshot)
+        finally:
+            with self._counting:
+                self._readers -= Counter([sealed.checkpoint.floor])
+
+    def query(self, answer: Callable[[History], T]) -> T:
+        with self.reading() as held:
+            history = self._history
+            if not (
+                history and history.lasting and history.snapshot == held.snapshot and history.sealed is held.sealed
+            ):
+                history = self._history = History(held.sealed, held.files, held.snapshot, self.cache)
+            return answer(history)
 
     def seal(self) -> None:
         """Return once every acknowledged Batch is in a Segment."""
@@ -123,19 +153,35 @@ class Store:
             self.disk.make_folder(self.folder / DAMAGED)
             self.disk.link(file.file.path, self.folder / DAMAGED / file.file.path.name)
         if self.catalog.checkpoint.frontier == file.first_batch:
-            self.catalog.add(manifest)
+            self.catalog.change(lambda checkpoint: checkpoint.with_segment(manifest))
         self.disk.remove(file.file.path)
         with self._writing:
             self.journal.forget(file)
         self._history = None  # it would keep the deleted file open
-        warm(self.catalog.sealed.segments[-1])
+        with suppress(Damaged, OSError):
+            for segment in self.catalog.sealed.segments[-1:]:
+                warm(segment)
+
+    def apply_retention(self) -> None:
+        with self._retaining:
+            segments = self.catalog.sealed.segments
+            if count := count_expired([segment.summary for segment in segments], self.settings, time.time_ns()):
+                self.catalog.change(lambda checkpoint: checkpoint.without_oldest(count))
+                self._expired += segments[:count]
+            with self._counting:
+                needed = min(self._readers, default=math.inf)
+            while self._expired and self._expired[0].summary.next_batch <= needed:
+                self._expired[0].forget_files()
+                self.disk.remove(self._expired[0].folder)
+                del self._expired[0]
 
     def _keep_up(self) -> None:
         earlier = None
         while not self._closing.wait(UPKEEP_EVERY_S):
             active = self.journal.active
             try:
-                if active and 0 < active.first_received < time.time_ns() - self.settings.journal_file_age_s * SECOND:
+                self.apply_retention()
+                if active and 0 < active.first_received < time.time_ns() - self.settings.journal_file_age_ns:
                     with self._writing:
                         self.journal.close_active()
                     self.sealer.wake()

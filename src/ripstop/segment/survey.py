@@ -1,0 +1,54 @@
+"""Reads a table back as it was written: to prove that it rebuilds, and to make its filters and counts."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+from ripstop.disk import Disk
+from ripstop.errors import Damaged
+from ripstop.otlp.arrays import Cells, Numbers
+from ripstop.otlp.batch import Signal
+from ripstop.otlp.tables import KEY
+from ripstop.segment import filters
+from ripstop.segment.manifest import Filter, Table, Tally
+from ripstop.segment.parquet import TableReader
+from ripstop.segment.reader import rebuild_group
+from ripstop.segment.tally import TALLIED, count_rows
+
+SURVEYED = sorted(filters.FILTERED_FIELDS | filters.ATTRIBUTE_OBJECTS)
+
+
+class Findings(NamedTuple):
+    digest: int
+    filters: dict[str, Numbers]
+    tally: Tally | None
+    labels: list[str]  # which the tally numbers
+
+
+def survey_group(signal: Signal, reader: TableReader, group: int) -> Findings:
+    columns, records = rebuild_group(reader, group, SURVEYED)
+    digest = records.digest(*(Cells(columns[name]).numbers for name in KEY))
+    labels: dict[str, int] = {}
+    tally = count_rows(columns, TALLIED[signal], labels)
+    return Findings(digest, filters.build_filters(signal, columns), tally, list(labels))
+
+
+def sidecar(surveyed: list[Findings], kind: str) -> tuple[Filter, Numbers]:
+    return filters.join_filters([found.filters[kind] for found in surveyed])
+
+
+def conclude_table(
+    disk: Disk, folder: Path, signal: Signal, table: Table, surveyed: list[Findings], digest: int
+) -> None:
+    """Write the sidecars and complete the description. `digest` is that of the records in the journal."""
+    if (sum(found.digest for found in surveyed) - digest) % 2**64:
+        raise Damaged("its rows do not rebuild the records that were received")
+    labels: dict[str, int] = {}
+    for group, found in zip(table.groups, surveyed, strict=True):
+        group.tally, places = found.tally, [labels.setdefault(label, len(labels)) for label in found.labels]
+        counts = found.tally.counts if found.tally else []
+        for column in (1, 2):
+            counts[column::4] = [places[place] for place in counts[column::4]]
+    table.tallied, table.labels, table.filters = TALLIED[signal], list(labels), {}
+    for kind in filters.SIZING:
+        table.filters[kind], content = sidecar(surveyed, kind)
+        disk.write(folder / f"{signal.name}.{kind}", content)
