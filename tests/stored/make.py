@@ -1,0 +1,42 @@
+"""Writes the stored data folder of the current format. From tests/, once for each new one: python -m stored.make"""
+
+import json
+import random
+from pathlib import Path
+
+from ripstop.otlp.batch import Batch, Signal
+from ripstop.segment.manifest import FORMAT
+from ripstop.shipment import Gap, Origin
+from ripstop.store.store import Store
+from support.freaks import freakish
+from support.messages import REQUESTS, T0, log_request, wild_request
+from support.stores import contents, put
+
+
+def main():
+    rng, folder = random.Random(FORMAT), Path(__file__).with_name(f"format-{FORMAT}")
+    with Store(folder) as store:
+        for part in ("sealed", "in the journal"):
+            for signal, request in REQUESTS.items():
+                payload = next(
+                    found
+                    for _ in range(999)
+                    if 900 < len(found := wild_request(signal, rng).SerializeToString()) < 2000
+                )
+                put(store, payload, signal)
+                put(store, freakish(payload, request.DESCRIPTOR, rng, break_text=True), signal)
+            origin = Origin(
+                "agent-1", "stream", store.marks.get("stream", ""), part, (Gap("down", T0, T0 + 9, "agent-1"),)
+            )
+            payload = log_request(
+                "upstream timeout", attributes={"status": 504, "route": "/", "ok": False, "share": 0.5}
+            )
+            store.append([Batch(Signal.logs, payload, origin=origin)])
+            if part == "sealed":
+                store.seal()
+        folder.with_suffix(".json").write_text(json.dumps(contents(store)) + "\n")
+    (folder / "lock").unlink()
+
+
+if __name__ == "__main__":
+    main()
