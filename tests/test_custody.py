@@ -91,10 +91,11 @@ def test_a_spoilt_export_is_refused(tmp_path, spoil, message):
 def test_a_bug_in_the_writer_cannot_cost_the_journal(store, monkeypatch, bug):
     write = ripstop.segment.rows.RowWriter.write
 
-    def faulty(self, columns, *rest):
+    def faulty(self, group):
+        columns = group.columns | {"body": group.columns["body"].take([1, 0])}
         if bug == "loses a row":
-            return write(self, {name: column.take([0]) for name, column in columns.items()}, *rest)
-        return write(self, columns | {"body": columns["body"].take([1, 0])}, *rest)
+            columns = {name: column.take([0]) for name, column in group.columns.items()}
+        write(self, group._replace(columns=columns))
 
     put(store, log_request("one", "two"))
     monkeypatch.setattr(ripstop.segment.rows.RowWriter, "write", faulty)

@@ -84,7 +84,7 @@ def test_a_loss_is_reported_until_it_is_accepted_and_then_stands_as_a_gap(folder
         everything = len(ask(store, limit=10_000)["rows"])
         if harm == "a journal file":
             store.journal.close_active()
-            store.sealer.stop()
+            store.sealer.offer = lambda _: None
             put(store, b"")
     match harm:
         case "a row group":

@@ -57,7 +57,7 @@ def test_after_a_failed_sync_nothing_is_acknowledged_and_a_new_file_goes_on(tmp_
         with monkeypatch.context() as patch:
             patch.setattr(File, "sync", fail)
             patch.setattr(File, "truncate", fail)
-            patch.setattr(store.sealer, "wake", lambda: None)
+            patch.setattr(store.sealer, "offer", lambda _: None)
             (refusal,) = store.append([Batch(Signal.logs, log_request("lost"))])
         assert isinstance(refusal, Unavailable)
         put(store, log_request("four"))

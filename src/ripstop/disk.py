@@ -25,8 +25,11 @@ class File:
         """Return fewer bytes only at the end of the file."""
         return os.pread(self._descriptor, size, offset)
 
-    def gather(self, extents: Any) -> kernels.Records:
-        return kernels.gather(self._descriptor, extents)
+    def read_into(self, offset: int, buffer: memoryview) -> memoryview:
+        return buffer[: os.preadv(self._descriptor, [buffer], offset)]
+
+    def gather(self, extents: Any, buffer: memoryview | None = None) -> kernels.Records:
+        return kernels.gather(self._descriptor, extents, buffer)
 
     def append(self, *parts: Any) -> int:
         """Return the offset at which the parts, all sequences of bytes, begin."""

@@ -76,3 +76,23 @@ class Lease:
 
 def out_of_memory() -> Unavailable:
     return Unavailable("the memory budget is fully in use; try again shortly")
+
+
+class Account:
+    """A lease that never falls below a reserve, and what its holder does with it. Each byte is in one of three."""
+
+    def __init__(self, lease: Lease, reserve: int) -> None:
+        self.lease, self.reserve = lease, reserve
+        self.allocated = self.reserved = self.overhead = 0
+        lease.require(reserve, patience_s=0)
+
+    def change(self, allocated: int = 0, reserved: int = 0, overhead: int = 0) -> bool:
+        """Make all these changes or, if the budget has no room, none."""
+        after = self.allocated + allocated, self.reserved + reserved, self.overhead + overhead
+        if min(after) < 0:
+            raise RuntimeError("more memory was given back than was taken")
+        size = max(self.reserve, sum(after))
+        if size != self.lease.size and not self.lease.resize(size):
+            return False
+        self.allocated, self.reserved, self.overhead = after
+        return True

@@ -4,6 +4,7 @@ import threading
 import zlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import islice
 from typing import NamedTuple
 
@@ -12,7 +13,7 @@ from ripstop.errors import Damaged
 from ripstop.journal.frames import CHUNK_BYTES, Chunk, read_chunks
 from ripstop.otlp.arrays import Columns
 from ripstop.otlp.batch import Batch, Signal
-from ripstop.otlp.decode import decode
+from ripstop.otlp.decode import decode, gather_contexts
 from ripstop.otlp.find import Key, Sightings, find_records, in_buffer, key_bounds, merge_sightings
 from ripstop.shipment import Gap
 
@@ -66,13 +67,15 @@ class JournalFile:
         self.file, self.first_batch = file, first_batch
         self.name = f"journal/{file.path.name}"
         self.committed = 0, first_batch  # its size, and the number after its last Batch; they change together
-        self.first_received = 0
+        self.first_received = self.largest_batch = 0
         self._settled = self._index = Index(0, first_batch)
         self._lock = threading.Lock()
 
-    def chunks(self, start: int = 0, committed: tuple[int, int] | None = None) -> Iterator[Chunk]:
+    def chunks(
+        self, start: int = 0, committed: tuple[int, int] | None = None, buffer: memoryview | None = None
+    ) -> Iterator[Chunk]:
         size, next_number = committed or self.committed
-        for chunk in read_chunks(self.file, start, size):
+        for chunk in read_chunks(self.file, start, size, buffer):
             # A failed commit may have left frames here whose numbers the next file then used.
             chunk.batches = [found for found in chunk.batches if found[1].number < next_number]
             yield chunk
@@ -99,7 +102,7 @@ class JournalFile:
         batches = ((offset - chunk.start, batch) for offset, batch in chunk.batches)
         entries, contexts, _ = next(islice(find_records(block.signal, batches), block.ordinal, None))
         records = in_buffer(chunk.data, entries["record"])
-        return decode(block.signal, entries, records, lambda extents: in_buffer(contexts, extents))
+        return decode(block.signal, entries, records, gather_contexts(entries, partial(in_buffer, contexts)))
 
 
 def _extended(index: Index, chunk: Chunk) -> Index:

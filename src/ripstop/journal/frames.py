@@ -1,5 +1,6 @@
 """Frames: how Batches and marks are laid in a journal file, and read back past any damage."""
 
+import re
 import struct
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -53,30 +54,31 @@ class Chunk:
 
     start: int
     end: int
-    data: bytes
+    data: bytes | memoryview
     batches: list[tuple[int, Batch]] = field(default_factory=list)  # each with its payload's offset in the file
     mark: tuple[int, int] | None = None  # the last mark's number, and where it ends
     unreadable: list[int] = field(default_factory=list)  # where frames should have begun
 
 
-def read_chunks(file: File, start: int, end: int) -> Iterator[Chunk]:
+def read_chunks(file: File, start: int, end: int, buffer: memoryview | None = None) -> Iterator[Chunk]:
     while start < end:
-        chunk = read_chunk(file, start, end)
+        chunk = read_chunk(file, start, end, CHUNK_BYTES, buffer)
         yield chunk
         start = chunk.end
 
 
-def read_chunk(file: File, start: int, end: int, size: int = CHUNK_BYTES) -> Chunk:
+def read_chunk(file: File, start: int, end: int, size: int, buffer: memoryview | None) -> Chunk:
     """Read the whole frames in the next `size` bytes, or one frame if it is larger."""
-    data = file.read(start, min(size, end - start))
+    wanted = min(size, end - start)
+    data = file.read_into(start, buffer[:wanted]) if buffer and wanted <= len(buffer) else file.read(start, wanted)
     final = len(data) < size or start + size == end
     chunk, view, at = Chunk(start, end, data), memoryview(data), 0
     while len(data) - at >= HEADER.size:
         magic, version, signal, number, received, *sizes, crc, header_crc = HEADER.unpack_from(data, at)
         if magic != MAGIC or header_crc != _header_crc(view[at : at + FIELDS.size], start + at):
             chunk.unreadable.append(start + at)
-            found = data.find(MAGIC, at + 1)
-            at = found if found >= 0 else len(data) - len(MAGIC) + 1
+            found = re.compile(MAGIC).search(data, at + 1)
+            at = found.start() if found else len(data) - len(MAGIC) + 1
             continue
         if version != VERSION:
             raise RipstopError(f"{file.path} is in format {version}, from a newer Ripstop; upgrade to open it")
@@ -84,13 +86,13 @@ def read_chunk(file: File, start: int, end: int, size: int = CHUNK_BYTES) -> Chu
         patch, payload, after = origin + sizes[0], origin + sizes[0] + sizes[1], origin + sum(sizes)
         if after > len(data):
             if at == 0 and not final:
-                return read_chunk(file, start, end, after)
+                return read_chunk(file, start, end, after, buffer)
             break
         if signal == MARK:
             chunk.mark = number, start + after
         elif crc == google_crc32c.value(view[origin:after]):
             sender = msgspec.json.decode(view[origin:patch], type=Origin) if sizes[0] else ANONYMOUS
-            batch = Batch(SIGNALS[signal], view[payload:after], data[patch:payload], sender, number, received)
+            batch = Batch(SIGNALS[signal], view[payload:after], bytes(view[patch:payload]), sender, number, received)
             chunk.batches.append((start + payload, batch))
         else:
             chunk.unreadable.append(start + at)

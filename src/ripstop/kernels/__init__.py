@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     )
     from ripstop.kernels.cells import Column, View
     from ripstop.kernels.from_json import ENUMS, protobuf_of_json
+    from ripstop.kernels.hashing import same_bytes
     from ripstop.kernels.json_out import escaped
     from ripstop.kernels.lines import records_of_lines
     from ripstop.kernels.locate import Locator

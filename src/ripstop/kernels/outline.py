@@ -4,7 +4,7 @@ import cython
 from cython import address, cclass, cfunc, final, nogil
 
 from ripstop.kernels.buffer import Buffer, text_of
-from ripstop.kernels.c import Bytes, Flag, Input, Size, Text, Void
+from ripstop.kernels.c import Bytes, Filled, Flag, Input, Size, Text, Void
 from ripstop.kernels.records import Records
 from ripstop.kernels.schema import ENVELOPE, RECORD, rule_at
 from ripstop.kernels.wire import (
@@ -57,23 +57,23 @@ class Outliner:
                     more = advance_in_run(field)
                 put_number(self.out, cursor.number, VARINT, (self.extents.size - first) // 8)
 
-    def run(self, root: cython.int, source: Input) -> bytes:
+    def run(self, root: cython.int, source: Input) -> Filled:
         self.base = text_of(source).start
         if self.out.capacity + source.shape[0] < 4096:  # giving up the GIL would cost more than the work
             self.copy(root, text_of(source))
         else:
             with nogil:
                 self.copy(root, text_of(source))
-        return self.out.to_bytes()
+        return self.out
 
 
 def split_request(root: cython.int, request: object) -> tuple[bytes, Records]:
     outliner = Outliner()
     outliner.out, outliner.extents = Buffer(), Buffer()
-    return outliner.run(root, request), Records(request, outliner.extents)
+    return bytes(outliner.run(root, request)), Records(request, outliner.extents)
 
 
-def join_request(root: cython.int, outline: bytes, records: Records) -> bytes:
+def join_request(root: cython.int, outline: bytes, records: Records) -> Filled:
     outliner = Outliner()
-    outliner.records, outliner.out = records, Buffer(len(records.data) + len(outline))
+    outliner.records, outliner.out = records, Buffer(len(records.data) + len(outline) + 64)
     return outliner.run(root, outline)

@@ -9,7 +9,7 @@ from cython.cimports.posix.unistd import pread
 
 from ripstop import errors
 from ripstop.kernels.buffer import Buffer, text_of
-from ripstop.kernels.c import U64, Code, ExtentRef, Indices, Input, Size, Text
+from ripstop.kernels.c import U64, Code, ExtentRef, Filled, Indices, Input, Output, Size, Text
 from ripstop.kernels.hashing import hash_text, mix
 
 NEAR_BYTES = declare(Code, 32)  # covers the tag and length between neighbours, which one read then serves
@@ -56,28 +56,31 @@ class Records:
         return total
 
 
-def gather(descriptor: cython.int, wanted: Input) -> Records:
-    """Read the `wanted` extents of a file."""
+def gather(descriptor: cython.int, wanted: Input, buffer: Filled = None) -> Records:
+    """Read the `wanted` extents of a file, into the buffer if they fit it."""
     extents, count = cast(ExtentRef, text_of(wanted).start), wanted.shape[0] // 8
-    total: Size = 0
+    total: Size = 1
     for row in range(count):
         total += extents[row].size + NEAR_BYTES
-    data, placed = Buffer(total), Buffer(8 * count)
+    target = buffer if buffer is not None and total <= len(buffer) else memoryview(bytearray(total))
+    data: Output = target
+    placed = Buffer(8 * count)
+    size: Size = 0
     row, missing = 0, 0
     with nogil:
         while row < count and not missing:
             start: Size = extents[row].offset
             end: Size = start
             while row < count and end <= extents[row].offset <= end + NEAR_BYTES:
-                placed.put_u32(data.size + extents[row].offset - start)
+                placed.put_u32(size + extents[row].offset - start)
                 placed.put_u32(extents[row].size)
                 end = cast(Size, extents[row].offset) + extents[row].size
                 row += 1
-            got = pread(descriptor, data.data + data.size, end - start, start) if data.room(end - start) else 0
+            got = pread(descriptor, cython.address(data[size]), end - start, start)
             missing = errno if got < 0 else -1 if got < end - start else 0
-            data.size += max(0, got)
+            size += max(0, got)
     if missing > 0:
         raise OSError(missing, os.strerror(missing))
     if missing:
         raise errors.Damaged("the file ends before its records do")
-    return Records(data, placed)
+    return Records(target[:size], placed)

@@ -18,25 +18,28 @@ NO_RECORDED_VALUE = 1
 MEASUREMENTS = ["value", "value_int", "count", "sum", "min", "max", "zero_count", "quantiles"]
 MEASUREMENTS += ["bucket_counts", "positive_counts", "negative_counts"]
 
-Fetch = Callable[[Numbers], kernels.Records]  # from extents
+Contexts = list[tuple[kernels.Records, Numbers]]  # of resources, scopes and metrics: the distinct ones, and each row's
+
+
+def gather_contexts(entries: Numbers, fetch: Callable[[Numbers], kernels.Records]) -> Contexts:
+    return [(fetch(extents), codes) for extents, codes in map(_distinct, entries["contexts"].T)]
 
 
 def decode(
     signal: Signal,
     entries: Numbers,
     records: kernels.Records,
-    fetch_contexts: Fetch,
+    contexts: Contexts,
     attributes: tuple[Attribute, ...] = (),
 ) -> Columns:
     columns = shred_records(signal, entries, records, attributes)
     for name, type in tables.KEY.items():
         columns[name] = from_numpy(entries[name].astype(np.int64), type)
-    for level, (message, layout) in enumerate(tables.context_layouts(signal)):
-        extents, codes = _distinct(entries["contexts"][:, level])
-        messages = np.full(len(extents), kernels.MESSAGES.index(message), np.uint8)
-        contexts, _ = _shred(signal, layout, (), fetch_contexts(extents), messages)
+    for (message, layout), (distinct, codes) in zip(tables.context_layouts(signal), contexts, strict=False):
+        messages = np.full(distinct.count, kernels.MESSAGES.index(message), np.uint8)
+        shredded, _ = _shred(signal, layout, (), distinct, messages)
         rows = from_numpy(codes, pa.int32())
-        columns |= {name: column.take(rows) for name, column in contexts.items()}
+        columns |= {name: column.take(rows) for name, column in shredded.items()}
     if signal == Signal.logs:
         columns["level"] = level_column(columns, len(entries))
     elif signal == Signal.metrics:

@@ -1,137 +1,117 @@
-"""Builds and publishes the Segment for one journal file.
+"""The work of sealing one journal file, cut into steps that the scheduler can order.
 
-The first pass reads the file in order and sorts an entry for each record. The second gathers one row group's records
-at a time, decodes and writes them. Each table is then read back, and must rebuild what was received.
+One phase scans the file and sorts an entry for each record. Then, for each signal, one gathers a row group's records at
+a time, decodes and writes them, and one reads the table back, which must rebuild what was received.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
+from typing import Any, NamedTuple
 
-import numpy as np
-
-from ripstop.disk import Disk, File
-from ripstop.errors import Damaged
-from ripstop.journal.file import JournalFile, missing_runs
-from ripstop.journal.frames import Chunk
+from ripstop.disk import Disk
+from ripstop.journal.file import JournalFile
+from ripstop.journal.frames import CHUNK_BYTES
+from ripstop.kernels import Records
+from ripstop.limits import KiB, MiB
+from ripstop.otlp.arrays import Columns, Numbers
 from ripstop.otlp.batch import Signal
-from ripstop.otlp.decode import decode, make_exact
-from ripstop.otlp.find import ENTRY, Sightings, extent_bytes, find_records, in_buffer, key_bounds, merge_sightings
-from ripstop.otlp.tables import KEY
-from ripstop.seal.census import Census
-from ripstop.seal.groups import row_groups
+from ripstop.otlp.decode import Contexts, decode, gather_contexts, make_exact
+from ripstop.otlp.find import extent_bytes, key_bounds
+from ripstop.seal.groups import GROUP_BYTES, row_groups
+from ripstop.seal.messages import Needs
+from ripstop.seal.scan import FoundRows, Scanner, scan_chunk
 from ripstop.seal.sort import Sorter
-from ripstop.segment import batches
-from ripstop.segment.manifest import MANIFEST, Manifest, Span, Summary, Table, dump, folder_name
-from ripstop.segment.rows import RowWriter
-from ripstop.segment.survey import conclude_table, survey_group
-from ripstop.shipment import Gap
+from ripstop.segment import batches, survey
+from ripstop.segment.manifest import MANIFEST, Manifest, dump, folder_name
+from ripstop.segment.parquet import TableReader
+from ripstop.segment.rows import Group, RowWriter
 
 DRAFT_SUFFIX = ".draft"
+BUFFER_BYTES = GROUP_BYTES + 512 * KiB  # a row group's records, and what lies between neighbours
+WORKSPACE_BYTES, CHUNK_WORK_BYTES = 28 * MiB, 12 * MiB  # bench/sealing.py holds these to what is really allocated
 
 
-class _TableBuilder:
-    def __init__(self, signal: Signal, scratch: Callable[[], File]) -> None:
-        self._signal, self._census = signal, Census(signal)
-        self._sorter = Sorter(ENTRY, "time", scratch)
-        self._contexts = scratch()
-        self.rows = self._digest = 0
-
-    def add(self, chunk: Chunk, nodes: Sightings) -> None:
-        for entries, contexts, sightings in find_records(self._signal, chunk.batches):
-            records = in_buffer(chunk.data, entries["record"] - chunk.start)
-            self._digest += records.digest(*(entries[name].astype(np.int64) for name in KEY))
-            self._census.add(entries, chunk.data, chunk.start)
-            entries["contexts"] += self._contexts.append(contexts)
-            self._sorter.add(entries)
-            self.rows += len(entries)
-            merge_sightings(nodes, sightings)
-
-    def write(self, disk: Disk, folder: Path, journal: File, proceed: Callable[[], None], careful: bool) -> Table:
-        choices = self._census.choose()
-        writer = RowWriter(disk, folder, self._signal, choices)
-        for entries in row_groups(self._sorter.sorted()):
-            proceed()
-            records = journal.gather(extent_bytes(entries["record"]))
-            columns = decode(
-                self._signal,
-                entries,
-                records,
-                lambda extents: self._contexts.gather(extent_bytes(extents)),
-                choices.attributes,
-            )
-            if careful:
-                make_exact(writer.holes, columns, records)
-            writer.write(columns, *key_bounds(entries), len(records.data))
-        reader = writer.finish()
-        surveyed = [survey_group(self._signal, reader, group) for group in range(len(reader.table.groups))]
-        conclude_table(disk, folder, self._signal, reader.table, surveyed, self._digest)
-        return reader.table
+def needs_of(journal: JournalFile) -> Needs:
+    """Footers and filters grow with the file. A frame too large for a buffer is read whole, and copied to be proved."""
+    size, largest = journal.committed[0], journal.largest_batch
+    oversize = 3 * largest if largest > CHUNK_BYTES else 0
+    return Needs(size, WORKSPACE_BYTES + size // 32, CHUNK_WORK_BYTES + oversize, 2 * size)
 
 
-def build_segment(disk: Disk, journal: JournalFile, segments: Path, proceed: Callable[[], None]) -> Manifest:
-    """`proceed` is called between steps, and may raise to cancel. A build that fails leaves nothing behind."""
-    final = segments / folder_name(journal.first_batch)
-    draft = final.with_suffix(DRAFT_SUFFIX)
-    try:
-        try:
-            manifest = _write_tables(disk, journal, draft, proceed, careful=False)
-        except Damaged:
-            manifest = _write_tables(disk, journal, draft, proceed, careful=True)
-        disk.write(draft / MANIFEST, dump(manifest))
-        disk.sync_folder(draft)
-        disk.remove(final)  # an earlier attempt may have failed after its rename
-        disk.rename(draft, final)
-        disk.sync_folder(segments)
-    finally:
-        disk.remove(draft)
-    return manifest
+class Output(NamedTuple):
+    value: Any  # which never refers to the input buffer
+    size: int
+    more: bool = False
 
 
-def _write_tables(
-    disk: Disk, journal: JournalFile, folder: Path, proceed: Callable[[], None], careful: bool
-) -> Manifest:
-    disk.remove(folder)
-    disk.make_folder(folder)
-    custody = batches.BatchWriter(disk, folder)
-    builders: dict[Signal, _TableBuilder] = {}
-    nodes: Sightings = {}
-    marks: dict[str, str] = {}
-    gaps: list[tuple[int, Gap]] = []
-    missing: list[range] = []
-    received: list[int] = []
-    expected, next_batch = journal.first_batch, journal.committed[1]
-    for chunk in journal.chunks():
-        proceed()
-        found = [batch for _, batch in chunk.batches]
-        if not found:
-            continue
-        missing += missing_runs(expected, (batch.number for batch in found))
-        expected = found[-1].number + 1
-        received += (batch.received for batch in found)
-        received = [min(received), max(received)]
-        marks |= {batch.origin.stream: batch.origin.mark for batch in found if batch.origin.stream}
-        gaps += ((batch.number, gap) for batch in found for gap in batch.origin.gaps)
-        for batch in found:
-            custody.add(batch)
-        for signal in sorted({batch.signal for batch in found}):
-            if signal not in builders:
-                builders[signal] = _TableBuilder(signal, partial(disk.scratch, folder))
-            builders[signal].add(chunk, nodes)
-    missing += missing_runs(expected, [next_batch])
+class Phase(NamedTuple):
+    """Reads come one at a time and in order, as do writes. Transforms run side by side, and touch no file."""
 
-    tables = {batches.NAME: custody.finish()}
-    for signal in sorted(builders):
-        if (builder := builders.pop(signal)).rows:
-            tables[signal.name] = builder.write(disk, folder, journal.file, proceed, careful)
-    spans = {name: _span(table) for name, table in tables.items() if name != batches.NAME}
-    size = sum(table.stored_bytes() for table in tables.values())
-    summary = Summary(journal.first_batch, next_batch, min(received, default=0), max(received, default=0), size, spans)
-    return Manifest(summary, tables, custody.crcs, nodes, marks, gaps, [(run.start, run.stop) for run in missing])
+    read: Callable[[memoryview], Any]  # None when there is no more
+    transform: Callable[[Any], Iterator[Output]]
+    write: Callable[[Any], None]
+    sorter: Sorter | None = None
 
 
-def _span(table: Table) -> Span:
-    groups = table.groups
-    return Span(
-        sum(group.rows for group in groups), len(groups), min(g.first for g in groups), max(g.last for g in groups)
-    )
+class Build:
+    """A `careful` one compares each record as it is decoded, and keeps whole any that would not rebuild."""
+
+    manifest: Manifest
+
+    def __init__(self, disk: Disk, journal: JournalFile, segments: Path, careful: bool) -> None:
+        self._disk, self._journal, self._careful = disk, journal, careful
+        self._final = segments / folder_name(journal.first_batch)
+        self._draft = self._final.with_suffix(DRAFT_SUFFIX)
+
+    def phases(self) -> Iterator[Phase]:
+        disk, journal = self._disk, self._journal
+        self.discard()
+        disk.make_folder(self._draft)
+        scanner = Scanner(disk, self._draft, journal)
+        yield Phase(scanner.read, lambda chunk: (Output(*part) for part in scan_chunk(chunk)), scanner.add)
+        tables = {batches.NAME: scanner.custody.finish()}
+        for signal in sorted(scanner.found):
+            found = scanner.found.pop(signal)
+            writer = RowWriter(disk, self._draft, signal, found.census.choose())
+            gather = partial(self._gather, found, row_groups(found.sorter.sorted()))
+            yield Phase(gather, partial(self._decode, signal, writer), writer.write, found.sorter)
+            reader, digest = writer.finish(), found.digest
+            del found, gather, writer
+            yield from self._prove(signal, reader, digest)
+            tables[signal.name] = reader.table
+        self.manifest = scanner.manifest(tables)
+        disk.write(self._draft / MANIFEST, dump(self.manifest))
+        disk.sync_folder(self._draft)
+
+    def _gather(self, found: FoundRows, groups: Iterator[Numbers], buffer: memoryview) -> Any:
+        entries = next(groups, None)
+        if entries is None:
+            return None
+        contexts = gather_contexts(entries, lambda extents: found.contexts.gather(extent_bytes(extents)))
+        return entries, self._journal.file.gather(extent_bytes(entries["record"]), buffer), contexts
+
+    def _decode(self, signal: Signal, writer: RowWriter, group: tuple[Numbers, Records, Contexts]) -> Iterator[Output]:
+        entries, records, contexts = group
+        columns = decode(signal, entries, records, contexts, writer.attributes)
+        if self._careful:
+            make_exact(writer.holes, columns, records)
+        yield Output(Group(columns, *key_bounds(entries), int((entries["record"] >> 32).sum())), 2 * len(records.data))
+
+    def _prove(self, signal: Signal, reader: TableReader, digest: int) -> Iterator[Phase]:
+        groups, surveyed = reader.each(survey.columns_for(reader.table)), list[survey.Findings]()
+
+        def examine(columns: Columns) -> Iterator[Output]:
+            found = survey.survey_group(signal, reader.table, columns)
+            yield Output(found, sum(filter.nbytes for filter in found.filters.values()))
+
+        yield Phase(lambda _: next(groups, None), examine, surveyed.append)
+        survey.conclude_table(self._disk, self._draft, signal, reader.table, surveyed, digest)
+
+    def publish(self) -> None:
+        self._disk.remove(self._final)  # an earlier attempt may have failed after its rename
+        self._disk.rename(self._draft, self._final)
+        self._disk.sync_folder(self._final.parent)
+
+    def discard(self) -> None:
+        self._disk.remove(self._draft)

@@ -1,6 +1,7 @@
 """Chooses, from a sample of its records, which attributes of a table get columns, and which texts dictionaries."""
 
 from collections import Counter
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,25 +22,40 @@ KEY_BYTES_MAX = 128
 TYPE_NAMES = {ord(name[0]): name for name in ATTRIBUTE_TYPES}
 
 
-class Census:
-    def __init__(self, signal: Signal) -> None:
-        self._signal, self._rows, self._distinct_bodies = signal, 0, 0.0
-        self._random = np.random.RandomState(0)  # its stream is frozen, so a Segment depends only on its journal file
-        self._estimates: dict[bytes, Numbers] = {}  # rows with the key, and of those how many had a value not yet seen
+# Multiples of the golden ratio spread evenly, and fall in step with no period in the rows.
+SAMPLE_PLACES = np.sort(np.arange(SAMPLE_ROWS) * 0.6180339887498949 % 1)
 
-    def add(self, entries: Numbers, data: bytes, data_offset: int) -> None:
-        self._rows += len(entries)
-        sample = entries.take(np.unique(self._random.randint(len(entries), size=SAMPLE_ROWS)))
-        columns = shred_records(self._signal, sample, in_buffer(data, sample["record"] - data_offset))
-        if "body" in columns:
-            self._distinct_bodies += len(columns["body"].unique()) * len(entries) / len(sample)
-        keys, members = kernels.list_members(view_of(columns.get("attributes")))
-        numbers, hashes = np.frombuffer(members, np.int64).reshape(-1, 2).T
-        distinct = numbers[np.unique(hashes + numbers, return_index=True)[1]]
-        counts = np.column_stack([np.bincount(found, minlength=len(keys)) for found in (numbers, distinct)])
-        for place in np.argsort(-counts[:, 0], kind="stable")[:CANDIDATES_MAX]:
-            if len(key := keys[place]) <= KEY_BYTES_MAX:
-                self._estimates[key] = self._estimates.get(key, 0) + counts[place] * (len(entries) / len(sample))
+
+class Poll(NamedTuple):
+    rows: int
+    distinct_bodies: float
+    estimates: dict[bytes, Numbers]  # rows with the key, and of those how many had a value not yet seen
+
+
+def poll(signal: Signal, entries: Numbers, data: bytes | memoryview, data_offset: int) -> Poll:
+    sample = entries.take(np.unique((SAMPLE_PLACES * len(entries)).astype(np.int64)))
+    columns, scale = (
+        shred_records(signal, sample, in_buffer(data, sample["record"] - data_offset)),
+        len(entries) / len(sample),
+    )
+    keys, members = kernels.list_members(view_of(columns.get("attributes")))
+    numbers, hashes = np.frombuffer(members, np.int64).reshape(-1, 2).T
+    distinct = numbers[np.unique(hashes + numbers, return_index=True)[1]]
+    counts = np.column_stack([np.bincount(found, minlength=len(keys)) for found in (numbers, distinct)])
+    commonest = np.argsort(-counts[:, 0], kind="stable")[:CANDIDATES_MAX]
+    estimates = {keys[place]: counts[place] * scale for place in commonest if len(keys[place]) <= KEY_BYTES_MAX}
+    return Poll(len(entries), len(columns["body"].unique()) * scale if "body" in columns else 0, estimates)
+
+
+class Census:
+    def __init__(self) -> None:
+        self._rows, self._distinct_bodies = 0, 0.0
+        self._estimates: dict[bytes, Numbers] = {}
+
+    def add(self, poll: Poll) -> None:
+        self._rows, self._distinct_bodies = self._rows + poll.rows, self._distinct_bodies + poll.distinct_bodies
+        for key, counts in poll.estimates.items():
+            self._estimates[key] = self._estimates.get(key, 0) + counts
         if len(self._estimates) > 2 * CANDIDATES_MAX:
             self._estimates = dict(self._commonest(CANDIDATES_MAX))
 

@@ -14,7 +14,7 @@ from ripstop.otlp.find import extent_bytes
 from ripstop.seal.sort import Sorter, joined
 from ripstop.segment import batches
 from ripstop.segment.parquet import TableReader
-from ripstop.segment.reader import Segment, rebuild_group
+from ripstop.segment.reader import Segment, columns_to_rebuild, rebuild_records
 
 INDEX_BITS = 20  # enough for the records of one request
 PLACE = np.dtype([("order", "<i8"), ("time", "<i8"), ("record", "<u8")])
@@ -36,7 +36,7 @@ def restore_batches(segment: Segment, report: Report) -> Iterator[tuple[Batch, N
                 found = places.below(remnant.batch - manifest.summary.first_batch + 1 << INDEX_BITS)
                 if len(found) == remnant.rows:
                     batch = remnant.restore(records.gather(extent_bytes(found["record"])))
-                    crc = google_crc32c.extend(crc, batch.exact())
+                    crc = batches.extend_crc(crc, google_crc32c.value(batch.exact()))
                     yield batch, found["time"]
                 else:
                     whole = False
@@ -57,10 +57,11 @@ def _spill_records(segment: Segment, name: str, file: File, sorter: Sorter, repo
         return
     for group in range(len(reader.table.groups)):
         try:
-            columns, records = rebuild_group(reader, group)
+            columns = reader.read(range(group, group + 1), columns_to_rebuild(reader.table))
         except (Damaged, OSError) as error:
             report(f"{source}#{group}", error)
             continue
+        records = rebuild_records(reader.table, columns)
         places = np.empty(records.count, PLACE)
         times, numbers, indices = (Cells(columns[key]).numbers for key in ("time", "batch", "index"))
         places["order"], places["time"] = (numbers - segment.summary.first_batch) << INDEX_BITS | indices, times

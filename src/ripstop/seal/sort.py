@@ -26,7 +26,7 @@ class Sorter:
         self._dtype, self._key, self._scratch = dtype, key, scratch
         self._block_rows = BLOCK_BYTES // dtype.itemsize
         self._held = np.empty(RUN_BYTES // dtype.itemsize, dtype)
-        self._count = self.added = 0
+        self._count = self._turn = self.added = 0
         self._file: File | None = None
         self._runs: list[Run] = []
 
@@ -39,32 +39,37 @@ class Sorter:
             opaque(self._held)[self._count : self._count + len(fitting)] = opaque(fitting)
             self._count += len(fitting)
 
+    def close(self) -> int:
+        """Take no more, and return how many runs there are to merge."""
+        if self._file and len(self._held):
+            if self._count:
+                self._spill_held()
+            self._held = self._held[:0].copy()
+        return len(self._runs)
+
+    def merge(self, count: int) -> None:
+        """Make one run of `count` neighbours, going round so that each pass ends before the next begins."""
+        assert self._file
+        self._turn *= self._turn + count <= len(self._runs)
+        chosen = slice(self._turn, self._turn + count)
+        self._runs[chosen] = [_write_run(self._file, self._merge(self._file, self._runs[chosen]))]
+        self._turn += 1
+
     def sorted(self) -> Iterator[Numbers]:
         """Yield all that was added, in blocks. Entries with equal keys keep their order."""
-        if self._file is None:
-            yield from self._sorted_held()
-            return
-        file, runs = self._spill_held(), self._runs
-        self._held = self._held[:0].copy()
-        while len(runs) > FAN_IN:
-            target = self._scratch()
-            groups = (runs[start : start + FAN_IN] for start in range(0, len(runs), FAN_IN))
-            runs = [_write_run(target, self._merge(file, group)) for group in groups]
-            file.close()
-            file = target
-        with file:
-            yield from self._merge(file, runs)
+        while self.close() > FAN_IN:
+            self.merge(FAN_IN)
+        yield from self._merge(self._file, self._runs) if self._file else self._sorted_held()
 
     def _sorted_held(self) -> Iterator[Numbers]:
         order = np.argsort(self._held[self._key][: self._count], kind="stable")
         for start in range(0, len(order), self._block_rows):
             yield self._held.take(order[start : start + self._block_rows])
 
-    def _spill_held(self) -> File:
+    def _spill_held(self) -> None:
         self._file = self._file or self._scratch()
         self._runs.append(_write_run(self._file, self._sorted_held()))
         self._count = 0
-        return self._file
 
     def _read_run(self, file: File, run: Run) -> Iterator[Numbers]:
         size = self._block_rows * self._dtype.itemsize

@@ -21,7 +21,7 @@ from ripstop.shipment import ANONYMOUS, Origin
 NAME = "batches"
 LAYOUT = {"batch": INT, "time": TIME, "signal": TEXT, "rows": INT, "outline": BINARY, "patch": BINARY, "origin": TEXT}
 ENCODINGS = {"batch": "DELTA_BINARY_PACKED", "time": "DELTA_BINARY_PACKED", "patch": "PLAIN", "origin": "PLAIN"}
-GROUP_BATCHES, GROUP_BYTES = 16384, 4 * MiB
+GROUP_BATCHES, GROUP_BYTES = 16384, 2 * MiB
 
 
 class Remnant(NamedTuple):
@@ -38,8 +38,24 @@ class Remnant(NamedTuple):
     def restore(self, records: kernels.Records) -> Batch:
         signal = Signal[self.signal]
         origin = msgspec.json.decode(self.origin, type=Origin) if self.origin else ANONYMOUS
-        payload = kernels.join_request(signal, self.outline, records)
+        payload = memoryview(kernels.join_request(signal, self.outline, records))
         return Batch(signal, payload, self.patch, origin, self.batch, self.time)
+
+
+def remnant_of(batch: Batch) -> tuple[Remnant, int]:
+    """Return it, proved against the request, with the checksum of the request."""
+    outline, records = kernels.split_request(batch.signal, batch.payload)
+    patch, rejoined = batch.patch, kernels.join_request(batch.signal, outline, records)
+    if not kernels.same_bytes(rejoined, batch.payload):
+        patch = make_patch(bytes(rejoined), batch.exact())
+    del rejoined
+    origin = "" if batch.origin is ANONYMOUS else msgspec.json.encode(batch.origin).decode()
+    remnant = Remnant(batch.number, batch.received, batch.signal.name, records.count, outline, patch, origin)
+    return remnant, google_crc32c.value(batch.exact())
+
+
+def extend_crc(crc: int, batch_crc: int) -> int:
+    return int(google_crc32c.extend(crc, batch_crc.to_bytes(4, "little")))
 
 
 class BatchWriter:
@@ -50,19 +66,13 @@ class BatchWriter:
         self._waiting_bytes = self._crc = self._digest = 0
         self.crcs: list[int] = []
 
-    def add(self, batch: Batch) -> None:
-        outline, records = kernels.split_request(batch.signal, batch.payload)
-        patch, rejoined = batch.patch, kernels.join_request(batch.signal, outline, records)
-        if len(rejoined) != len(batch.payload) or not rejoined.startswith(batch.payload):
-            patch = make_patch(rejoined, batch.exact())
-        origin = "" if batch.origin == ANONYMOUS else msgspec.json.encode(batch.origin).decode()
-        self._waiting.append(
-            Remnant(batch.number, batch.received, batch.signal.name, records.count, outline, patch, origin)
-        )
-        self._waiting_bytes += len(outline) + len(patch) + len(origin)
-        self._crc = google_crc32c.extend(self._crc, batch.exact())
-        if len(self._waiting) >= GROUP_BATCHES or self._waiting_bytes >= GROUP_BYTES:
-            self._flush()
+    def add(self, remnants: list[tuple[Remnant, int]]) -> None:
+        for remnant, crc in remnants:
+            self._waiting.append(remnant)
+            self._waiting_bytes += len(remnant.outline) + len(remnant.patch) + len(remnant.origin)
+            self._crc = extend_crc(self._crc, crc)
+            if len(self._waiting) >= GROUP_BATCHES or self._waiting_bytes >= GROUP_BYTES:
+                self._flush()
 
     def finish(self) -> Table:
         """Write the table, and prove it by reading it back."""

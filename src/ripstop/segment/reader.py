@@ -1,7 +1,6 @@
 """Reads a published Segment, keeping what it parsed in the shared cache."""
 
 import itertools
-from collections.abc import Iterable
 from pathlib import Path
 
 from ripstop import kernels
@@ -13,7 +12,7 @@ from ripstop.otlp.arrays import Columns
 from ripstop.otlp.decode import rebuilder
 from ripstop.otlp.tables import KEY
 from ripstop.segment.filters import SIZING, FilterReader
-from ripstop.segment.manifest import MANIFEST, Manifest, Summary, load
+from ripstop.segment.manifest import MANIFEST, Manifest, Summary, Table, load
 from ripstop.segment.parquet import TableReader
 from ripstop.segment.tally import Tallies
 
@@ -82,8 +81,12 @@ class Segment:
         return possible
 
 
-def rebuild_group(reader: TableReader, group: int, more: Iterable[str] = ()) -> tuple[Columns, kernels.Records]:
-    """Return a row group's columns, and its records as they were received."""
-    holes = reader.table.holes
-    columns = reader.read(range(group, group + 1), dict.fromkeys([*KEY, "shape", *holes, *more]))
-    return columns, rebuilder(holes, columns).rebuild(reader.table.groups[group].record_bytes)
+def columns_to_rebuild(table: Table) -> list[str]:
+    return list(dict.fromkeys([*KEY, "shape", *table.holes]))
+
+
+def rebuild_records(table: Table, columns: Columns) -> kernels.Records:
+    """Return a row group's records as they were received."""
+    return rebuilder(table.holes, columns).rebuild(
+        2 * sum(column.get_total_buffer_size() for column in columns.values())
+    )

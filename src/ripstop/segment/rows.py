@@ -31,9 +31,16 @@ class Choices(NamedTuple):
     repetitive: set[str]  # columns whose values repeat enough for a dictionary, if they are texts
 
 
+class Group(NamedTuple):
+    columns: Columns
+    first: Key
+    last: Key
+    record_bytes: int
+
+
 class RowWriter:
     def __init__(self, disk: Disk, folder: Path, signal: Signal, choices: Choices) -> None:
-        self._disk = disk
+        self._disk, self.attributes = disk, choices.attributes
         self._path = folder / f"{signal.name}.parquet"
         layout = tables.table_layout(signal, choices.attributes)
         encodings = ENCODINGS | {one.column: ATTRIBUTE_ENCODINGS[one.type] for one in choices.attributes}
@@ -43,8 +50,8 @@ class RowWriter:
         self._writer = TableWriter(disk, self._path, layout, encodings)
         self.holes = list(tables.record_layout(signal, choices.attributes))
 
-    def write(self, columns: Columns, first: Key, last: Key, record_bytes: int) -> None:
-        self._writer.write(columns, first, last).record_bytes = record_bytes
+    def write(self, group: Group) -> None:
+        self._writer.write(group.columns, group.first, group.last).record_bytes = group.record_bytes
 
     def finish(self) -> TableReader:
         table = self._writer.finish()

@@ -5,13 +5,12 @@ from typing import NamedTuple
 
 from ripstop.disk import Disk
 from ripstop.errors import Damaged
-from ripstop.otlp.arrays import Cells, Numbers
+from ripstop.otlp.arrays import Cells, Columns, Numbers
 from ripstop.otlp.batch import Signal
 from ripstop.otlp.tables import KEY
 from ripstop.segment import filters
 from ripstop.segment.manifest import Filter, Table, Tally
-from ripstop.segment.parquet import TableReader
-from ripstop.segment.reader import rebuild_group
+from ripstop.segment.reader import columns_to_rebuild, rebuild_records
 from ripstop.segment.tally import TALLIED, count_rows
 
 SURVEYED = sorted(filters.FILTERED_FIELDS | filters.ATTRIBUTE_OBJECTS)
@@ -24,8 +23,12 @@ class Findings(NamedTuple):
     labels: list[str]  # which the tally numbers
 
 
-def survey_group(signal: Signal, reader: TableReader, group: int) -> Findings:
-    columns, records = rebuild_group(reader, group, SURVEYED)
+def columns_for(table: Table) -> list[str]:
+    return list(dict.fromkeys(columns_to_rebuild(table) + SURVEYED))
+
+
+def survey_group(signal: Signal, table: Table, columns: Columns) -> Findings:
+    records = rebuild_records(table, columns)
     digest = records.digest(*(Cells(columns[name]).numbers for name in KEY))
     labels: dict[str, int] = {}
     tally = count_rows(columns, TALLIED[signal], labels)

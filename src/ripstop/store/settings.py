@@ -41,5 +41,10 @@ class Settings:
         return min(self.journal_file_age_s * SECOND, (self.retention_ns or math.inf) / 2)
 
     @property
+    def sealing_disk_bytes(self) -> int:
+        """Enough for two files' drafts and sorted runs, with the request by which each may overrun."""
+        return 4 * self.journal_file_bytes + self.request_bytes_max
+
+    @property
     def cache_bytes_max(self) -> int:
         return self.memory * 3 // 8

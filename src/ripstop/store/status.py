@@ -10,6 +10,7 @@ from ripstop.units import SECOND
 
 def status_of(store: Store) -> dict[str, Any]:
     checkpoint, journal, settings = store.catalog.checkpoint, store.journal, store.settings
+    sealer = store.sealer
     rows: Counter[str] = Counter()
     for summary in checkpoint.segments:
         rows.update({signal: span.rows for signal, span in summary.spans.items()})
@@ -23,7 +24,17 @@ def status_of(store: Store) -> dict[str, Any]:
             "rows": rows,
         },
         "journal": {"files": len(journal.files), "bytes": journal.size},
-        "sealer": {"failures": store.sealer.failures, "error": store.sealer.error or None},
+        "sealer": {
+            "workers": sealer.scheduler.workers,
+            "backlog_bytes": sealer.backlog_bytes,
+            "backlog_byte_seconds": round(sealer.byte_seconds),
+            "blocked_bytes": sealer.scheduler.blocked_bytes,
+            "memory_bytes": {
+                kind: getattr(sealer.scheduler.account, kind) for kind in ("allocated", "reserved", "overhead")
+            },
+            "failures": sealer.failures,
+            "error": sealer.error,
+        },
         "memory": {"budget_bytes": store.ledger.budget, "held_bytes": store.ledger.statistics()},
         "disk": {"free_bytes": store.disk.free_bytes(store.folder)},
         "intake": dict(store.counters),

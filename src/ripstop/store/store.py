@@ -16,16 +16,21 @@ from ripstop.errors import Conflict, Damaged, RipstopError, Unavailable
 from ripstop.folder import FolderLock
 from ripstop.journal.file import JournalFile
 from ripstop.journal.writer import Journal, first_batches
-from ripstop.ledger import Ledger
+from ripstop.ledger import Account, Ledger
 from ripstop.otlp.batch import Batch
 from ripstop.query.checkpoint import Checkpoint
 from ripstop.query.history import History, Sealed
 from ripstop.query.warm import warm
+from ripstop.seal import sort
+from ripstop.seal.build import BUFFER_BYTES
+from ripstop.seal.controller import Controller
+from ripstop.seal.effects import Effects
+from ripstop.seal.scheduler import Policy, Scheduler
+from ripstop.seal.sealer import WORKERS_MAX, Sealer
 from ripstop.segment.manifest import Manifest
 from ripstop.segment.reader import Segment
 from ripstop.store.catalog import Catalog
 from ripstop.store.retention import count_expired
-from ripstop.store.sealer import Sealer
 from ripstop.store.settings import SEALING_RESERVE_BYTES, Settings
 from ripstop.units import format_size
 
@@ -48,7 +53,6 @@ class Store:
     def __init__(self, folder: Path, settings: Settings | None = None, disk: Disk | None = None) -> None:
         self.folder, self.settings, self.disk = folder, settings or Settings(), disk or Disk()
         self.ledger = Ledger(self.settings.memory)
-        self.ledger.lease("sealing").resize(SEALING_RESERVE_BYTES)
         self.cache = Cache(self.ledger, self.settings.cache_bytes_max)
         self.counters: Counter[str] = Counter()
         self._writing, self._closing = threading.Lock(), threading.Event()
@@ -63,8 +67,12 @@ class Store:
             checkpoint = self.catalog.checkpoint
             self.journal = Journal(self.disk, folder / JOURNAL, self.settings.journal_file_bytes, checkpoint.frontier)
             self.marks = checkpoint.marks | self.journal.recover()
-            self.sealer = Sealer(self.disk, self.journal, self.catalog, self._reclaim)
+            account = Account(self.ledger.lease("sealing"), SEALING_RESERVE_BYTES)
+            scheduler = Scheduler(Policy(BUFFER_BYTES, self.settings.sealing_disk_bytes, sort.FAN_IN), account)
+            effects = Effects(self.disk, self.catalog.folder, self._checkpoint, self._delete)
+            self.sealer = Sealer(scheduler, effects, Controller(WORKERS_MAX))
             stack.callback(self.sealer.stop)
+            self.sealer.offer(self.journal.closed)
             upkeep = threading.Thread(target=self._keep_up, name="upkeep", daemon=True)
             upkeep.start()
             stack.callback(upkeep.join)
@@ -106,16 +114,17 @@ class Store:
         if self.journal.size >= self.settings.backlog_bytes_max:
             raise Unavailable(f"{format_size(self.journal.size)} of journal are waiting to be sealed")
         try:
-            reserve = 2 * self.settings.journal_file_bytes
+            reserve, began = self.settings.sealing_disk_bytes, time.monotonic()
             if self.disk.free_bytes(self.folder) < reserve + sum(len(batch.payload) for batch in batches):
                 raise Unavailable(f"the disk is nearly full; {format_size(reserve)} are kept free for sealing")
             self.journal.commit(batches)
+            self.sealer.slowest_ack_s = max(self.sealer.slowest_ack_s, time.monotonic() - began)
         except OSError as error:
             log.error("a commit failed, and none of it was acknowledged: %s", error)
             raise Unavailable(f"the journal could not be written: {error.strerror}") from None
         finally:
             if self.journal.active is None:
-                self.sealer.wake()
+                self.sealer.offer(self.journal.closed)
 
     @contextmanager
     def reading(self) -> Iterator[Holding]:
@@ -145,15 +154,17 @@ class Store:
         """Return once every acknowledged Batch is in a Segment."""
         with self._writing:
             self.journal.close_active()
+            self.sealer.offer(self.journal.closed)
             next_batch = self.journal.next_number
         self.sealer.drain(next_batch)
 
-    def _reclaim(self, file: JournalFile, manifest: Manifest) -> None:
+    def _checkpoint(self, file: JournalFile, manifest: Manifest) -> None:
         if manifest.missing:  # someone may yet get rows out of the damaged frames
             self.disk.make_folder(self.folder / DAMAGED)
             self.disk.link(file.file.path, self.folder / DAMAGED / file.file.path.name)
-        if self.catalog.checkpoint.frontier == file.first_batch:
-            self.catalog.change(lambda checkpoint: checkpoint.with_segment(manifest))
+        self.catalog.change(lambda checkpoint: checkpoint.with_segment(manifest))
+
+    def _delete(self, file: JournalFile) -> None:
         self.disk.remove(file.file.path)
         with self._writing:
             self.journal.forget(file)
@@ -184,7 +195,7 @@ class Store:
                 if active and 0 < active.first_received < time.time_ns() - self.settings.journal_file_age_ns:
                     with self._writing:
                         self.journal.close_active()
-                    self.sealer.wake()
+                        self.sealer.offer(self.journal.closed)
                 elif active and active is earlier:  # a file that fills quickly is indexed only if a query comes
                     active.index()
             except OSError as error:

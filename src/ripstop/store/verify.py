@@ -14,7 +14,7 @@ from ripstop.segment import batches
 from ripstop.segment.filters import FilterReader
 from ripstop.segment.manifest import MANIFEST, Manifest, RowGroup, Span, Table, times_of
 from ripstop.segment.reader import Segment, read_manifest
-from ripstop.segment.survey import sidecar, survey_group
+from ripstop.segment.survey import columns_for, sidecar, survey_group
 from ripstop.store.catalog import CHECKPOINT
 from ripstop.store.store import Store
 from ripstop.units import format_time
@@ -142,8 +142,9 @@ def _check_sidecars(
         except (Damaged, OSError) as error:
             state = "harmless"
             if repairable:
-                reader, groups = segment.open_table(name), range(len(filter.widths))
-                rebuilt, content = sidecar([survey_group(Signal[name], reader, group) for group in groups], kind)
+                reader = segment.open_table(name)
+                groups = reader.each(columns_for(reader.table))
+                rebuilt, content = sidecar([survey_group(Signal[name], reader.table, group) for group in groups], kind)
                 state = "repaired" if rebuilt == filter else "damaged"
                 store.disk.replace(path, content.tobytes())
                 segment.forget_files()

@@ -1,0 +1,106 @@
+"""What the scheduler is told, and what it asks for. Events are nouns and commands are verbs."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from ripstop.pool import Handle
+
+
+class Needs(NamedTuple):
+    """The most that sealing one file can take, in bytes."""
+
+    size: int  # of the file
+    workspace: int  # from start to end: the sorter, the writers and their libraries
+    chunk: int  # for each chunk in flight, besides its input buffer: the task's scratch and its output
+    disk: int
+
+
+@dataclass(frozen=True, slots=True)
+class Command:
+    file: int
+    attempt: int
+
+
+@dataclass(frozen=True, slots=True)
+class StartPhase(Command):
+    """End the phase before, if there is one. `more` says that there is another, and `runs` what it must merge."""
+
+    ordinal: int
+
+
+@dataclass(frozen=True, slots=True)
+class MergeRuns(Command):
+    count: int
+    out_of: int
+
+
+@dataclass(frozen=True, slots=True)
+class ReadChunk(Command):
+    """`more` says that the phase still had one."""
+
+    ordinal: int
+    buffer: Handle
+
+
+@dataclass(frozen=True, slots=True)
+class RunTask(Command):
+    """`size` is its output's, and `more` says that it yielded and needs another turn."""
+
+    ordinal: int
+    turn: int
+    buffer: Handle
+
+
+@dataclass(frozen=True, slots=True)
+class WriteOutput(Command):
+    ordinal: int
+    turn: int
+
+
+class PublishSegment(Command):
+    __slots__ = ()
+
+
+class DiscardAttempt(Command):
+    __slots__ = ()
+
+
+class WaitToRetry(Command):
+    __slots__ = ()
+
+
+class WriteCheckpoint(Command):
+    __slots__ = ()
+
+
+class DeleteJournalFile(Command):
+    __slots__ = ()
+
+
+class FileClosed(NamedTuple):
+    file: int
+    needs: Needs
+
+
+class Receipt(NamedTuple):
+    command: Command
+    more: bool = False
+    size: int = 0
+    runs: int = 0
+
+
+class Failure(NamedTuple):
+    command: Command
+
+
+class Allowance(NamedTuple):
+    """From the controller. It also gives the scheduler a turn to try again for memory that others held."""
+
+    workers: int
+
+
+class Cancellation(NamedTuple):
+    pass
+
+
+Event = FileClosed | Receipt | Failure | Allowance | Cancellation

@@ -1,0 +1,116 @@
+"""The first phase of sealing: finds the records of a journal file, and all that its Batches say besides."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from ripstop.disk import Disk, File
+from ripstop.journal.file import JournalFile, missing_runs
+from ripstop.journal.frames import Chunk
+from ripstop.otlp.batch import Signal
+from ripstop.otlp.find import ENTRY, Piece, Sightings, find_records, in_buffer, merge_sightings
+from ripstop.otlp.tables import KEY
+from ripstop.seal.census import Census, Poll, poll
+from ripstop.seal.sort import Sorter
+from ripstop.segment import batches
+from ripstop.segment.manifest import Manifest, Span, Summary, Table
+from ripstop.shipment import Gap, Origin
+
+
+class Rows(NamedTuple):
+    signal: Signal
+    piece: Piece
+    digest: int
+    poll: Poll
+
+
+class Scanned(NamedTuple):
+    remnants: list[tuple[batches.Remnant, int]]
+    origins: list[tuple[int, Origin]]
+    rows: Rows | None
+
+
+def scan_chunk(chunk: Chunk) -> Iterator[tuple[Scanned, int, bool]]:
+    """Yield a bounded piece at a time, with its size and whether more will follow. The first has the Batches."""
+    found = [batch for _, batch in chunk.batches]
+    remnants = list(map(batches.remnant_of, found))
+    origins = [(batch.number, batch.origin) for batch in found if batch.origin.stream or batch.origin.gaps]
+    left = sum(remnant.rows for remnant, _ in remnants)
+    if not left:
+        yield Scanned(remnants, origins, None), 0, False
+    for signal in sorted({batch.signal for batch in found}):
+        for piece in find_records(signal, chunk.batches):
+            entries = piece.entries
+            records = in_buffer(chunk.data, entries["record"] - chunk.start)
+            digest = records.digest(*(entries[name].astype(np.int64) for name in KEY))
+            rows, left = (
+                Rows(signal, piece, digest, poll(signal, entries, chunk.data, chunk.start)),
+                left - len(entries),
+            )
+            yield Scanned(remnants, origins, rows), entries.nbytes + len(piece.contexts), left > 0
+            remnants, origins = [], []
+
+
+@dataclass
+class FoundRows:
+    sorter: Sorter
+    contexts: File
+    census: Census
+    digest: int = 0
+
+
+class Scanner:
+    def __init__(self, disk: Disk, folder: Path, journal: JournalFile) -> None:
+        self._disk, self._folder, self._journal, self._position = disk, folder, journal, 0
+        self.custody = batches.BatchWriter(disk, folder)
+        self.found: dict[Signal, FoundRows] = {}
+        self._nodes: Sightings = {}
+        self._marks: dict[str, str] = {}
+        self._gaps: list[tuple[int, Gap]] = []
+        self._missing: list[range] = []
+        self._received: list[int] = []
+        self._expected = journal.first_batch
+
+    def read(self, buffer: memoryview) -> Chunk | None:
+        chunk = next(self._journal.chunks(self._position, buffer=buffer), None)
+        self._position = chunk.end if chunk else self._position
+        return chunk
+
+    def add(self, scanned: Scanned) -> None:
+        if remnants := [remnant for remnant, _ in scanned.remnants]:
+            self._missing += missing_runs(self._expected, (remnant.batch for remnant in remnants))
+            self._expected = remnants[-1].batch + 1
+            received = self._received + [remnant.time for remnant in remnants]
+            self._received = [min(received), max(received)]
+            self.custody.add(scanned.remnants)
+        for number, origin in scanned.origins:
+            self._marks |= {origin.stream: origin.mark} if origin.stream else {}
+            self._gaps += ((number, gap) for gap in origin.gaps)
+        if rows := scanned.rows:
+            if rows.signal not in self.found:
+                self.found[rows.signal] = FoundRows(Sorter(ENTRY, "time", self._scratch), self._scratch(), Census())
+            found, (entries, contexts, nodes) = self.found[rows.signal], rows.piece
+            found.digest += rows.digest
+            found.census.add(rows.poll)
+            entries["contexts"] += found.contexts.append(contexts)
+            found.sorter.add(entries)
+            merge_sightings(self._nodes, nodes)
+
+    def _scratch(self) -> File:
+        return self._disk.scratch(self._folder)
+
+    def manifest(self, tables: dict[str, Table]) -> Manifest:
+        first, following = self._journal.first_batch, self._journal.committed[1]
+        spans = {name: _span(table) for name, table in tables.items() if name != batches.NAME}
+        size = sum(table.stored_bytes() for table in tables.values())
+        summary = Summary(first, following, min(self._received, default=0), max(self._received, default=0), size, spans)
+        missing = [(run.start, run.stop) for run in (*self._missing, *missing_runs(self._expected, [following]))]
+        return Manifest(summary, tables, self.custody.crcs, self._nodes, self._marks, self._gaps, missing)
+
+
+def _span(table: Table) -> Span:
+    groups = table.groups
+    return Span(sum(g.rows for g in groups), len(groups), min(g.first for g in groups), max(g.last for g in groups))

@@ -1,0 +1,260 @@
+"""Decides what the sealer does next. Events come in and commands go out; there is no clock, thread or file here.
+
+A file is sealed in phases. In each, chunks are read in order, transformed in any order, and written in order.
+
+Memory cannot deadlock, because nothing ever waits while holding part of what it needs. A file starts only with its
+workspace and the room for one chunk, which it keeps to its end. A further chunk is read only with all the room that
+it will need until it is written.
+"""
+
+from dataclasses import dataclass, field
+from enum import Enum
+from typing import NamedTuple
+
+from ripstop.ledger import Account
+from ripstop.pool import Handle, Pool, Use
+from ripstop.seal import messages as m
+from ripstop.seal.messages import Command, Event, Needs, Receipt
+
+
+class Policy(NamedTuple):
+    buffer_bytes: int
+    disk_bytes: int  # for all files' drafts and sorted runs
+    fan_in: int
+    prefetch: int = 2  # a file's chunks in flight, beyond one for each worker
+    lookahead: int = 4  # files past the oldest that may be started
+    patience: int = 3  # times that a file may be passed over for an older one
+
+
+class State(Enum):
+    WAITING, BUILDING, FLOWING, UNWINDING, RESTING, PUBLISHED, CHECKPOINTED = range(7)
+
+
+class Stage(Enum):
+    READING, READY, RUNNING, DONE, WRITING = range(5)
+
+
+@dataclass(slots=True)
+class Chunk:
+    ordinal: int
+    buffer: Handle | None
+    stage: Stage = Stage.READING
+    turn: int = 0
+    output: int = 0
+
+
+@dataclass(slots=True)
+class Job:
+    file: int
+    needs: Needs
+    state: State = State.WAITING
+    attempt: int = 0
+    ordinal: int = 0  # of the next chunk
+    exhausted: bool = False
+    passed_over: int = 0
+    chunks: list[Chunk] = field(default_factory=list)  # the reorder window, earliest first
+    issued: list[Command] = field(default_factory=list)
+
+    @property
+    def active(self) -> bool:
+        return self.state in (State.BUILDING, State.FLOWING, State.UNWINDING)
+
+    def chunk(self, ordinal: int) -> Chunk:
+        return next(chunk for chunk in self.chunks if chunk.ordinal == ordinal)
+
+
+class Scheduler:
+    def __init__(self, policy: Policy, account: Account, workers: int = 1) -> None:
+        self.policy, self.account, self.workers, self.pool = policy, account, workers, Pool()
+        self.jobs: list[Job] = []  # oldest first
+        self.cancelled = False
+        self._commands: list[Command] = []
+
+    def handle(self, event: Event) -> list[Command]:
+        match event:
+            case m.FileClosed(file, needs):
+                self.jobs.append(Job(file, needs))
+            case m.Allowance(workers):
+                self.workers = workers
+            case m.Cancellation():
+                self.cancelled = True
+            case Receipt(command) | m.Failure(command):
+                if job := self._claim(command):
+                    self._settle(job, event)
+        for job in self.jobs[: self.policy.lookahead + 1]:
+            self._drain(job)
+        if not self.cancelled:
+            self._reclaim()
+            self._admit()
+        commands, self._commands = self._commands, []
+        return commands
+
+    @property
+    def blocked_bytes(self) -> int:
+        """Of files that are published, and wait behind one that is not."""
+        behind = self.jobs[1:] if self.jobs and self.jobs[0].state.value < State.PUBLISHED.value else []
+        return sum(job.needs.size for job in behind if job.state is State.PUBLISHED)
+
+    def _issue(self, job: Job, kind: type[Command], *details: object) -> None:
+        command = kind(job.file, job.attempt, *details)
+        job.issued.append(command)
+        self._commands.append(command)
+
+    def _claim(self, command: Command) -> Job | None:
+        """A receipt counts once, and only for a command of the current attempt."""
+        job = next((job for job in self.jobs if command in job.issued), None)
+        if job:
+            job.issued.remove(command)
+        return job
+
+    def _settle(self, job: Job, event: Receipt | m.Failure) -> None:
+        if isinstance(event.command, m.DiscardAttempt):
+            self._retire(job, State.RESTING)
+            job.attempt += 1
+            if not self.cancelled:
+                self._issue(job, m.WaitToRetry)
+        elif isinstance(event, m.Failure) and not job.active:
+            job.attempt += 1
+            self._issue(job, m.WaitToRetry)
+        elif isinstance(event, m.Failure):
+            job.state = State.UNWINDING
+        elif job.state is not State.UNWINDING:
+            self._advance(job, event)
+
+    def _advance(self, job: Job, receipt: Receipt) -> None:
+        match receipt.command:
+            case m.StartPhase() if not receipt.more:
+                self._issue(job, m.PublishSegment)
+            case m.StartPhase():
+                self._merge(job, receipt.runs)
+            case m.MergeRuns(count=count, out_of=runs):
+                self._merge(job, runs - count + 1)
+            case m.ReadChunk(ordinal=ordinal) if not receipt.more:
+                self._release(job, job.chunk(ordinal))
+                job.exhausted = True
+            case m.ReadChunk(ordinal=ordinal, buffer=buffer):
+                job.chunk(ordinal).stage = Stage.READY
+                self.pool.move(buffer, Use.SHARED)
+            case m.RunTask(ordinal=ordinal, buffer=buffer):
+                chunk = job.chunk(ordinal)
+                chunk.stage, chunk.output = Stage.DONE, min(receipt.size, job.needs.chunk)
+                self.account.change(allocated=chunk.output, reserved=-chunk.output)
+                self.pool.move(buffer, Use.SHARED)
+                if not receipt.more:
+                    self._return_buffer(chunk)
+            case m.WriteOutput(ordinal=ordinal) if (chunk := job.chunk(ordinal)).buffer:
+                self.account.change(allocated=-chunk.output, reserved=chunk.output)
+                chunk.stage, chunk.turn, chunk.output = Stage.READY, chunk.turn + 1, 0
+            case m.WriteOutput(ordinal=ordinal):
+                self._release(job, job.chunk(ordinal))
+            case m.PublishSegment():
+                self._retire(job, State.PUBLISHED)
+            case m.WaitToRetry() if job.state is State.RESTING:
+                job.state = State.WAITING
+            case m.WriteCheckpoint():
+                job.state = State.CHECKPOINTED
+            case m.DeleteJournalFile():
+                self.jobs.remove(job)
+
+    def _merge(self, job: Job, runs: int) -> None:
+        if runs > self.policy.fan_in:
+            self._issue(job, m.MergeRuns, self.policy.fan_in, runs)
+        else:
+            job.state, job.exhausted = State.FLOWING, False
+
+    def _drain(self, job: Job) -> None:
+        """Issue what gives memory back. None of it needs any more."""
+        if self.cancelled and job.active:
+            job.state = State.UNWINDING
+        if job.state is State.UNWINDING and not job.issued:  # only now is nothing using its buffers
+            self._issue(job, m.DiscardAttempt)
+        elif job.state is State.FLOWING and (chunk := self._next_to_write(job)):
+            chunk.stage = Stage.WRITING
+            self._issue(job, m.WriteOutput, chunk.ordinal, chunk.turn)
+        elif job.state is State.FLOWING and job.exhausted and not job.chunks:
+            job.state = State.BUILDING
+            self._issue(job, m.StartPhase, job.ordinal)
+
+    def _next_to_write(self, job: Job) -> Chunk | None:
+        return next((chunk for chunk in job.chunks[:1] if chunk.stage is Stage.DONE), None)
+
+    def _reclaim(self) -> None:
+        for job in self._reclaimable():
+            if not job.issued and job.state in (State.PUBLISHED, State.CHECKPOINTED):
+                self._issue(job, m.WriteCheckpoint if job.state is State.PUBLISHED else m.DeleteJournalFile)
+
+    def _reclaimable(self) -> list[Job]:
+        return self.jobs[:1]
+
+    def _admit(self) -> None:
+        near = self.jobs[: self.policy.lookahead + 1]
+        flowing = [job for job in near if job.state is State.FLOWING]
+        while ready := self._runnable(flowing):
+            self._run(self._choose(ready))
+        for job in flowing:
+            reading = job.chunks and job.chunks[-1].stage is Stage.READING
+            if not (job.exhausted or reading) and len(job.chunks) < self.workers + self.policy.prefetch:
+                self._read(job)
+        waiting = next((job for job in near if job.state is State.WAITING), None)
+        if waiting and sum(job.active for job in near) < self.workers:
+            self._start(waiting)
+
+    def _runnable(self, flowing: list[Job]) -> list[Job]:
+        running = sum(isinstance(command, m.RunTask) for job in self.jobs for command in job.issued)
+        return [job for job in flowing if running < self.workers and any(c.stage is Stage.READY for c in job.chunks)]
+
+    def _choose(self, ready: list[Job]) -> Job:
+        chosen = next((job for job in ready if job.passed_over >= self.policy.patience), ready[0])
+        for job in ready:
+            job.passed_over = 0 if job is chosen else job.passed_over + 1
+        return chosen
+
+    def _run(self, job: Job) -> None:
+        chunk = next(chunk for chunk in job.chunks if chunk.stage is Stage.READY)
+        assert chunk.buffer
+        chunk.stage = Stage.RUNNING
+        self.pool.move(chunk.buffer, Use.EXCLUSIVE)
+        self._issue(job, m.RunTask, chunk.ordinal, chunk.turn, chunk.buffer)
+
+    def _start(self, job: Job) -> None:
+        others = sum(other.needs.disk for other in self.jobs if other.active)
+        fits_disk = not others or others + job.needs.disk <= self.policy.disk_bytes
+        if fits_disk and self._take_room(job, overhead=job.needs.workspace):
+            job.state, job.ordinal = State.BUILDING, 0
+            self._issue(job, m.StartPhase, job.ordinal)
+
+    def _read(self, job: Job) -> None:
+        if not job.chunks or self._take_room(job):
+            buffer = self.pool.lend(generation=hash((job.file, job.attempt, job.ordinal)))
+            job.chunks.append(Chunk(job.ordinal, buffer))
+            self._issue(job, m.ReadChunk, job.ordinal, buffer)
+            job.ordinal += 1
+
+    def _take_room(self, job: Job, overhead: int = 0) -> bool:
+        """Take all that one chunk needs from its read to its write: a buffer of the pool, and a reservation."""
+        grow = self._buffers_promised() == len(self.pool.slots)
+        granted = self.account.change(self.policy.buffer_bytes * grow, job.needs.chunk, overhead)
+        if granted and grow:
+            self.pool.grow()
+        return granted
+
+    def _buffers_promised(self) -> int:
+        return sum(max(1, len(job.chunks)) for job in self.jobs if job.active)
+
+    def _return_buffer(self, chunk: Chunk) -> None:
+        if chunk.buffer:
+            self.pool.move(chunk.buffer, Use.FREE)
+            chunk.buffer = None
+
+    def _release(self, job: Job, chunk: Chunk) -> None:
+        self._return_buffer(chunk)
+        job.chunks.remove(chunk)
+        self.account.change(allocated=-chunk.output, reserved=chunk.output - job.needs.chunk * bool(job.chunks))
+
+    def _retire(self, job: Job, state: State) -> None:
+        """A free buffer stays charged for as long as the pool keeps it."""
+        for chunk in list(job.chunks):
+            self._release(job, chunk)
+        job.state, job.passed_over = state, 0
+        dropped = self.pool.shrink(self._buffers_promised())
+        self.account.change(-dropped * self.policy.buffer_bytes, -job.needs.chunk, -job.needs.workspace)
