@@ -22,7 +22,8 @@ Contexts = list[tuple[kernels.Records, Numbers]]  # of resources, scopes and met
 
 
 def gather_contexts(entries: Numbers, fetch: Callable[[Numbers], kernels.Records]) -> Contexts:
-    return [(fetch(extents), codes) for extents, codes in map(_distinct, entries["contexts"].T)]
+    levels = np.ascontiguousarray(entries["contexts"].T)
+    return [(fetch(extents), codes) for extents, codes in map(_distinct, levels)]
 
 
 def decode(
@@ -93,8 +94,11 @@ def _plan(names: tuple[str, ...], attributes: tuple[Attribute, ...]) -> kernels.
 def _distinct(values: Numbers) -> tuple[Numbers, Numbers]:
     """Return the distinct values and each row's place among them. Equal values mostly come in runs."""
     starts = np.flatnonzero(np.concatenate([[True], values[1:] != values[:-1]]))
-    distinct, codes = np.unique(values[starts], return_inverse=True)
-    return distinct, np.repeat(codes.astype(np.int32), np.diff(starts, append=len(values)))
+    if len(starts) == 1:
+        return values[:1], np.zeros(len(values), np.int32)
+    distinct = np.unique(values[starts])
+    codes = distinct.searchsorted(values[starts]).astype(np.int32)
+    return distinct, codes.repeat(np.concatenate([starts[1:], [len(values)]]) - starts)
 
 
 def _clear_unrecorded(columns: Columns) -> None:

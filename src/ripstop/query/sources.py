@@ -13,10 +13,9 @@ from ripstop.otlp.batch import Signal
 from ripstop.otlp.find import Key
 from ripstop.segment import filters
 from ripstop.segment.manifest import Span
-from ripstop.segment.reader import EVERY_GROUP, Segment
+from ripstop.segment.reader import BULKY_ROW_BYTES, EVERY_GROUP, Segment, group_identity
 
 T = TypeVar("T")
-BULKY_ROW_BYTES = 16
 JOINED_GROUPS, JOINED_BYTES_MAX = 8, 12 * MiB
 
 
@@ -113,7 +112,7 @@ class SegmentShelf(Shelf):
                 yield Source(self, place, group.rows, group.first, group.last)
 
     def identity(self, source: Source) -> Hashable:
-        return ((self.segment.identity << 32 | source.place) << 8 | len(source.parts)) << 2 | self.signal
+        return group_identity(self.segment.summary.first_batch, self.signal, source.place, len(source.parts))
 
     def read(self, scan: Scan, names: list[str]) -> None:
         reader, place = self.segment.reader(self.table_name), scan.source.place

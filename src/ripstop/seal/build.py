@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from ripstop.cache import Cache
 from ripstop.disk import Disk
 from ripstop.journal.file import JournalFile
 from ripstop.journal.frames import CHUNK_BYTES
@@ -25,6 +26,7 @@ from ripstop.seal.sort import Sorter
 from ripstop.segment import batches, survey
 from ripstop.segment.manifest import MANIFEST, Manifest, dump, folder_name
 from ripstop.segment.parquet import TableReader
+from ripstop.segment.reader import keep_small_columns
 from ripstop.segment.rows import Group, RowWriter
 
 DRAFT_SUFFIX = ".draft"
@@ -59,8 +61,8 @@ class Build:
 
     manifest: Manifest
 
-    def __init__(self, disk: Disk, journal: JournalFile, segments: Path, careful: bool) -> None:
-        self._disk, self._journal, self._careful = disk, journal, careful
+    def __init__(self, disk: Disk, cache: Cache, journal: JournalFile, segments: Path, careful: bool) -> None:
+        self._disk, self._cache, self._journal, self._careful = disk, cache, journal, careful
         self._final = segments / folder_name(journal.first_batch)
         self._draft = self._final.with_suffix(DRAFT_SUFFIX)
 
@@ -99,10 +101,11 @@ class Build:
         yield Output(Group(columns, *key_bounds(entries), int((entries["record"] >> 32).sum())), 2 * len(records.data))
 
     def _prove(self, signal: Signal, reader: TableReader, digest: int) -> Iterator[Phase]:
-        groups, surveyed = reader.each(survey.columns_for(reader.table)), list[survey.Findings]()
+        groups, surveyed = enumerate(reader.each(survey.columns_for(reader.table))), list[survey.Findings]()
 
-        def examine(columns: Columns) -> Iterator[Output]:
-            found = survey.survey_group(signal, reader.table, columns)
+        def examine(group: tuple[int, Columns]) -> Iterator[Output]:
+            found = survey.survey_group(signal, reader.table, group[1])
+            keep_small_columns(self._cache, self._journal.first_batch, signal, *group)
             yield Output(found, sum(filter.nbytes for filter in found.filters.values()))
 
         yield Phase(lambda _: next(groups, None), examine, surveyed.append)

@@ -67,7 +67,7 @@ class Census:
         }
         spellings = Counter(attribute.column.casefold() for attribute in chosen)  # SQL engines ignore case in names
         attributes = tuple(one for one in chosen if spellings[one.column.casefold()] == 1 and one.key.isprintable())
-        variety = {one.column: chosen[one] for one in attributes} | {"body": self._distinct_bodies / self._rows}
+        variety = {one.column: chosen[one] for one in attributes} | {"body": self._distinct_bodies / max(1, self._rows)}
         return Choices(attributes, {column for column, share in variety.items() if share < REPETITIVE_SHARE})
 
     def _commonest(self, count: int) -> list[tuple[bytes, Numbers]]:

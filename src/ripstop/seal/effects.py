@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ripstop.cache import Cache
 from ripstop.disk import Disk
 from ripstop.journal.file import JournalFile
 from ripstop.seal import messages as m
@@ -29,6 +30,7 @@ class Effects:
     """Commands that the scheduler lets run together touch different things, so nothing here needs a lock."""
 
     disk: Disk
+    cache: Cache
     segments: Path
     checkpoint: Callable[[JournalFile, Manifest], None]
     delete: Callable[[JournalFile], None]
@@ -59,7 +61,7 @@ class Effects:
 
     def _start_phase(self, command: m.StartPhase) -> Receipt:
         if command.file not in self.attempts:
-            build = Build(self.disk, self.files[command.file], self.segments, careful=command.attempt > 0)
+            build = Build(self.disk, self.cache, self.files[command.file], self.segments, careful=command.attempt > 0)
             self.attempts[command.file] = Attempt(build, build.phases())
         attempt = self.attempts[command.file]
         attempt.phase = None

@@ -50,9 +50,9 @@ def _cut_between_leaders(order: Numbers, leaders: Numbers) -> Iterator[Numbers]:
 
 def _within_bytes(entries: Numbers) -> Iterator[Numbers]:
     size = int((entries["record"] >> 32).sum())
-    for contexts in entries["contexts"].T:
-        changed = contexts[np.concatenate([[True], contexts[1:] != contexts[:-1]])]
-        size += int((np.unique(changed) >> 32).sum())
+    contexts = np.ascontiguousarray(entries["contexts"]).ravel()
+    contexts = np.concatenate([contexts[:3], contexts[3:][contexts[3:] != contexts[:-3]]])
+    size += int((np.unique(contexts) >> 32).sum())
     if size <= GROUP_BYTES or len(entries) == 1:
         yield entries
     else:

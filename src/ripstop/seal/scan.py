@@ -9,7 +9,7 @@ import numpy as np
 
 from ripstop.disk import Disk, File
 from ripstop.journal.file import JournalFile, missing_runs
-from ripstop.journal.frames import Chunk
+from ripstop.journal.frames import CHUNK_BYTES, Chunk
 from ripstop.otlp.batch import Signal
 from ripstop.otlp.find import ENTRY, Piece, Sightings, find_records, in_buffer, merge_sightings
 from ripstop.otlp.tables import KEY
@@ -19,12 +19,14 @@ from ripstop.segment import batches
 from ripstop.segment.manifest import Manifest, Span, Summary, Table
 from ripstop.shipment import Gap, Origin
 
+POLLED_ROWS_MAX = 4096
+
 
 class Rows(NamedTuple):
     signal: Signal
     piece: Piece
     digest: int
-    poll: Poll
+    poll: Poll | None
 
 
 class Scanned(NamedTuple):
@@ -46,10 +48,10 @@ def scan_chunk(chunk: Chunk) -> Iterator[tuple[Scanned, int, bool]]:
             entries = piece.entries
             records = in_buffer(chunk.data, entries["record"] - chunk.start)
             digest = records.digest(*(entries[name].astype(np.int64) for name in KEY))
-            rows, left = (
-                Rows(signal, piece, digest, poll(signal, entries, chunk.data, chunk.start)),
-                left - len(entries),
-            )
+            # A poll costs the same however many rows it stands for, so most large pieces go without.
+            polled = len(entries) < POLLED_ROWS_MAX or chunk.start // CHUNK_BYTES % 3 == 0
+            rows = Rows(signal, piece, digest, poll(signal, entries, chunk.data, chunk.start) if polled else None)
+            left -= len(entries)
             yield Scanned(remnants, origins, rows), entries.nbytes + len(piece.contexts), left > 0
             remnants, origins = [], []
 
@@ -94,7 +96,8 @@ class Scanner:
                 self.found[rows.signal] = FoundRows(Sorter(ENTRY, "time", self._scratch), self._scratch(), Census())
             found, (entries, contexts, nodes) = self.found[rows.signal], rows.piece
             found.digest += rows.digest
-            found.census.add(rows.poll)
+            if rows.poll:
+                found.census.add(rows.poll)
             entries["contexts"] += found.contexts.append(contexts)
             found.sorter.add(entries)
             merge_sightings(self._nodes, nodes)

@@ -133,16 +133,6 @@ class TableReader:
             pre_buffer=False,
         )
 
-    @property
-    def small_columns(self) -> list[str]:
-        """Those that queries read and that hold a number or a dictionary code for each row."""
-        schema = self._reader.metadata.schema
-        return [
-            name
-            for name, place in self._places.items()
-            if name != "shape" and (name in self.table.coded or schema.column(place).physical_type != "BYTE_ARRAY")
-        ]
-
     def check_frame(self) -> None:
         """Check what reading passes over."""
         if self._file.size != self.table.size or self._file.read(0, len(MAGIC)) != MAGIC:

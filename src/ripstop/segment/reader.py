@@ -1,6 +1,5 @@
 """Reads a published Segment, keeping what it parsed in the shared cache."""
 
-import itertools
 from pathlib import Path
 
 from ripstop import kernels
@@ -8,7 +7,7 @@ from ripstop.cache import Cache
 from ripstop.disk import Disk
 from ripstop.errors import Damaged
 from ripstop.limits import KiB
-from ripstop.otlp.arrays import Columns
+from ripstop.otlp.arrays import TEXT, Cells, Columns
 from ripstop.otlp.decode import rebuilder
 from ripstop.otlp.tables import KEY
 from ripstop.segment.filters import SIZING, FilterReader
@@ -19,8 +18,25 @@ from ripstop.segment.tally import Tallies
 # How much larger than on disk each is once parsed, as measured.
 MANIFEST_GROWTH, FOOTER_GROWTH = 8, 16
 OPEN_FILE_BYTES = 256 * KiB  # charged for each reader, so that the cache also bounds file descriptors
+BULKY_ROW_BYTES = 16
 EVERY_GROUP = -1  # as a set of bits
-_identities = itertools.count()
+
+
+def group_identity(first_batch: int, signal: int, place: int, joined: int = 0) -> int:
+    """Return what names a row group, or a run of them, in the cache."""
+    return ((first_batch << 24 | place) << 4 | joined) << 2 | signal
+
+
+def keep_small_columns(cache: Cache, first_batch: int, signal: int, place: int, columns: Columns) -> None:
+    """For a Segment being sealed, whose rows will be those most asked for.
+
+    To show one row, every column of its row group is read, and most of that time goes to the many small ones.
+    """
+    identity = group_identity(first_batch, signal, place)
+    for name, array in columns.items():
+        if name != "shape" and array.type != TEXT:
+            cells = Cells(array).narrowed()
+            cache.put((identity, name), cells, size := cells.size(), size > BULKY_ROW_BYTES * len(array))
 
 
 def read_manifest(disk: Disk, folder: Path, expected: Summary | None = None) -> tuple[Manifest, int]:
@@ -37,10 +53,9 @@ class Segment:
     def __init__(self, disk: Disk, cache: Cache, folder: Path, summary: Summary) -> None:
         self.disk, self.cache, self.folder, self.summary = disk, cache, folder, summary
         self.name = f"segments/{folder.name}"
-        self.identity = next(_identities)
 
     def manifest(self) -> Manifest:
-        return self.cache.fetch((self.identity, MANIFEST), lambda: read_manifest(self.disk, self.folder, self.summary))
+        return self.cache.fetch((self.name, MANIFEST), lambda: read_manifest(self.disk, self.folder, self.summary))
 
     def open_table(self, name: str) -> TableReader:
         return TableReader(self.disk, self.folder / f"{name}.parquet", self.manifest().tables[name])
@@ -50,20 +65,20 @@ class Segment:
             reader = self.open_table(name)
             return reader, max(OPEN_FILE_BYTES, reader.table.footer_size * FOOTER_GROWTH)
 
-        return self.cache.fetch((self.identity, name), open_table)
+        return self.cache.fetch((self.name, name), open_table)
 
     def forget_files(self) -> None:
         """Close them, after they were replaced or deleted."""
         for name in self.summary.spans:
             for key in ((name,), *((name, kind) for kind in SIZING)):
-                self.cache.discard((self.identity, *key))
+                self.cache.discard((self.name, *key))
 
     def tallies(self, table: str) -> Tallies:
         def gather() -> tuple[Tallies, int]:
             tallies = Tallies(self.manifest().tables[table])
             return tallies, 6 * tallies.counts.nbytes
 
-        return self.cache.fetch((self.identity, table, Tallies), gather)
+        return self.cache.fetch((self.name, table, Tallies), gather)
 
     def probe(self, table: str, kind: str, hashes: list[int], all_of: bool) -> int:
         """Return a bit for each row group that may hold all the hashes, or any. A bad sidecar rules nothing out."""
@@ -73,7 +88,7 @@ class Segment:
             return FilterReader(self.disk, self.folder / f"{table}.{kind}", kind, filter), OPEN_FILE_BYTES
 
         try:
-            reader, possible = self.cache.fetch((self.identity, table, kind), open_filter), EVERY_GROUP * all_of
+            reader, possible = self.cache.fetch((self.name, table, kind), open_filter), EVERY_GROUP * all_of
             for hashed in hashes:
                 possible = possible and possible & reader.probe(hashed) if all_of else possible | reader.probe(hashed)
         except (Damaged, OSError):

@@ -6,13 +6,13 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import NamedTuple, Self, TypeVar
 
 from ripstop.cache import Cache
 from ripstop.disk import Disk
-from ripstop.errors import Conflict, Damaged, RipstopError, Unavailable
+from ripstop.errors import Conflict, RipstopError, Unavailable
 from ripstop.folder import FolderLock
 from ripstop.journal.file import JournalFile
 from ripstop.journal.writer import Journal, first_batches
@@ -20,7 +20,6 @@ from ripstop.ledger import Account, Ledger
 from ripstop.otlp.batch import Batch
 from ripstop.query.checkpoint import Checkpoint
 from ripstop.query.history import History, Sealed
-from ripstop.query.warm import warm
 from ripstop.seal import sort
 from ripstop.seal.build import BUFFER_BYTES
 from ripstop.seal.controller import Controller
@@ -69,7 +68,7 @@ class Store:
             self.marks = checkpoint.marks | self.journal.recover()
             account = Account(self.ledger.lease("sealing"), SEALING_RESERVE_BYTES)
             scheduler = Scheduler(Policy(BUFFER_BYTES, self.settings.sealing_disk_bytes, sort.FAN_IN), account)
-            effects = Effects(self.disk, self.catalog.folder, self._checkpoint, self._delete)
+            effects = Effects(self.disk, self.cache, self.catalog.folder, self._checkpoint, self._delete)
             self.sealer = Sealer(scheduler, effects, Controller(WORKERS_MAX))
             stack.callback(self.sealer.stop)
             self.sealer.offer(self.journal.closed)
@@ -169,9 +168,6 @@ class Store:
         with self._writing:
             self.journal.forget(file)
         self._history = None  # it would keep the deleted file open
-        with suppress(Damaged, OSError):
-            for segment in self.catalog.sealed.segments[-1:]:
-                warm(segment)
 
     def apply_retention(self) -> None:
         with self._retaining:
