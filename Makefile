@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 KERNELS := $(wildcard src/ripstop/kernels/*.py) setup.py pyproject.toml
 
-.PHONY: run test bench
+.PHONY: run test bench model simulate experiments
 
 run: .venv/product
 	$(BIN)/ripstop serve $(FLAGS)
@@ -16,6 +16,15 @@ test: .venv/tools
 
 bench: .venv/tools
 	$(BIN)/python -m bench.peers $(or $(FLAGS),text)
+
+model: .venv/tools
+	$(BIN)/python -m lab.model
+
+simulate: .venv/tools
+	$(BIN)/python -m lab.simulator
+
+experiments: .venv/tools
+	$(BIN)/python -m lab.experiments
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

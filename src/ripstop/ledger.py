@@ -47,11 +47,11 @@ class Lease:
     """It starts empty, and is given back on leaving a `with` block."""
 
     def __init__(self, ledger: Ledger, holder: str) -> None:
-        self._ledger, self._holder, self.size = ledger, holder, 0
+        self.ledger, self._holder, self.size = ledger, holder, 0
 
     def resize(self, size: int) -> bool:
         """Return False, and change nothing, if the budget has no room even without the cache."""
-        ledger, more = self._ledger, size - self.size
+        ledger, more = self.ledger, size - self.size
         if not ledger.charge(self._holder, more):
             ledger.shed(more - ledger.free)
             if not ledger.charge(self._holder, more):
@@ -65,7 +65,7 @@ class Lease:
         while size > self.size and not self.resize(size):
             if time.monotonic() > deadline:
                 raise out_of_memory()
-            self._ledger.wait(0.05)
+            self.ledger.wait(0.05)
 
     def __enter__(self) -> Self:
         return self

@@ -1,0 +1,91 @@
+"""The sealer's memory: one builder on files of two sizes, and a store over many cycles. Linux only."""
+
+import random
+import re
+import tempfile
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+from pathlib import Path
+from statistics import linear_regression
+
+from bench.signals import SHAPES
+from ripstop.cache import Cache
+from ripstop.disk import Disk
+from ripstop.journal.writer import Journal
+from ripstop.ledger import Account, Ledger
+from ripstop.limits import GiB, MiB
+from ripstop.otlp.batch import Batch, Signal
+from ripstop.seal.build import BUFFER_BYTES, needs_of
+from ripstop.seal.effects import Effects
+from ripstop.seal.scheduler import Policy, Scheduler
+from ripstop.seal.sealer import Sealer
+from ripstop.seal.sort import FAN_IN
+from ripstop.store.settings import Settings
+from ripstop.store.store import Store
+
+CYCLES, WARMING_CYCLES = 50, 20
+
+
+def resident_mib(figure: str = "VmRSS") -> float:
+    return int(re.search(rf"{figure}:\s+(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
+
+
+def first_batches(shape: str, size: int) -> list[Batch]:
+    signal, payloads = SHAPES[shape](random.Random(1))
+    batches, total = [], 0
+    while total < size:
+        batches.append(Batch(Signal[signal], next(payloads)))
+        total += len(batches[-1].payload)
+    return batches
+
+
+def one_builder(folder: Path) -> tuple[float, float]:
+    """In a fresh process, seal a small file and then the large. Return its peak above idle, and what was booked."""
+    journal, ledger = Journal(Disk(), folder, GiB, 1), Ledger(GiB)
+    journal.recover()
+    scheduler = Scheduler(Policy(BUFFER_BYTES, GiB, FAN_IN), Account(ledger.lease("sealing"), 0))
+    sealer = Sealer(scheduler, Effects(Disk(), Cache(ledger, 0), folder, lambda *_: None, lambda _: None), None)
+    for file in journal.files:
+        Path("/proc/self/clear_refs").write_text("5")
+        idle = resident_mib()
+        sealer.offer([file])
+        sealer.drain(2**63)
+    sealer.stop()
+    needs = needs_of(file)
+    return resident_mib("VmHWM") - idle, (needs.workspace + needs.chunk + BUFFER_BYTES) / MiB
+
+
+def builders() -> None:
+    print("| Input | 64 MiB file | 256 MiB file | Growth | Booked |\n|---|---|---|---|---|")
+    for shape in SHAPES:
+        batches, peaks = first_batches(shape, 64 * MiB), []
+        for repeats in (1, 4):
+            with tempfile.TemporaryDirectory() as folder, ProcessPoolExecutor(1, get_context("spawn")) as pool:
+                journal = Journal(Disk(), Path(folder), GiB, 1)
+                for part in ([min(batches[:50], key=lambda batch: len(batch.payload))], *[batches] * repeats):
+                    journal.commit(part)
+                    if len(part) == 1:
+                        journal.close_active()
+                peaks.append(pool.submit(one_builder, Path(folder)).result())
+        (small, booked), (large, booked_large) = peaks
+        print(
+            f"| {shape} | {small:.0f} | {large:.0f} | {large / small - 1:+.0%} | {booked:.0f}, {booked_large:.0f} |",
+            flush=True,
+        )
+
+
+def cycles() -> None:
+    batches, resident = first_batches("ordered", 32 * MiB), []
+    with tempfile.TemporaryDirectory() as folder, Store(Path(folder), Settings(journal_file_bytes=16 * MiB)) as store:
+        for _ in range(WARMING_CYCLES + CYCLES):
+            for start in range(0, len(batches), 16):
+                store.append(batches[start : start + 16])
+            store.seal()
+            resident.append(resident_mib())
+    slope = linear_regression(range(CYCLES), resident[WARMING_CYCLES:]).slope
+    print(f"{CYCLES} cycles, once the cache is full: {slope:+.3f} MiB a cycle;", *map(round, resident[::10]), "MiB")
+
+
+if __name__ == "__main__":
+    builders()
+    cycles()

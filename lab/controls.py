@@ -1,0 +1,117 @@
+"""Schedulers that are each wrong in one way. A checker that passed any of them would prove little."""
+
+from lab.world import RESERVE, Bounds
+from ripstop.pool import Use
+from ripstop.seal import messages as m
+from ripstop.seal.scheduler import Scheduler, Stage, State
+
+
+class OutputWithoutReservation(Scheduler):
+    def _take_room(self, job, overhead=0):
+        granted = super()._take_room(job, overhead)
+        if granted and job.chunks:
+            self.account.change(reserved=-job.needs.chunk)
+        return granted
+
+
+class ReadSpendsDrainReserve(Scheduler):
+    """A read takes only its buffer, out of whatever room there is; a task asks for its own later."""
+
+    def _take_room(self, job, overhead=0):
+        if overhead:
+            return super()._take_room(job, overhead) and self.account.change(reserved=-job.needs.chunk)
+        if granted := self.account.change(allocated=self.policy.buffer_bytes):
+            self.pool.grow()
+        return granted
+
+    def _runnable(self, flowing):
+        account = self.account
+        room = account.lease.size + account.lease.ledger.free - account.allocated - account.reserved - account.overhead
+        return [job for job in super()._runnable(flowing) if room >= job.needs.chunk]
+
+    def _run(self, job):
+        self.account.change(reserved=job.needs.chunk)
+        super()._run(job)
+
+    def _release(self, job, chunk):
+        self._return_buffer(chunk)
+        job.chunks.remove(chunk)
+        self.account.change(-chunk.output, chunk.output - job.needs.chunk * (chunk.stage is not Stage.READING))
+
+    def _retire(self, job, state):
+        self.account.change(reserved=job.needs.chunk)
+        super()._retire(job, state)
+
+    def _advance(self, job, receipt):
+        if isinstance(receipt.command, m.WriteOutput) and job.chunk(receipt.command.ordinal).buffer:
+            super()._advance(job, receipt)
+            self.account.change(reserved=-job.needs.chunk)
+        else:
+            super()._advance(job, receipt)
+
+
+class TwoInputsNoOutput(ReadSpendsDrainReserve):
+    """Two reads fill the room before either task starts, and each then waits for the other's."""
+
+    def _runnable(self, flowing):
+        return [job for job in super()._runnable(flowing) if len(job.chunks) > 1 or job.exhausted]
+
+
+class ReuseDuringPendingIO(Scheduler):
+    def _read(self, job):
+        for slot, (use, _) in enumerate(self.pool.slots):
+            if use is Use.PENDING_IO:
+                self.pool.slots[slot] = Use.FREE, 0
+        super()._read(job)
+
+
+class ReceiptAppliedTwice(Scheduler):
+    def _claim(self, command):
+        return super()._claim(command) or next((job for job in self.jobs if job.file == command.file), None)
+
+
+class OutputBypassesOrdinal(Scheduler):
+    def _next_to_write(self, job):
+        idle = all(chunk.stage is not Stage.WRITING for chunk in job.chunks)
+        return next((chunk for chunk in job.chunks if idle and chunk.stage is Stage.DONE), None)
+
+
+class OldAttemptPublishes(Scheduler):
+    def _claim(self, command):
+        job = next((job for job in self.jobs if job.file == command.file), None)
+        return (
+            job
+            if job and command.attempt < job.attempt and isinstance(command, m.StartPhase)
+            else super()._claim(command)
+        )
+
+
+class MergeIgnoresFanIn(Scheduler):
+    def _merge(self, job, runs):
+        self._issue(job, m.MergeRuns, runs, runs) if runs > self.policy.fan_in else super()._merge(job, runs)
+
+
+class ReclaimCrossesHole(Scheduler):
+    def _reclaimable(self):
+        return self.jobs
+
+
+class FailureLeaksLeases(Scheduler):
+    def _retire(self, job, state):
+        super()._retire(job, state)
+        self.account.change(reserved=job.needs.chunk * (state is State.RESTING))
+
+
+ROOMY, TIGHT = Bounds((2, 1), 13, 1), Bounds((3,), RESERVE, 0)
+CONTROLS = {
+    ReadSpendsDrainReserve: ("P6", Bounds((2, 2), 8, 0)),
+    OutputWithoutReservation: ("P1", ROOMY),
+    ReuseDuringPendingIO: ("P2", ROOMY),
+    ReceiptAppliedTwice: ("P2", ROOMY),
+    OutputBypassesOrdinal: ("P4", ROOMY),
+    OldAttemptPublishes: ("P3", ROOMY),
+    MergeIgnoresFanIn: ("P1", ROOMY),
+    ReclaimCrossesHole: ("P5", Bounds((1, 1), 13, 0)),
+    FailureLeaksLeases: ("P6", Bounds((2,), 13, 1)),
+    TwoInputsNoOutput: ("P6", TIGHT),
+}

@@ -1,0 +1,109 @@
+"""Runs the product's sealer on prepared journal files, with one thing changed at a time, and measures it."""
+
+import shutil
+import time
+from collections import defaultdict
+from dataclasses import dataclass, field
+from pathlib import Path
+from unittest.mock import patch
+
+from bench.workload import workload
+from ripstop.cache import Cache
+from ripstop.disk import Disk
+from ripstop.journal.writer import Journal
+from ripstop.ledger import Account, Ledger
+from ripstop.limits import GiB, MiB
+from ripstop.otlp.batch import Batch, Signal
+from ripstop.seal import messages as m
+from ripstop.seal import sort
+from ripstop.seal.build import BUFFER_BYTES
+from ripstop.seal.controller import Controller
+from ripstop.seal.effects import Effects
+from ripstop.seal.scheduler import Policy, Scheduler
+from ripstop.seal.sealer import WORKERS_MAX, Sealer
+from ripstop.store.settings import SEALING_RESERVE_BYTES
+
+STORAGE = m.ReadChunk, m.WriteOutput, m.MergeRuns
+
+
+def prepare(folder: Path, name: str, mebibytes: list[int], seed: int):
+    """Return closed journal files of about these sizes."""
+    Disk().make_folder(folder)
+    journal = Journal(Disk(), folder, GiB, 1)
+    batches = workload(name, None, 10**7, 18 * 10**17, seed)
+    for size in mebibytes:
+        while not journal.active or journal.active.committed[0] < size * MiB:
+            journal.commit([Batch(Signal.logs, next(batches).payload) for _ in range(4)])
+        journal.close_active()
+    return journal.files
+
+
+@dataclass
+class Setup:
+    workers: int = 1
+    adaptive: bool = False
+    delay_s: float = 0  # added to every read and write
+    scheduler: type = Scheduler
+    policy: dict = field(default_factory=dict)
+    run_bytes: int = sort.RUN_BYTES
+    copying: bool = False  # each read is handed on as a copy of its own, in place of a view of a leased buffer
+
+
+@dataclass
+class WatchedEffects(Effects):
+    setup: Setup = field(default_factory=Setup)
+    trace: dict = field(default_factory=lambda: defaultdict(list))  # by file: each receipt, its CPU and its wait
+    copied: int = 0
+
+    def perform(self, command):
+        began, cpu = time.perf_counter(), time.thread_time()
+        if self.setup.delay_s and isinstance(command, STORAGE):
+            time.sleep(self.setup.delay_s)
+        receipt = super().perform(command)
+        cpu = time.thread_time() - cpu
+        self.trace[command.file].append((receipt, cpu, max(0, time.perf_counter() - began - cpu)))
+        if isinstance(command, m.StartPhase) and receipt.more:
+            attempt = self.attempts[command.file]
+            attempt.phase = attempt.phase._replace(read=self._counting(attempt.phase.read))
+        self.copied += receipt.size
+        return receipt
+
+    def _counting(self, read):
+        def counted(buffer):
+            chunk = read(buffer)
+            holder = chunk[1] if isinstance(chunk, tuple) else chunk
+            size = len(getattr(holder, "data", b""))
+            self.copied += size + len(bytes(buffer[:size]) if self.setup.copying else b"")
+            return chunk
+
+        return counted
+
+
+def seal(files, folder: Path, setup: Setup):
+    """Offer all the files at once. Return the figures, and the trace of what was done."""
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir()
+    ledger, size = Ledger(GiB), sum(file.committed[0] for file in files)
+    policy = Policy(BUFFER_BYTES, GiB, sort.FAN_IN)._replace(**setup.policy)
+    scheduler = setup.scheduler(policy, Account(ledger.lease("sealing"), SEALING_RESERVE_BYTES), setup.workers)
+    effects = WatchedEffects(Disk(), Cache(ledger, 0), folder, lambda *_: None, lambda _: None, setup=setup)
+    sealer = Sealer(scheduler, effects, Controller(WORKERS_MAX) if setup.adaptive else None)
+    with patch.multiple(sort, RUN_BYTES=setup.run_bytes, FAN_IN=policy.fan_in):
+        began, cpu, moved = time.perf_counter(), time.process_time(), _bytes_moved()
+        sealer.offer(list(files))
+        sealer.drain(2**63)
+        seconds, cpu = time.perf_counter() - began, time.process_time() - cpu
+    figures = {
+        "seconds": seconds,
+        "throughput": size / MiB / seconds,
+        "cpu": cpu,
+        "backlog area": sealer.byte_seconds / MiB,
+    }
+    figures |= {"io": (_bytes_moved() - moved) / size, "copied": effects.copied / size}
+    sealer.stop()
+    return figures, effects.trace
+
+
+def _bytes_moved():
+    counters = dict(line.split(": ") for line in Path("/proc/self/io").read_text().splitlines())
+    return int(counters["rchar"]) + int(counters["wchar"])

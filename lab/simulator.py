@@ -1,0 +1,103 @@
+"""Drives the product's scheduler with a virtual clock and measured service times, and says how far off that is.
+
+A command waits for the disk, then computes. Running commands share the cores, and a fixed part of each needs Python's
+interpreter lock, which they share too; overlapping costs a fixed share more CPU. Both are fitted to one setup.
+"""
+
+import tempfile
+from collections import defaultdict, deque
+from dataclasses import replace
+from pathlib import Path
+from statistics import fmean, median
+from typing import NamedTuple
+
+from lab.rig import STORAGE, Setup, prepare, seal
+from ripstop.ledger import Account, Ledger
+from ripstop.limits import GiB
+from ripstop.seal import messages as m
+from ripstop.seal.build import BUFFER_BYTES, needs_of
+from ripstop.seal.scheduler import Policy, Scheduler
+from ripstop.seal.sealer import CORES
+from ripstop.seal.sort import FAN_IN
+
+
+class Machine(NamedTuple):
+    cores: int
+    locked_share: float
+    overlap_cost: float
+
+
+def simulate(files, traces, setup, machine):
+    """Return the seconds that sealing takes. `traces` has, for each file, a sequential run's commands."""
+    policy = Policy(BUFFER_BYTES, 2**50, FAN_IN, lookahead=max(4, setup.workers))._replace(**setup.policy)
+    scheduler = Scheduler(policy, Account(Ledger(64 * GiB).lease("sealing"), 0), setup.workers)
+    scripts = [defaultdict(deque) for _ in files]
+    for script, file in zip(scripts, files, strict=True):
+        for step in traces[file.first_batch]:
+            script[type(step[0].command), getattr(step[0].command, "ordinal", None)].append(step)
+    now, disk_free, waiting, computing = 0.0, 0.0, {}, {}
+    commands = [c for place, file in enumerate(files) for c in scheduler.handle(m.FileClosed(place, needs_of(file)))]
+    while scheduler.jobs:
+        for command in commands:
+            receipt, cpu, wait = scripts[command.file][type(command), getattr(command, "ordinal", None)].popleft()
+            disk_free = max(disk_free, now) + wait if wait > cpu / 10 else disk_free  # a sync; the rest is cached
+            ready = (disk_free if wait > cpu / 10 else now) + setup.delay_s * isinstance(command, STORAGE)
+            waiting[receipt._replace(command=command)] = ready, cpu
+        count = len(computing)
+        speed = min(1, machine.cores / count, 1 / (count * machine.locked_share)) if count else 1
+        speed /= 1 + machine.overlap_cost * (count > 1)
+        step = min([ready - now for ready, _ in waiting.values()] + [left / speed for left in computing.values()])
+        now += step
+        computing = {receipt: left - step * speed for receipt, left in computing.items()}
+        computing |= {
+            receipt: waiting.pop(receipt)[1] for receipt in list(waiting) if waiting[receipt][0] <= now + 1e-9
+        }
+        done = [receipt for receipt, left in computing.items() if left <= 1e-9]
+        computing = {receipt: left for receipt, left in computing.items() if left > 1e-9}
+        commands = [command for receipt in done for command in scheduler.handle(receipt)]
+    return now
+
+
+def measure(files, out, setup):
+    runs = [seal(files, out, setup)[0] for _ in range(3)]
+    return {figure: median(run[figure] for run in runs) for figure in runs[0]}
+
+
+def main():
+    with tempfile.TemporaryDirectory() as scratch:
+        out, fitted = Path(scratch, "out"), prepare(Path(scratch, "fitted"), "text", [16, 16, 16, 16], seed=1)
+        alone, together = measure(fitted, out, Setup()), measure(fitted, out, Setup(workers=2))
+        traces = seal(fitted, out, Setup())[1]
+        machines = [Machine(CORES, share / 50, max(0, together["cpu"] / alone["cpu"] - 1)) for share in range(1, 51)]
+        errors = {one: abs(simulate(fitted, traces, Setup(workers=2), one) - together["seconds"]) for one in machines}
+        best = [one for one in machines if errors[one] <= min(errors.values()) + 0.01 * together["seconds"]]
+        print(f"fitted: {best[-1]}; locked shares from {best[0].locked_share} fit as well")
+
+        unseen, misses = prepare(Path(scratch, "unseen"), "app", [24, 4, 12, 8], seed=2), []
+        unseen_traces = seal(unseen, out, Setup())[1]
+        for setup in (Setup(2), Setup(1, policy={"prefetch": 2}), Setup(2, policy={"prefetch": 2})):
+            for delay_s in (0, 0.003):
+                delayed = replace(setup, delay_s=delay_s)
+                real, guess = (
+                    measure(unseen, out, delayed)["seconds"],
+                    simulate(unseen, unseen_traces, delayed, best[-1]),
+                )
+                misses.append(abs(guess / real - 1))
+                print(
+                    f"{setup.workers} workers {setup.policy} +{delay_s * 1e3:g} ms: real {real:.3f} s, simulated {guess:.3f} s"
+                )
+        print(f"error on runs that it was not fitted to: mean {fmean(misses):.0%}, worst {max(misses):.0%}")
+
+        base = simulate(fitted * 16, traces, Setup(), best[-1])
+        for cores in (16, 64):
+            gains = [
+                base / simulate(fitted * 16, traces, Setup(cores), one._replace(cores=cores))
+                for one in (best[-1], best[0])
+            ]
+            print(
+                f"SIMULATION, {cores} cores and workers: {gains[0]:.1f} to {gains[1]:.1f} times one worker's throughput"
+            )
+
+
+if __name__ == "__main__":
+    main()

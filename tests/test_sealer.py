@@ -1,0 +1,92 @@
+"""The sealer's scheduler, its controller, and what happens when it cannot keep up."""
+
+import random
+import time
+
+import pytest
+
+from lab import model
+from lab.controls import CONTROLS
+from lab.world import RESERVE, Bounds
+from ripstop.errors import Unavailable
+from ripstop.ledger import Account, Ledger
+from ripstop.otlp.batch import Batch, Signal, admit
+from ripstop.seal.controller import Controller, Sample
+from ripstop.seal.effects import Effects
+from ripstop.seal.scheduler import Scheduler
+from ripstop.store.settings import Settings
+from ripstop.store.store import Store
+from support.messages import REQUESTS, T0, log_request, wild_request
+from support.server import eventually
+from support.stores import ask, bodies
+
+WANTING = Sample(0.25, True, 1.0, 0.001, 0.0)
+
+
+@pytest.mark.parametrize("bounds", [Bounds((2, 1), RESERVE, 1), Bounds((1, 1), 11, 0), Bounds((2,), 8, 2)], ids=str)
+def test_the_model_holds_within_small_bounds(bounds):
+    assert model.search(Scheduler, bounds)[0] > 500
+
+
+@pytest.mark.parametrize("control", CONTROLS)
+def test_the_model_checker_catches_each_control(control):
+    assert model.catch(control)
+
+
+def test_segments_are_the_same_whatever_the_workers_and_the_order_of_completion(tmp_path, small_parts, monkeypatch):
+    monkeypatch.setattr("ripstop.journal.frames.CHUNK_BYTES", 20_000)
+    rng, perform, outputs = random.Random(4), Effects.perform, []
+    requests = [(signal, wild_request(signal, rng).SerializeToString()) for signal in [*REQUESTS] * 30]
+    monkeypatch.setattr(Effects, "perform", lambda *given: time.sleep(rng.random() / 500) or perform(*given))
+    for workers in (1, 4):
+        monkeypatch.setattr(Controller, "observe", lambda *_, workers=workers: workers)
+        with Store(tmp_path / str(workers), Settings(journal_file_bytes=150_000)) as store:
+            store.sealer.scheduler.workers = workers
+            for signal, payload in requests:
+                store.append([Batch(Signal[signal], admit(Signal[signal], payload, 2**25).payload, received=T0)])
+            store.seal()
+            account = store.sealer.scheduler.account
+            assert (account.allocated, account.reserved, account.overhead) == (0, 0, 0)
+        outputs.append(
+            {path.relative_to(store.folder): path.read_bytes() for path in store.folder.glob("segments/*/*")}
+        )
+    assert outputs[0] == outputs[1] and len(outputs[0]) > 20
+
+
+def test_a_stuck_file_holds_back_reclaim_and_then_senders_but_nothing_is_lost(tmp_path, monkeypatch):
+    with Store(tmp_path, Settings(journal_file_bytes=100, backlog_bytes_max=2000)) as store:
+        rename, stuck, sent = store.disk.rename, ["0000000000000001"], []
+        monkeypatch.setattr(
+            store.disk, "rename", lambda old, new: rename(old, tmp_path / "no" / "way" if new.name in stuck else new)
+        )
+        while not (refusal := store.append([Batch(Signal.logs, log_request(len(sent), time=T0 + len(sent)))])[0]):
+            sent.append(len(sent))
+        assert isinstance(refusal, Unavailable) and store.journal.size < 2200 and bodies(store) == sent
+        sealer = eventually(
+            lambda: (found := ask(store, "status")["sealer"])["blocked_bytes"] and found["error"] and found
+        )
+        assert sealer["backlog_bytes"] == store.journal.size and not store.catalog.sealed.segments
+        stuck.clear()
+        store.seal()
+        assert bodies(store) == sent and store.append([Batch(Signal.logs, b"")]) == [None]
+
+
+def test_others_cannot_take_the_drain_reserve():
+    ledger = Ledger(100)
+    account, intake = Account(ledger.lease("sealing"), 40), ledger.lease("intake")
+    assert not intake.resize(61) and intake.resize(60)
+    assert account.change(allocated=10, reserved=30) and not account.change(overhead=1)
+
+
+def test_the_controller_grows_on_lasting_demand_and_shrinks_under_pressure():
+    controller = Controller(3)
+    assert [controller.observe(WANTING) for _ in range(10)] == [1, 1, 2, 2, 2, 3, 3, 3, 3, 3]
+    assert [controller.observe(WANTING._replace(ack_s=0.07)) for _ in range(5)] == [3] * 5
+    assert [controller.observe(WANTING._replace(ack_s=0.2)) for _ in range(2)] == [3, 2]
+    assert [controller.observe(WANTING._replace(io_share=0.9)) for _ in range(4)] == [2, 1, 1, 1]
+
+
+@pytest.mark.parametrize("doubt", [{"seconds": 5}, {"idle_cores": 0.1}, {"demand": False}, {"io_share": 0.3}])
+def test_the_controller_does_not_grow_in_doubt(doubt):
+    controller = Controller(3)
+    assert {controller.observe(sample) for sample in [WANTING, WANTING, WANTING._replace(**doubt)] * 5} == {1}
