@@ -61,9 +61,8 @@ def main() -> None:
         server.reconnect()
         server.flush()
         stored = json.loads(server.call("POST", "/api/aggregate", {}))["rows"][0]["count"]
-        print(
-            f"{stored} of {sum(rate * seconds for rate, seconds in STAGES)} lines stored; peak {server.peak_mib():.0f} MiB"
-        )
+        offered = sum(rate * seconds for rate, seconds in STAGES)
+        print(f"{stored} of {offered} lines stored; peak {server.peak_mib():.0f} MiB")
     for rate, seconds in STAGES:
         print(f"{rate} lines a second: acknowledgement p99 {p99_ms(waits[:seconds]):.0f} ms")
         del waits[:seconds]

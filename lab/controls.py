@@ -1,7 +1,7 @@
 """Schedulers that are each wrong in one way. A checker that passed any of them would prove little."""
 
 from lab.world import RESERVE, Bounds
-from ripstop.pool import Use
+from ripstop.pool import FREE, Use
 from ripstop.seal import messages as m
 from ripstop.seal.scheduler import Scheduler, Stage, State
 
@@ -15,7 +15,16 @@ class OutputWithoutReservation(Scheduler):
 
 
 class ReadSpendsDrainReserve(Scheduler):
-    """A read takes only its buffer, out of whatever room there is; a task asks for its own later."""
+    def _take_room(self, job, overhead=0):
+        granted = super()._take_room(job, overhead)
+        if not granted and job.chunks:
+            self.account.change(allocated=self.policy.buffer_bytes, reserved=-self.policy.buffer_bytes)
+            self.pool.grow()
+        return granted or bool(job.chunks)
+
+
+class TwoInputsNoOutput(Scheduler):
+    """A read takes only its buffer, and a task asks for its room later. Reads then fill the room that tasks need."""
 
     def _take_room(self, job, overhead=0):
         if overhead:
@@ -27,41 +36,18 @@ class ReadSpendsDrainReserve(Scheduler):
     def _runnable(self, flowing):
         account = self.account
         room = account.lease.size + account.lease.ledger.free - account.allocated - account.reserved - account.overhead
-        return [job for job in super()._runnable(flowing) if room >= job.needs.chunk]
+        return [job for job in super()._runnable(flowing) if room >= job.needs.chunk and len(job.chunks) > 1]
 
     def _run(self, job):
         self.account.change(reserved=job.needs.chunk)
         super()._run(job)
-
-    def _release(self, job, chunk):
-        self._return_buffer(chunk)
-        job.chunks.remove(chunk)
-        self.account.change(-chunk.output, chunk.output - job.needs.chunk * (chunk.stage is not Stage.READING))
-
-    def _retire(self, job, state):
-        self.account.change(reserved=job.needs.chunk)
-        super()._retire(job, state)
-
-    def _advance(self, job, receipt):
-        if isinstance(receipt.command, m.WriteOutput) and job.chunk(receipt.command.ordinal).buffer:
-            super()._advance(job, receipt)
-            self.account.change(reserved=-job.needs.chunk)
-        else:
-            super()._advance(job, receipt)
-
-
-class TwoInputsNoOutput(ReadSpendsDrainReserve):
-    """Two reads fill the room before either task starts, and each then waits for the other's."""
-
-    def _runnable(self, flowing):
-        return [job for job in super()._runnable(flowing) if len(job.chunks) > 1 or job.exhausted]
 
 
 class ReuseDuringPendingIO(Scheduler):
     def _read(self, job):
         for slot, (use, _) in enumerate(self.pool.slots):
             if use is Use.PENDING_IO:
-                self.pool.slots[slot] = Use.FREE, 0
+                self.pool.slots[slot] = FREE
         super()._read(job)
 
 
@@ -104,7 +90,7 @@ class FailureLeaksLeases(Scheduler):
 
 ROOMY, TIGHT = Bounds((2, 1), 13, 1), Bounds((3,), RESERVE, 0)
 CONTROLS = {
-    ReadSpendsDrainReserve: ("P6", Bounds((2, 2), 8, 0)),
+    ReadSpendsDrainReserve: ("P1", TIGHT),
     OutputWithoutReservation: ("P1", ROOMY),
     ReuseDuringPendingIO: ("P2", ROOMY),
     ReceiptAppliedTwice: ("P2", ROOMY),

@@ -127,9 +127,8 @@ def main():
             verdict = "supported" if (place, delay) in supported else "harm" if harm else "not shown"
             ratio, cpu = (mean(candidate, figure) / mean(control, figure) for figure in (one.figure, "cpu"))
             needs = f"{'>' if one.higher_is_better else '<'} {one.margin}"
-            print(
-                f"| {one.name} | {delay * 1e3:g} ms | {one.figure} | {needs} | {ratio:.2f} | {bound:.2f} | {verdict} | {cpu:.2f} |"
-            )
+            cells = one.name, f"{delay * 1e3:g} ms", one.figure, needs, f"{ratio:.2f}", f"{bound:.2f}", verdict
+            print("|", " | ".join(cells), f"| {cpu:.2f} |")
         for delay in DELAYS_S:
             costs = {}
             for workers, prefetch in ((1, 0), (1, 2), (2, 0), (2, 2)):

@@ -83,9 +83,7 @@ def main():
                     simulate(unseen, unseen_traces, delayed, best[-1]),
                 )
                 misses.append(abs(guess / real - 1))
-                print(
-                    f"{setup.workers} workers {setup.policy} +{delay_s * 1e3:g} ms: real {real:.3f} s, simulated {guess:.3f} s"
-                )
+                print(setup.workers, "workers", setup.policy, f"+{delay_s} s: real {real:.3f}, simulated {guess:.3f}")
         print(f"error on runs that it was not fitted to: mean {fmean(misses):.0%}, worst {max(misses):.0%}")
 
         base = simulate(fitted * 16, traces, Setup(), best[-1])

@@ -34,13 +34,13 @@ def test_the_model_checker_catches_each_control(control):
 
 
 def test_segments_are_the_same_whatever_the_workers_and_the_order_of_completion(tmp_path, small_parts, monkeypatch):
-    monkeypatch.setattr("ripstop.journal.frames.CHUNK_BYTES", 20_000)
+    monkeypatch.setattr("ripstop.journal.frames.CHUNK_BYTES", 8000)
     rng, perform, outputs = random.Random(4), Effects.perform, []
     requests = [(signal, wild_request(signal, rng).SerializeToString()) for signal in [*REQUESTS] * 30]
     monkeypatch.setattr(Effects, "perform", lambda *given: time.sleep(rng.random() / 500) or perform(*given))
     for workers in (1, 4):
         monkeypatch.setattr(Controller, "observe", lambda *_, workers=workers: workers)
-        with Store(tmp_path / str(workers), Settings(journal_file_bytes=150_000)) as store:
+        with Store(tmp_path / str(workers), Settings(journal_file_bytes=30_000)) as store:
             store.sealer.scheduler.workers = workers
             for signal, payload in requests:
                 store.append([Batch(Signal[signal], admit(Signal[signal], payload, 2**25).payload, received=T0)])

@@ -15,21 +15,25 @@ FOLLOWS = {
 }
 
 
+Generation = tuple[int, ...]
+FREE: tuple[Use, Generation] = Use.FREE, ()
+
+
 class Handle(NamedTuple):
     slot: int
-    generation: int
+    generation: Generation
 
 
 class Pool:
     def __init__(self) -> None:
-        self.slots: list[tuple[Use, int]] = []
+        self.slots: list[tuple[Use, Generation]] = []
 
     def grow(self) -> None:
-        self.slots.append((Use.FREE, 0))
+        self.slots.append(FREE)
 
-    def lend(self, generation: int) -> Handle:
+    def lend(self, generation: Generation) -> Handle:
         """Lend a free buffer for a read. `generation` must differ from those that it had before."""
-        slot = self.slots.index((Use.FREE, 0))
+        slot = self.slots.index(FREE)
         self.slots[slot] = Use.PENDING_IO, generation
         return Handle(slot, generation)
 
@@ -37,7 +41,7 @@ class Pool:
         current, generation = self.slots[handle.slot]
         if generation != handle.generation or use not in FOLLOWS.get(current, ()):
             raise RuntimeError(f"{handle} is stale, or cannot go from {current.name} to {use.name}")
-        self.slots[handle.slot] = use, generation * (use is not Use.FREE)
+        self.slots[handle.slot] = FREE if use is Use.FREE else (use, generation)
 
     def shrink(self, count: int) -> int:
         """Give up free buffers from the end, down to this count, and return how many went."""

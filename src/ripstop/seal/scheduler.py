@@ -225,7 +225,7 @@ class Scheduler:
 
     def _read(self, job: Job) -> None:
         if not job.chunks or self._take_room(job):
-            buffer = self.pool.lend(generation=hash((job.file, job.attempt, job.ordinal)))
+            buffer = self.pool.lend(generation=(job.file, job.attempt, job.ordinal))
             job.chunks.append(Chunk(job.ordinal, buffer))
             self._issue(job, m.ReadChunk, job.ordinal, buffer)
             job.ordinal += 1
