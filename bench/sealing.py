@@ -23,7 +23,7 @@ from ripstop.seal.sort import FAN_IN
 from ripstop.store.settings import Settings
 from ripstop.store.store import Store
 
-CYCLES, WARMING_CYCLES = 50, 20
+CYCLES, WARMING_CYCLES = 50, 60
 
 
 def resident_mib(figure: str = "VmRSS") -> float:

@@ -49,7 +49,7 @@ SORTS = {(size, k): Setup(run_bytes=size * MiB // 4, policy={"fan_in": k}) for s
 PULL = Setup(workers=2)
 HYPOTHESES = [
     Hypothesis("leased views copy less", "copied", 0.8, Setup(), Setup(copying=True)),
-    Hypothesis("prefetch", "throughput", 1.1, Setup(policy={"prefetch": 2}), Setup(policy={"prefetch": 0}), True),
+    Hypothesis("prefetch", "throughput", 1.1, Setup(), Setup(policy={"prefetch": 0}), True),
     Hypothesis("pull tasks", "throughput", 1.1, PULL, replace(PULL, scheduler=FixedGroups), True),
     Hypothesis("adaptive admission", "backlog area", 0.8, Setup(adaptive=True), PULL),
     Hypothesis(

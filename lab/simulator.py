@@ -20,6 +20,8 @@ from ripstop.seal.scheduler import Policy, Scheduler
 from ripstop.seal.sealer import CORES
 from ripstop.seal.sort import FAN_IN
 
+ALONE = Setup(policy={"prefetch": 0})
+
 
 class Machine(NamedTuple):
     cores: int
@@ -66,16 +68,16 @@ def measure(files, out, setup):
 def main():
     with tempfile.TemporaryDirectory() as scratch:
         out, fitted = Path(scratch, "out"), prepare(Path(scratch, "fitted"), "text", [16, 16, 16, 16], seed=1)
-        alone, together = measure(fitted, out, Setup()), measure(fitted, out, Setup(workers=2))
-        traces = seal(fitted, out, Setup())[1]
+        alone, together = measure(fitted, out, ALONE), measure(fitted, out, Setup(workers=2))
+        traces = seal(fitted, out, ALONE)[1]
         machines = [Machine(CORES, share / 50, max(0, together["cpu"] / alone["cpu"] - 1)) for share in range(1, 51)]
         errors = {one: abs(simulate(fitted, traces, Setup(workers=2), one) - together["seconds"]) for one in machines}
         best = [one for one in machines if errors[one] <= min(errors.values()) + 0.01 * together["seconds"]]
         print(f"fitted: {best[-1]}; locked shares from {best[0].locked_share} fit as well")
 
         unseen, misses = prepare(Path(scratch, "unseen"), "app", [24, 4, 12, 8], seed=2), []
-        unseen_traces = seal(unseen, out, Setup())[1]
-        for setup in (Setup(2), Setup(1, policy={"prefetch": 2}), Setup(2, policy={"prefetch": 2})):
+        unseen_traces = seal(unseen, out, ALONE)[1]
+        for setup in (Setup(1), Setup(2), replace(ALONE, workers=2)):
             for delay_s in (0, 0.003):
                 delayed = replace(setup, delay_s=delay_s)
                 real, guess = (
@@ -86,15 +88,13 @@ def main():
                 print(setup.workers, "workers", setup.policy, f"+{delay_s} s: real {real:.3f}, simulated {guess:.3f}")
         print(f"error on runs that it was not fitted to: mean {fmean(misses):.0%}, worst {max(misses):.0%}")
 
-        base = simulate(fitted * 16, traces, Setup(), best[-1])
+        base = simulate(fitted * 16, traces, ALONE, best[-1])
         for cores in (16, 64):
             gains = [
                 base / simulate(fitted * 16, traces, Setup(cores), one._replace(cores=cores))
                 for one in (best[-1], best[0])
             ]
-            print(
-                f"SIMULATION, {cores} cores and workers: {gains[0]:.1f} to {gains[1]:.1f} times one worker's throughput"
-            )
+            print(f"SIMULATION, {cores} cores and workers: {gains[0]:.1f} to {gains[1]:.1f} times sequential")
 
 
 if __name__ == "__main__":

@@ -1,6 +1,8 @@
 """The shape of every answer: rows, and the evidence for them."""
 
-from msgspec import Raw, Struct, field
+from msgspec import UNSET, Raw, Struct, UnsetType, field
+
+from ripstop.limits import EVIDENCE_ITEMS_MAX
 
 
 class Unreadable(Struct, frozen=True):
@@ -32,13 +34,21 @@ class Freshness(Struct, frozen=True):
 class Evidence(Struct):
     complete: bool
     unavailable: list[Unreadable]
-    boundary: str | None
+    boundary: str | None  # the time of the first row that a budget left unexamined
+    boundary_id: str | None  # and its place among others of that time
     gaps: list[Stretch]
     gap_count: int
     snapshot: int
     retained: dict[str, str | None]
     freshness: list[Freshness]
     node_count: int
+
+    def absorb(self, other: "Evidence") -> None:
+        """Answer for what another page, or another search, covered too."""
+        self.unavailable += [item for item in other.unavailable if item not in self.unavailable]
+        more = [gap for gap in other.gaps if gap not in self.gaps]
+        self.gaps, self.gap_count = (self.gaps + more)[:EVIDENCE_ITEMS_MAX], self.gap_count + len(more)
+        self.complete &= other.complete
 
 
 class Stats(Struct):
@@ -55,3 +65,7 @@ class Answer(Struct):
     evidence: Evidence
     warnings: list[str]
     stats: Stats
+    explain: list[dict[str, str | int]] | UnsetType = UNSET
+    logs: list[Raw] | UnsetType = UNSET  # of a trace
+    nearby: list[Raw] | UnsetType = UNSET  # of a line's context
+    missed: int | UnsetType = UNSET  # by a tail

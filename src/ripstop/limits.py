@@ -38,5 +38,11 @@ GROUP_FIELDS_MAX = 16
 FILTER_CHARACTERS_MAX = 8 * KiB
 # Filters are evaluated by recursion.
 FILTER_NESTING_MAX = 32
+# Each waits with its request in memory.
+QUERIES_WAITING_MAX = 64
+# On top of the budget, in a process of its own. One runs at a time.
+SQL_MEMORY_BYTES = 512 * MiB
+# Other SQL waits meanwhile.
+SQL_SECONDS = 30
 # Every answer repeats these lists.
 EVIDENCE_ITEMS_MAX = 100

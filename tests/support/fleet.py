@@ -93,7 +93,7 @@ def _text(value):
     return value if isinstance(value, str) else json.dumps(value, separators=(",", ":"), ensure_ascii=False)
 
 
-def _as_number(value):
+def as_number(value):
     if isinstance(value, str):
         return json.loads(value) if re.fullmatch(r"-?\d+(\.\d+)?|Infinity", value) else None
     return value if type(value) in (int, float) else None
@@ -130,14 +130,14 @@ def _random_term(rng, signal, fold):
                 ["status", "big", "region", {"metrics": "value", "spans": "duration_ms"}.get(signal, "big")]
             )
             relation, bound = rng.choice(list(RELATIONS)), rng.choice([404, 504, 2.5, 4611686018427387905])
-            passes = lambda value: (n := _as_number(value)) is not None and RELATIONS[relation](n, bound)  # noqa: E731
+            passes = lambda value: (n := as_number(value)) is not None and RELATIONS[relation](n, bound)  # noqa: E731
             return f"{field} {relation} {bound}", about(field, passes)
         case kind:
             choices = VALUES | {"node": NODES, "service": SERVICES, "trace_id": [trace.hex() for trace in TRACES]}
             field = rng.choice(list(choices))
             text = _text(rng.choice(choices[field]))
             same = about(
-                field, lambda v: v == _as_number(text) if type(v) in (int, float) else case(_text(v)) == case(text)
+                field, lambda v: v == as_number(text) if type(v) in (int, float) else case(_text(v)) == case(text)
             )
             written = _text([text])[1:-1]
             return (

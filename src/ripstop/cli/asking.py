@@ -1,6 +1,7 @@
 """The commands that ask questions."""
 
-import sys
+from collections.abc import Callable
+from functools import partial
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -9,69 +10,71 @@ from msgspec import Raw
 
 from ripstop.cli.evidence import Caveats
 from ripstop.cli.options import Data, End, Filter, IgnoreCase, Json, Server, Start, client_for
-from ripstop.cli.terminal import harmless, print_json, print_lines, print_table, shown
+from ripstop.cli.showing import print_columns, print_logs, print_waterfall
+from ripstop.cli.terminal import complain, print_json, print_lines
+from ripstop.errors import BadInput, NotFound
 
 app = typer.Typer()
-LEVEL_COLOURS = {"warn": "yellow", "error": "red", "fatal": "bright_red"}
-
-
-class LogLine(msgspec.Struct):
-    time: str
-    node: str
-    service: str
-    level: str
-    body: Any
+Limit = Annotated[int, typer.Option("-n", min=1, metavar="N", help="How many of the newest matches.")]
+Everything = Annotated[bool, typer.Option("--all", help="Print every match.")]
+Follow = Annotated[bool, typer.Option("-f", "--follow", help="Go on printing matches as they come.")]
+Explain = Annotated[bool, typer.Option("--explain", help="Say what was read, what was skipped, and why.")]
+COLUMNS = {
+    "metrics": "time node name value count sum unit attributes",
+    "spans": "time service name duration_ms status trace_id",
+}
 
 
 def _request(context: typer.Context, signal: str) -> dict[str, Any]:
     given = context.params
-    filter = " ".join(given["filter"] or [])
-    return {
-        "signal": signal,
-        "filter": filter,
-        "from": given["start"],
-        "to": given["end"],
-        "ignore_case": given["ignore_case"],
-    }
+    request = {"signal": signal, "filter": " ".join(given["filter"] or []), "ignore_case": given["ignore_case"]}
+    return request | {"from": given["start"], "to": given["end"], "explain": given["explain"]}
 
 
-@app.command()
-def logs(
-    context: typer.Context,
-    filter: Filter = None,
-    start: Start = None,
-    end: End = None,
-    limit: Annotated[int, typer.Option("-n", min=1, metavar="N", help="How many of the newest matches.")] = 100,
-    everything: Annotated[bool, typer.Option("--all", help="Print every match.")] = False,
-    ignore_case: IgnoreCase = False,
-    as_json: Json = False,
-    data: Data = None,
-    server: Server = None,
-) -> None:
-    """Print the newest matching log lines, oldest of them first."""
-    request, show = _request(context, "logs"), print_json if as_json else _print_logs
+def _add_rows_command(signal: str, help: str, plain: Callable[[list[Raw]], None]) -> None:
+    @app.command(signal, help=help)
+    def command(
+        context: typer.Context,
+        filter: Filter = None,
+        start: Start = None,
+        end: End = None,
+        limit: Limit = 100,
+        everything: Everything = False,
+        ignore_case: IgnoreCase = False,
+        follow: Follow = False,
+        as_json: Json = False,
+        explain: Explain = False,
+        data: Data = None,
+        server: Server = None,
+    ) -> None:
+        request, show = _request(context, signal), print_json if as_json else plain
+        if follow and end:
+            raise BadInput("-f follows without end, so it cannot go with --to")
+        with client_for(context) as client, Caveats() as caveats:
+            if everything:
+                for rows in caveats.rows_of(client.pages("query", request | {"order": "oldest"})):
+                    show(rows)
+            else:
+                for rows in reversed(list(caveats.rows_of(client.pages("query", request, limit)))):
+                    show(rows[::-1])
+            if follow and not client.link.is_remote:
+                complain("no server holds this folder, so nothing more can come; start one with `ripstop serve`")
+            elif follow:
+                caveats.tell()
+                for rows in caveats.rows_of(client.follow(request["filter"], signal, ignore_case, caveats.snapshot)):
+                    show(rows)
+                    caveats.tell()
+
+
+_add_rows_command("logs", "Print the newest matching log lines, oldest of them first.", print_logs)
+_add_rows_command("metrics", "Print the newest matching points.", partial(print_columns, names=COLUMNS["metrics"]))
+_add_rows_command("spans", "Print the newest matching spans.", partial(print_columns, names=COLUMNS["spans"]))
+
+
+def _ask(context: typer.Context, name: str, request: dict[str, Any]) -> None:
     with client_for(context) as client, Caveats() as caveats:
-        if everything:
-            for rows in caveats.rows_of(client.pages("query", request | {"order": "oldest"})):
-                show(rows)
-        else:
-            for rows in reversed(list(caveats.rows_of(client.pages("query", request, limit)))):
-                show(rows[::-1])
-
-
-def _print_logs(rows: list[Raw]) -> None:
-    lines = map(msgspec.json.Decoder(LogLine).decode, rows)
-    if sys.stdout.isatty():
-        print_lines(
-            f"{typer.style(line.time[:23] + 'Z', dim=True)} "
-            f"{typer.style(harmless(f'{line.node} {line.service}'), 'cyan')} "
-            f"{typer.style(f'{shown(line.level):7}', LEVEL_COLOURS.get(line.level))} {shown(line.body)}"
-            for line in lines
-        )
-    else:
-        print_lines(
-            harmless(f"{line.time} {line.node} {line.service} {line.level} ") + shown(line.body) for line in lines
-        )
+        for rows in caveats.rows_of(client.pages(name, request)):
+            (print_json if context.params["as_json"] else print_columns)(rows)
 
 
 @app.command()
@@ -80,23 +83,72 @@ def count(
     filter: Filter = None,
     by: Annotated[list[str] | None, typer.Option(metavar="FIELD", help="Count each value apart. May repeat.")] = None,
     step: Annotated[str | None, typer.Option(metavar="DURATION", help="Count each step of time apart: 1m")] = None,
+    measure: Annotated[str | None, typer.Option(help="Also work out one of these: rate, 'avg(f)', 'p95(f)'")] = None,
     signal: Annotated[Literal["logs", "metrics", "spans"], typer.Option(help="What to count.")] = "logs",
     start: Start = None,
     end: End = None,
     ignore_case: IgnoreCase = False,
     as_json: Json = False,
+    explain: Explain = False,
     data: Data = None,
     server: Server = None,
 ) -> None:
-    """Count matching rows."""
-    request = _request(context, signal) | {"by": by or [], "step": step}
+    """Count matching rows, and measure a field of theirs."""
+    _ask(context, "aggregate", _request(context, signal) | {"by": by or [], "step": step, "measure": measure})
+
+
+@app.command()
+def sql(
+    context: typer.Context,
+    query: Annotated[str, typer.Argument(help="One SELECT over logs, metrics and spans.")],
+    start: Start = None,
+    end: End = None,
+    as_json: Json = False,
+    data: Data = None,
+    server: Server = None,
+) -> None:
+    """Ask in DuckDB's SQL."""
+    _ask(context, "sql", {"query": query, "from": start, "to": end})
+
+
+@app.command()
+def trace(
+    context: typer.Context,
+    id: Annotated[str, typer.Argument(metavar="ID")],
+    as_json: Json = False,
+    data: Data = None,
+    server: Server = None,
+) -> None:
+    """Show one trace's spans, and its log lines."""
     with client_for(context) as client, Caveats() as caveats:
-        for rows in caveats.rows_of(client.pages("aggregate", request)):
-            if as_json:
-                print_json(rows)
-                continue
-            counts = [msgspec.json.decode(row) for row in rows]
-            header = ["time"] * bool(step) + list(dict.fromkeys(by or [])) + ["count"]
-            print_table(
-                header, [[row.get("time")] * bool(step) + [*row["group"].values(), row["count"]] for row in counts]
-            )
+        answer = caveats.note(client.ask("traces", {"id": id}, "GET"))
+        if not (answer.rows or answer.logs) and answer.evidence.complete:
+            raise NotFound(f"nothing has the trace id {id}")
+        if answer.rows:
+            (print_json if as_json else print_waterfall)(answer.rows)
+        (print_json if as_json else print_logs)(answer.logs or [])
+
+
+@app.command("context")
+def surroundings(
+    context: typer.Context,
+    id: Annotated[str, typer.Argument(metavar="ROW_ID", help="As `logs --json` gives it.")],
+    lines: Annotated[int, typer.Option("-n", metavar="N", help="How many lines on either side.")] = 10,
+    as_json: Json = False,
+    data: Data = None,
+    server: Server = None,
+) -> None:
+    """Show the lines around one in its own stream, and what else its node logged just before."""
+    with client_for(context) as client, Caveats() as caveats:
+        answer = caveats.note(client.ask("context", {"id": id, "before": lines, "after": lines}))
+        (print_json if as_json else print_logs)(answer.rows)
+        if answer.nearby and not as_json:
+            print_lines(["", "Elsewhere on that node, in the minute before:"])
+            print_logs(answer.nearby)
+
+
+@app.command()
+def nodes(context: typer.Context, as_json: Json = False, data: Data = None, server: Server = None) -> None:
+    """List every node, stalest first, with how far its clock is ahead."""
+    with client_for(context) as client:
+        (print_json if as_json else print_columns)([Raw(msgspec.json.encode(node)) for node in client.nodes()])

@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Iterator
 
 import typer
-from msgspec import Raw
+from msgspec import UNSET, Raw
+from msgspec.structs import asdict
 
 from ripstop.answer import Answer
 from ripstop.cli.terminal import INCOMPLETE, complain
@@ -14,28 +15,36 @@ class Caveats:
 
     def __init__(self) -> None:
         self._notes: dict[str, None] = {}
-        self._complete = True
+        self._complete, self.snapshot = True, 0
+
+    def note(self, page: Answer) -> Answer:
+        evidence = page.evidence
+        notes = [f"warning: {warning}" for warning in page.warnings]
+        notes += (f"incomplete: {it.source}{_between(it.start, it.end)}: {it.reason}" for it in evidence.unavailable)
+        notes += (f"gap: {gap.node or 'any node'}{_between(gap.start, gap.end)}: {gap.reason}" for gap in evidence.gaps)
+        notes += [f"and {evidence.gap_count - len(evidence.gaps)} more gaps"] * (
+            evidence.gap_count > len(evidence.gaps)
+        )
+        if page.explain is not UNSET:
+            notes += (f"{line['file']}: {line['sources']} {line['fate']}" for line in page.explain)
+            notes.append(", ".join(f"{name.replace('_', ' ')} {n}" for name, n in asdict(page.stats).items()))
+        self._notes |= dict.fromkeys(notes)
+        self._complete, self.snapshot = self._complete and evidence.complete, evidence.snapshot
+        return page
 
     def rows_of(self, pages: Iterable[Answer]) -> Iterator[list[Raw]]:
-        for page in pages:
-            evidence = page.evidence
-            notes = [f"warning: {warning}" for warning in page.warnings]
-            notes += (
-                f"incomplete: {it.source}{_between(it.start, it.end)}: {it.reason}" for it in evidence.unavailable
-            )
-            notes += (
-                f"gap: {gap.node or 'any node'}{_between(gap.start, gap.end)}: {gap.reason}" for gap in evidence.gaps
-            )
-            self._notes |= dict.fromkeys(notes)
-            self._complete &= not evidence.unavailable
-            yield page.rows
+        return (self.note(page).rows for page in pages)
+
+    def tell(self) -> None:
+        for note in self._notes:
+            complain(note)
+        self._notes.clear()
 
     def __enter__(self) -> "Caveats":
         return self
 
     def __exit__(self, error: object, *_: object) -> None:
-        for note in self._notes:
-            complain(note)
+        self.tell()
         if error is None and not self._complete:
             raise typer.Exit(INCOMPLETE)
 

@@ -9,7 +9,7 @@ import typer
 from ripstop.cli.options import Data, Json, Server, client_for
 from ripstop.cli.terminal import print_json, print_lines, shown
 from ripstop.folder import default_folder
-from ripstop.units import format_size, parse_duration, parse_size
+from ripstop.units import SECOND, format_size, parse_duration, parse_size
 
 app = typer.Typer()
 
@@ -28,6 +28,8 @@ def serve(
         str | None, typer.Option(metavar="AGE", help="Remove what was received before this: 30d")
     ] = None,
     retention_bytes: Annotated[str | None, typer.Option(metavar="SIZE", help="Keep Segments within this size.")] = None,
+    sql_memory: Annotated[str, typer.Option(metavar="SIZE", help="For SQL's process, beside --memory.")] = "512MiB",
+    sql_timeout: Annotated[str, typer.Option(metavar="DURATION", help="The longest that SQL may run.")] = "30s",
 ) -> None:
     """Run the store."""
     from ripstop.server.serve import Address, serve
@@ -40,6 +42,8 @@ def serve(
         memory=parse_size(memory),
         request_bytes_max=parse_size(max_request),
         journal_file_bytes=parse_size(journal_file),
+        sql_memory=parse_size(sql_memory),
+        sql_seconds=parse_duration(sql_timeout) / SECOND,
         retention_ns=None if retention is None else parse_duration(retention),
         retention_bytes=None if retention_bytes is None else parse_size(retention_bytes),
     )

@@ -1,7 +1,10 @@
 """Asks a store questions, and follows their pages."""
 
 import os
-from collections.abc import Iterator
+import time
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+from functools import partialmethod
 from pathlib import Path
 from typing import Any, Self
 
@@ -9,27 +12,107 @@ import msgspec
 
 from ripstop.answer import Answer
 from ripstop.client.link import Link, link_to_folder
+from ripstop.client.result import Result
+from ripstop.errors import BadInput
 from ripstop.folder import TOKEN_VARIABLE
 from ripstop.limits import PAGE_ROWS_MAX
 
+Time = int | str | datetime | None
+FOLLOW_EVERY_S = 0.1
+
 
 class Client:
+    """Times are as in the HTTP API, or datetimes with a zone. A `limit` of None asks for every row."""
+
     def __init__(self, link: Link) -> None:
         self.link = link
 
+    def query(
+        self,
+        signal: str,
+        filter: str = "",
+        *,
+        start: Time = None,
+        end: Time = None,
+        limit: int | None = 100,
+        order: str = "newest",
+        ignore_case: bool = False,
+    ) -> Result:
+        if limit is not None and limit < 1:
+            raise BadInput("`limit` must be at least 1, or None")
+        request = {"signal": signal, "filter": filter, "order": order, "ignore_case": ignore_case} | _window(start, end)
+        return Result(self.pages("query", request, limit))
+
+    logs, metrics, spans = partialmethod(query, "logs"), partialmethod(query, "metrics"), partialmethod(query, "spans")
+
+    def aggregate(
+        self,
+        filter: str = "",
+        *,
+        signal: str = "logs",
+        by: str | Sequence[str] = (),
+        step: str | None = None,
+        measure: str | None = None,
+        start: Time = None,
+        end: Time = None,
+        ignore_case: bool = False,
+    ) -> Result:
+        request = {"signal": signal, "filter": filter, "step": step, "measure": measure, "ignore_case": ignore_case}
+        return Result(
+            self.pages("aggregate", request | {"by": [by] if isinstance(by, str) else by} | _window(start, end))
+        )
+
+    def sql(self, query: str, *, start: Time = None, end: Time = None) -> Result:
+        return Result([self.ask("sql", {"query": query} | _window(start, end))])
+
+    def trace(self, id: str) -> Result:
+        return Result([self.ask("traces", {"id": id}, "GET")])
+
+    def context(self, id: str, before: int = 10, after: int = 10) -> Result:
+        return Result([self.ask("context", {"id": id, "before": before, "after": after})])
+
+    def fields(self, field: str | None = None, *, signal: str = "logs", start: Time = None, end: Time = None) -> Result:
+        return Result([self.ask("fields", {"signal": signal, "field": field} | _window(start, end), "GET")])
+
+    def tail(self, filter: str = "", *, signal: str = "logs", ignore_case: bool = False) -> Iterator[Result]:
+        """Yield what has come since this call, again and again."""
+        now = self.ask("tail", {}, "GET").evidence.snapshot
+        return (Result([page]) for page in self.follow(filter, signal, ignore_case, now))
+
+    def nodes(self) -> list[dict[str, Any]]:
+        return list(self.call("nodes", method="GET")["rows"])
+
+    def status(self) -> dict[str, Any]:
+        return dict(self.call("status", method="GET"))
+
+    def seal(self) -> None:
+        self.call("seal")
+
     def call(self, name: str, request: dict[str, Any] | None = None, method: str = "POST") -> Any:
         return msgspec.json.decode(self.link.call(name, request or {}, method))
+
+    def ask(self, name: str, request: dict[str, Any], method: str = "POST") -> Answer:
+        return msgspec.json.decode(self.link.call(name, request, method), type=Answer)
 
     def pages(self, name: str, request: dict[str, Any], limit: int | None = None) -> Iterator[Answer]:
         """Yield pages until they have held `limit` rows, or all there are."""
         while limit is None or limit > 0:
             if name == "query":
                 request = request | {"limit": min(limit or PAGE_ROWS_MAX, PAGE_ROWS_MAX)}
-            page = msgspec.json.decode(self.link.call(name, request), type=Answer)
+            page = self.ask(name, request)
+            request, limit = request | {"page": page.next_page}, limit and limit - len(page.rows)
             yield page
             if page.next_page is None:
                 return
-            request, limit = request | {"page": page.next_page}, limit and limit - len(page.rows)
+
+    def follow(self, filter: str, signal: str, ignore_case: bool, after: int) -> Iterator[Answer]:
+        request = {"signal": signal, "filter": filter, "ignore_case": ignore_case, "limit": PAGE_ROWS_MAX}
+        while True:
+            page = self.ask("tail", request | {"after": after}, "GET")
+            after = page.evidence.snapshot
+            if page.rows or page.evidence.gaps or not page.evidence.complete:
+                yield page
+            time.sleep(FOLLOW_EVERY_S)
 
     def close(self) -> None:
         self.link.close()
@@ -39,6 +122,10 @@ class Client:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+def _window(start: Time, end: Time) -> dict[str, Any]:
+    return {name: at.isoformat() if isinstance(at, datetime) else at for name, at in (("from", start), ("to", end))}
 
 
 def open(folder: str | os.PathLike[str]) -> Client:

@@ -14,6 +14,8 @@ LOCK_PATIENCE_S = 30
 
 
 class Link(Protocol):
+    is_remote: bool
+
     def call(self, name: str, request: dict[str, Any], method: str = "POST") -> bytes: ...
 
     def stream(self, name: str, request: dict[str, Any]) -> Iterator[Item]: ...

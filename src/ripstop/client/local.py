@@ -13,6 +13,8 @@ from ripstop.store.store import Store
 
 
 class LocalLink:
+    is_remote = False
+
     def __init__(self, folder: Path) -> None:
         self.store = Store(folder)
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from http.client import HTTPConnection, HTTPException, HTTPResponse, HTTPSConnection
 from typing import Any
-from urllib.parse import urlencode, urlsplit
+from urllib.parse import quote, urlencode, urlsplit
 
 import msgspec
 
@@ -16,6 +16,8 @@ CONNECT_TIMEOUT_S = 10
 
 
 class RemoteLink:
+    is_remote = True
+
     def __init__(self, url: str, token: str | None) -> None:
         parts = urlsplit(url)
         if parts.scheme not in ("http", "https") or not parts.hostname or parts.username:
@@ -48,6 +50,8 @@ class RemoteLink:
         elif method == "POST":
             body, headers["Content-Type"] = msgspec.json.encode(request), "application/json"
         else:
+            request = dict(request)
+            path += "/" + quote(request.pop("id"), safe="") if "id" in request else ""
             path += "?" + urlencode({key: value for key, value in request.items() if value is not None})
         try:
             if not connection.sock or select.select([connection.sock], [], [], 0)[0]:  # the server closes idle ones

@@ -48,6 +48,7 @@ class Block(NamedTuple):
     first: Key
     last: Key
     nodes: int  # the union of their `node_bit`s
+    next_batch: int
 
 
 @dataclass
@@ -115,7 +116,9 @@ def _extended(index: Index, chunk: Chunk) -> Index:
         for ordinal, (entries, _, nodes) in enumerate(find_records(signal, chunk.batches)):
             first, last = key_bounds(entries)
             bits = sum(set(map(node_bit, nodes)))
-            block = Block(signal, chunk.start, chunk.end, len(batches), ordinal, len(entries), first, last, bits)
+            block = Block(
+                signal, chunk.start, chunk.end, len(batches), ordinal, len(entries), first, last, bits, next_number
+            )
             index.blocks.append(block)
             merge_sightings(index.nodes, nodes)
     return index

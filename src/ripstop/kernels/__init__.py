@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from ripstop.kernels.rebuild import Rebuilder
     from ripstop.kernels.records import Records, gather
     from ripstop.kernels.regular import regularise
-    from ripstop.kernels.render import Piece, render_rows
+    from ripstop.kernels.render import Piece, hash_members, render_rows
     from ripstop.kernels.schema import FIELDS, MESSAGES
     from ripstop.kernels.search import mark_containing, mark_equal
     from ripstop.kernels.shred import Plan, Shredder

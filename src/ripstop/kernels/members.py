@@ -39,7 +39,7 @@ def extract_member(view: View, key: Input) -> tuple[Column, Column, Column, Colu
 def list_members(view: View) -> tuple[list[bytes], Filled]:
     """Return the distinct keys, each after a letter for its type, and for every member its key's number and a hash.
 
-    The letters are `s`, `i`, `d` and `b`; members of other types are left out.
+    The letters are `s`, `i`, `d` and `b`, and `o` for any other.
     """
     keys, members, typed_key = Interner(), Buffer(), Buffer()
     name = declare(Text)
@@ -53,7 +53,7 @@ def list_members(view: View) -> tuple[list[bytes], Filled]:
                 if cursor.kind == QUOTED:
                     typed_key.put_byte(ord("s"))
                 elif cursor.kind != BARE or value.start[0] == ord("n"):
-                    continue
+                    typed_key.put_byte(ord("o"))
                 elif value.start[0] in b"tf":
                     typed_key.put_byte(ord("b"))
                 else:

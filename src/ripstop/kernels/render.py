@@ -4,10 +4,13 @@ import cython
 from cython import cast, cclass, cfunc, declare, final, nogil
 
 from ripstop.kernels.buffer import Buffer, load_u64, text_of
-from ripstop.kernels.c import I64, Code, Flag, Indices, Input, Size, Text, Void
+from ripstop.kernels.c import I64, U64, Code, Filled, Flag, Indices, Input, Size, Text, Void
 from ripstop.kernels.cells import View
+from ripstop.kernels.hashing import hash_text
+from ripstop.kernels.json_in import next_member, token_text
 from ripstop.kernels.json_out import put_double, put_json_number, put_json_text
 from ripstop.kernels.schema import PACKED, STRING, TYPE_NAMES
+from ripstop.kernels.wire import enter
 
 AS_IS = declare(Code, -1)
 MEMBERS = declare(Code, -2)  # of a JSON object, without its braces
@@ -78,3 +81,22 @@ def render_rows(pieces: list[Piece], views: list[View], is_json: View, rows: Ind
         if bytes_max < 0:
             break
     return rendered
+
+
+def hash_members(pieces: list[Piece], views: list[View], rows: Indices, seed: U64) -> Filled:
+    """Write each row as a JSON object, and sum a hash of each member, so that their order does not matter."""
+    if len(pieces) != len(views):
+        raise IndexError("each piece needs one view")
+    out, hashes = Buffer(1024), Buffer(8 * rows.shape[0])
+    name = declare(Text)
+    for row in rows:
+        out.size = 0
+        for place in range(len(pieces)):
+            piece: Piece = pieces[place]
+            piece.put(out, views[place], row, False)
+        cursor = enter(out.since(0))
+        total: U64 = 0
+        while next_member(cython.address(cursor), cython.address(name)):
+            total += hash_text(token_text(cython.address(cursor)), hash_text(name, seed) + cursor.kind)
+        hashes.put_u64(total)
+    return hashes

@@ -4,10 +4,11 @@ import time
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from msgspec import Raw
+from msgspec import UNSET, Raw
 
 from ripstop.answer import Answer, Evidence, Stretch, Unreadable
 from ripstop.limits import EVIDENCE_ITEMS_MAX
+from ripstop.otlp.find import Key
 from ripstop.query.fields import BUILT_IN_FIELDS
 from ripstop.query.request import Window
 from ripstop.query.search import Search
@@ -17,14 +18,22 @@ from ripstop.shipment import Gap
 from ripstop.units import format_time
 
 
-def conclude(search: Search, rows: list[Raw], covered: Window, next_page: str | None, by: Iterable[str] = ()) -> Answer:
+def conclude(
+    search: Search,
+    rows: list[Raw],
+    covered: Window,
+    next_page: str | None,
+    by: Iterable[str] = (),
+    boundary: Key | None = None,
+) -> Answer:
     """`covered` is the part of the window that these rows answer for."""
     history, signal, stats = search.history, search.selection.signal, search.stats
     unavailable, gaps = list(_unavailable(search, covered)), _gaps(search, covered)
     evidence = Evidence(
-        complete=not unavailable,
+        complete=not (unavailable or boundary),
         unavailable=unavailable,
-        boundary=None,
+        boundary=boundary and format_time(boundary[0]),
+        boundary_id=boundary and "-".join(map(str, boundary)),
         gaps=[Stretch(gap.node, gap.reason, _shown(gap.start), _shown(gap.end)) for gap in gaps[:EVIDENCE_ITEMS_MAX]],
         gap_count=len(gaps),
         snapshot=covered.snapshot,
@@ -35,13 +44,34 @@ def conclude(search: Search, rows: list[Raw], covered: Window, next_page: str | 
     warnings = _unknown_fields(search, by) if search.selection.first_page else []
     stats.sources_skipped = history.source_count(signal) - stats.sources_read
     stats.elapsed_ms = round((time.perf_counter() - search.began) * 1e3, 3)
-    return Answer(rows, next_page, evidence, warnings, stats)
+    return Answer(rows, next_page, evidence, warnings, stats, UNSET if search.notes is None else _explain(search))
+
+
+def combined(main: Answer, *others: Answer) -> Answer:
+    """Give one answer the evidence of others that it draws on."""
+    for other in others:
+        main.evidence.absorb(other.evidence)
+    main.next_page = None
+    return main
+
+
+def _explain(search: Search) -> list[dict[str, str | int]]:
+    lines: list[dict[str, str | int]] = []
+    for shelf in search.history.shelves(search.selection.signal, True):
+        fates, inside = (
+            dict((search.notes or {}).get(shelf.name, {})),
+            search.window.meets(shelf.span.first, shelf.span.last),
+        )
+        rest = "skipped: the page ended before it" if inside else "skipped: outside the window"
+        fates[rest] = shelf.span.sources - sum(fates.values())
+        lines += ({"file": shelf.name, "sources": count, "fate": fate} for fate, count in fates.items() if count > 0)
+    return lines
 
 
 def _unavailable(search: Search, covered: Window) -> Iterator[Unreadable]:
     losses = search.history.losses
     for loss in losses:
-        if not loss.accepted and loss.first_batch <= covered.snapshot:
+        if not loss.accepted and loss.first_batch <= covered.snapshot and loss.next_batch > covered.since + 1:
             yield Unreadable(loss.source, loss.reason)
     for source, (reason, first, last) in sorted(search.failures.items()):
         if covered.meets(first, last) and not any(loss.explains(source) for loss in losses):
@@ -56,7 +86,7 @@ def _unavailable(search: Search, covered: Window) -> Iterator[Unreadable]:
 def _gaps(search: Search, covered: Window) -> list[Gap]:
     """Newest first."""
     history, nodes = search.history, nodes_of(search.selection.filter)
-    gaps = [gap for batch, gap in history.gaps if batch <= covered.snapshot]
+    gaps = [gap for batch, gap in history.gaps if covered.since < batch <= covered.snapshot]
     gaps += (loss.as_gap() for loss in history.losses if loss.accepted)
     start, end = covered.low[0], covered.high[0] + bool(covered.high[1])
     met = (gap for gap in gaps if gap.meets(start, end) and (nodes is None or gap.node is None or gap.node in nodes))

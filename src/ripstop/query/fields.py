@@ -26,6 +26,7 @@ BUILT_IN_FIELDS = {
 }
 NEVER_NULL = {"node", "service", "level"}
 SMALL_DICTIONARY = 256  # all of whose texts may as well become Python objects
+NUMBER = r"[-+]?(?:[0-9]{1,40}\.?[0-9]{0,40}|\.[0-9]{1,40})(?:[eE][-+]?[0-9]{1,2})?"
 NON_FINITE = ["NaN", "Infinity", "-Infinity"]
 
 
@@ -132,6 +133,25 @@ def _members(objects: Cells | None, key: str) -> list[Layer]:
             )
             layers.append(layer if values.valid is None else layer._replace(present=layer.rows_where(values.valid)))
     return layers
+
+
+def numbers_in(layer: Layer) -> Numbers | None:
+    """A text that spells no number gives NaN, which compares false."""
+    if layer.kind != STRINGS:
+        return layer.values.numbers if layer.kind in (INTEGERS, DOUBLES) else None
+    texts = layer.values.array
+    spelled = pc.match_substring_regex(texts, f"^(?:{NUMBER}|-?Infinity)$")
+    return Cells(pc.if_else(spelled, texts, "nan").cast(DOUBLE)).numbers
+
+
+def numbers_of(scan: Scan, field: str, rows: Numbers) -> Numbers:
+    """A row that has no number there gets NaN."""
+    values = np.full(len(rows), np.nan)
+    for layer in layers_of(scan, field):
+        if (numbers := numbers_in(layer)) is not None:
+            found = numbers.take(rows if layer.codes is None else layer.codes.take(rows), mode="clip")
+            np.copyto(values, found, where=True if layer.present is None else layer.present.take(rows))
+    return values
 
 
 Label = str | int | float | bytes | None  # bytes are JSON

@@ -2,6 +2,7 @@
 
 import operator
 import re
+import time
 from abc import ABC, abstractmethod
 from decimal import Decimal
 from functools import reduce
@@ -12,18 +13,18 @@ import pyarrow.compute as pc
 
 from ripstop import kernels
 from ripstop.errors import BadInput
-from ripstop.otlp.arrays import DOUBLE, INT, TEXT, Cells, Mask, Numbers, from_numpy, mask_of
+from ripstop.otlp.arrays import INT, TEXT, Cells, Mask, Numbers, from_numpy, mask_of
 from ripstop.otlp.batch import Signal
 from ripstop.otlp.levels import LEVELS, RANKS
 from ripstop.otlp.tables import SEARCHED
 from ripstop.query import fields, syntax
-from ripstop.query.fields import BUILT_IN, DOUBLES, INTEGERS, STRINGS, Layer, layers_of
+from ripstop.query.fields import BUILT_IN, DOUBLES, INTEGERS, NUMBER, STRINGS, Layer, layers_of, numbers_in, numbers_of
 from ripstop.query.literals import required_texts
-from ripstop.query.sources import Scan, Shelf
+from ripstop.query.ranges import ranges_of
+from ripstop.query.sources import PartialScan, Scan, SegmentShelf, Shelf
 from ripstop.segment import filters
 from ripstop.segment.reader import EVERY_GROUP
 
-NUMBER = r"[-+]?(?:[0-9]{1,40}\.?[0-9]{0,40}|\.[0-9]{1,40})(?:[eE][-+]?[0-9]{1,2})?"
 ORDERINGS = {
     "<": (operator.lt, "less"),
     "<=": (operator.le, "less_equal"),
@@ -36,7 +37,8 @@ TRIAL = pa.array([""])
 
 
 class Predicate(ABC):
-    cost = 1  # cheaper parts go first
+    cost = 1  # a first guess
+    seconds, rejected = 0.0, 1000  # as measured so far in this query
 
     def possible(self, shelf: Shelf) -> int:
         """Return a bit for each source, clear only if none of its rows can match."""
@@ -44,6 +46,13 @@ class Predicate(ABC):
 
     @abstractmethod
     def matches(self, scan: Scan) -> Mask: ...
+
+
+def matches_among(predicate: Predicate, scan: Scan, rows: Numbers) -> Mask:
+    """Picking rows out costs about as much as a cheap test of them all, so only a search of text is spared the rest."""
+    if predicate.cost >= TextTest.cost and 4 * len(rows) < scan.rows:
+        return predicate.matches(PartialScan(scan, rows))
+    return predicate.matches(scan).take(rows)
 
 
 class Negation(Predicate):
@@ -57,6 +66,8 @@ class Negation(Predicate):
 class Combination(Predicate):
     def __init__(self, parts: list[Predicate]) -> None:
         self._parts, self.cost = sorted(parts, key=lambda part: part.cost), sum(part.cost for part in parts)
+        for part in parts:
+            part.seconds = part.cost * 1e-5
 
 
 class Conjunction(Combination):
@@ -64,10 +75,18 @@ class Conjunction(Combination):
         return reduce(lambda bits, part: bits and bits & part.possible(shelf), self._parts, EVERY_GROUP)
 
     def matches(self, scan: Scan) -> Mask:
-        found = np.ones(scan.rows, np.bool_)
-        for part in self._parts:
-            found &= part.matches(scan)
-            if not found.any():
+        """The part that has rejected most rows for its time goes first. One not yet tried is judged by its `cost`."""
+        found, rows = np.ones(scan.rows, np.bool_), scan.rows
+        for part in sorted(self._parts, key=lambda part: part.seconds / part.rejected):
+            began, before = time.perf_counter(), rows
+            if rows == scan.rows:
+                found &= part.matches(scan)
+            else:
+                places = found.nonzero()[0]
+                found[places] = matches_among(part, scan, places)
+            rows = int(np.count_nonzero(found))
+            part.seconds, part.rejected = part.seconds + time.perf_counter() - began, part.rejected + before - rows
+            if not rows:
                 break
         return found
 
@@ -138,6 +157,21 @@ class Ordered(ValueTest):
     def __init__(self, signal: Signal, field: str, relation: str, text: str) -> None:
         super().__init__(signal, field)
         self._text, self._number, (self._compare, self._function) = text, _number_in(text), ORDERINGS[relation]
+
+    def possible(self, shelf: Shelf) -> int:
+        possible = super().possible(shelf)
+        if possible and self._number is not None and isinstance(shelf, SegmentShelf):
+            ranges = ranges_of(shelf, self._field, lambda scan: numbers_of(scan, self._field, np.arange(scan.rows)))
+            if ranges.ends is not None:
+                reach = self._compare(ranges.ends, float(self._number)).any(axis=1)
+                possible &= int.from_bytes(np.packbits(reach, bitorder="little"), "little")
+        return possible
+
+    def matches(self, scan: Scan) -> Mask:
+        began, found = time.perf_counter(), super().matches(scan)
+        if self._number is not None and isinstance(scan.shelf, SegmentShelf):
+            ranges_of(scan.shelf, self._field).note_visit(scan, time.perf_counter() - began, not found.any())
+        return found
 
     def test(self, layer: Layer) -> Mask | None:
         if self._number is not None:
@@ -268,15 +302,6 @@ def _number_in(text: str) -> int | float | None:
         return None
     number = Decimal(text)
     return int(number) if number == number.to_integral_value() else float(number)
-
-
-def numbers_in(layer: Layer) -> Numbers | None:
-    """A text that spells no number gives NaN, which compares false."""
-    if layer.kind != STRINGS:
-        return layer.values.numbers if layer.kind in (INTEGERS, DOUBLES) else None
-    texts = layer.values.array
-    spelled = pc.match_substring_regex(texts, f"^(?:{NUMBER}|-?Infinity)$")
-    return Cells(pc.if_else(spelled, texts, "nan").cast(DOUBLE)).numbers
 
 
 def _texts_in(layer: Layer) -> Cells:

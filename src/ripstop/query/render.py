@@ -86,13 +86,19 @@ FOOT = [*_members("json", "scope resource_extra extra"), _text(b"}")]
 ATTRIBUTE_FORMS = {"string": "string", "bool": "bool", "int": "int64", "double": "double"}
 
 
+def _attribute_slots(columns: tuple[str, ...]) -> list[Slot]:
+    attributes = filter(None, map(Attribute.of_column, columns))
+    promoted = (
+        _member(attribute.key, ATTRIBUTE_FORMS[attribute.type], None, attribute.column) for attribute in attributes
+    )
+    return [_text(b"{"), *promoted, Slot(b",", "attributes", "members"), _text(b"}")]
+
+
 @lru_cache(64)
 def _pieces(signal: Signal, attribute_columns: tuple[str, ...]) -> tuple[list[kernels.Piece], list[str], list[str]]:
     """Return the pieces, the column of each, and all the columns to read."""
-    slots = [*HEAD, *LEADING[signal], _text(b',"attributes":{')]
-    for attribute in filter(None, map(Attribute.of_column, attribute_columns)):
-        slots.append(_member(attribute.key, ATTRIBUTE_FORMS[attribute.type], None, attribute.column))
-    slots += Slot(b",", "attributes", "members"), _text(b"}"), _member("resource", "json", "{}")
+    slots = [*HEAD, *LEADING[signal], _text(b',"attributes":'), *_attribute_slots(attribute_columns)]
+    slots.append(_member("resource", "json", "{}"))
     slots += TRAILING[signal] + FOOT
     columns = [slot.column for slot in slots]
     pieces = [kernels.Piece(slot.prefix, slot.form, slot.otherwise) for slot in slots]
@@ -127,3 +133,28 @@ def _render(scan: Scan, rows: Numbers, bytes_max: int) -> list[bytes]:
         views[NO_VALUE] = view_of(pa.DictionaryArray.from_arrays(np.zeros(scan.rows, np.int8), ["null"], mask=valued))
     is_json = views.get("body_is_json", NO_CELLS)
     return kernels.render_rows(pieces, [views.get(name, NO_CELLS) for name in names], is_json, rows, bytes_max)
+
+
+def attributes_of(scan: Scan, rows: Numbers) -> list[bytes]:
+    return kernels.render_rows(*_filled(scan, _attribute_slots(scan.shelf.attribute_columns())), NO_CELLS, rows, 2**62)
+
+
+def series_of(scan: Scan, rows: Numbers) -> Numbers:
+    """Return a hash of what tells one series of points from another, whichever attributes have columns."""
+    metric = [
+        _text(b"{"),
+        *_members("string", "name unit kind temporality node"),
+        _member("scope", "json"),
+        _text(b"}"),
+    ]
+    objects = metric, [Slot(b"", "resource", "json")], _attribute_slots(scan.shelf.attribute_columns())
+    hashes = np.zeros(len(rows), np.uint64)
+    for seed, slots in enumerate(objects):
+        hashes += np.frombuffer(kernels.hash_members(*_filled(scan, slots), rows, seed), np.uint64)
+    return hashes
+
+
+def _filled(scan: Scan, slots: list[Slot]) -> tuple[list[kernels.Piece], list[kernels.View]]:
+    scan.load(slot.column for slot in slots)
+    views = [cells.view if (cells := scan.columns[slot.column]) else NO_CELLS for slot in slots]
+    return [kernels.Piece(slot.prefix, slot.form, slot.otherwise) for slot in slots], views

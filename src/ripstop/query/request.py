@@ -18,7 +18,13 @@ from ripstop.query.syntax import Filter, parse_filter
 from ripstop.units import TIME_END, parse_time
 
 SEAL_BYTES = 16
-FREE_BETWEEN_PAGES = {"page", "start", "end", "limit", "budget"}
+FREE_BETWEEN_PAGES = {"page", "start", "end", "limit", "budget", "explain"}
+
+
+class Budget(Struct, forbid_unknown_fields=True, frozen=True):
+    rows: Annotated[int, Meta(ge=1)] | None = None
+    bytes: Annotated[int, Meta(ge=1)] | None = None
+    ms: Annotated[float, Meta(gt=0)] | None = None
 
 
 class Request(Struct, forbid_unknown_fields=True, kw_only=True):
@@ -30,29 +36,38 @@ class Request(Struct, forbid_unknown_fields=True, kw_only=True):
     page: str | None = None
 
 
-class RowsRequest(Request, kw_only=True):
+class PagedRequest(Request, kw_only=True):
+    budget: Budget | None = None
+    explain: bool = False
+
+
+class RowsRequest(PagedRequest, kw_only=True):
     order: Literal["newest", "oldest"] = "newest"
     limit: Annotated[int, Meta(ge=1, le=PAGE_ROWS_MAX)] = 100
 
 
-class AggregateRequest(Request, kw_only=True):
+class AggregateRequest(PagedRequest, kw_only=True):
     by: Annotated[list[str], Meta(max_length=GROUP_FIELDS_MAX)] = []
     step: str | None = None
+    measure: str | None = None
 
 
 class Window(NamedTuple):
-    """The rows from `low` up to, but without, `high`, in Batches no later than `snapshot`."""
+    """The rows from `low` up to, but without, `high`, in Batches after `since` and no later than `snapshot`."""
 
     low: Key
     high: Key
     snapshot: int
     floor: int  # the lowest Batch that was retained when the query began
+    began: int  # the time from which its first page was asked
+    since: int = 0
 
     def meets(self, first: Key, last: Key) -> bool:
         return first < self.high and last >= self.low and self.low < self.high
 
-    def holds(self, first: Key, last: Key, next_batch: int) -> bool:
-        return self.low <= first and last < self.high and next_batch <= self.snapshot + 1
+
+def whole_window(history: History, start: int = 0, end: int = TIME_END) -> Window:
+    return Window((start, 0, 0), (end, 0, 0), history.snapshot, history.checkpoint.floor, start)
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,9 +82,7 @@ def select(request: Request, history: History) -> Selection:
     filter = parse_filter(request.filter or "", request.ignore_case)
     if request.page is not None:
         return Selection(Signal[request.signal], filter, _open_page(request, request.page, history), first_page=False)
-    start, end = parse_window(request.start, request.end)
-    window = Window((start, 0, 0), (end, 0, 0), history.snapshot, history.checkpoint.floor)
-    return Selection(Signal[request.signal], filter, window)
+    return Selection(Signal[request.signal], filter, whole_window(history, *parse_window(request.start, request.end)))
 
 
 def parse_window(start: int | str | None, end: int | str | None) -> tuple[int, int]:

@@ -1,51 +1,62 @@
 """Answers a request for rows: a walk over keys first, and only then the whole of the rows that it chose."""
 
-from collections import defaultdict
+from collections.abc import Callable
+from functools import partial
 
 from msgspec import Raw
 
 from ripstop.answer import Answer
 from ripstop.limits import PAGE_BYTES_MAX
 from ripstop.otlp.arrays import Numbers
+from ripstop.otlp.find import Key
 from ripstop.query.evidence import conclude
 from ripstop.query.history import History
 from ripstop.query.render import render
-from ripstop.query.request import RowsRequest, page_token, select
+from ripstop.query.request import Budget, RowsRequest, Window, page_token, select
 from ripstop.query.search import Search
 from ripstop.query.sources import Scan, Source
+from ripstop.query.strides import Strides
 from ripstop.query.walk import Walk
 
 
 def answer_rows(history: History, request: RowsRequest) -> Answer:
-    search, newest_first = Search(history, select(request, history)), request.order == "newest"
+    search = Search(history, select(request, history), request.explain)
+    token_for = partial(page_token, request, history=history)
+    return find_page(search, request.order == "newest", request.limit, request.budget, token_for)
+
+
+def find_page(
+    search: Search, newest_first: bool, limit: int, budget: Budget | None, token_for: Callable[[Window], str]
+) -> Answer:
     while True:
-        walk = Walk(search, newest_first, request.limit + 1)  # the extra row says whether there is another page
-        keys, owners, places = walk.run()
-        failures = len(search.failures)
-        rows = _materialise(search, walk.sources, owners[: request.limit], places.copy())
+        walk = Walk(search, newest_first, limit + 1)  # the extra row says whether there is another page
+        strides = Strides(search, budget or Budget(), newest_first)
+        for _ in strides if budget else [None]:
+            if walk.advance():
+                break
+        search.window, failures = strides.whole, len(search.failures)
+        keys, owners, places = walk.finish()
+        rows = _materialise(search, walk.sources, owners[:limit], places.copy())
         if len(search.failures) == failures:  # else other rows must take the place of those that could not be read
             break
-    covered, next_page = search.window, None
+    end, boundary = strides.boundary, strides.boundary if len(rows) == len(keys) < limit else None
     if len(rows) < len(keys):
         time, batch, index = keys[len(rows) - 1].tolist()
-        edge = time, batch, index + (not newest_first)
-        before, after = covered._replace(high=edge), covered._replace(low=edge)
-        covered, rest = (after, before) if newest_first else (before, after)
-        next_page = page_token(request, rest, history)
-    return conclude(search, list(map(Raw, rows)), covered, next_page)
+        end = time, batch, index + (-1 if newest_first else 1)
+    covered, rest = strides.split(search.window, end) if end else (search.window, None)
+    return conclude(search, list(map(Raw, rows)), covered, rest and token_for(rest), boundary=boundary)
 
 
 def _materialise(search: Search, sources: list[Source], owners: Numbers, places: Numbers) -> list[bytes]:
     """Return as many of the rows as fit a page, and at least one."""
     rows, size = [b""] * len(owners), 0
-    shares: defaultdict[int, list[int]] = defaultdict(list)
+    shares: dict[Key, tuple[Source, list[int]]] = {}  # a source may have been visited in several strides
     for position, owner in enumerate(owners.tolist()):
-        shares[owner].append(position)
-    by_source = {sources[owner].first: positions for owner, positions in shares.items()}
+        shares.setdefault(sources[owner].first, (sources[owner], []))[1].append(position)
 
     def visit(scan: Scan) -> None:
         nonlocal size
-        positions = by_source[scan.source.first]
+        positions = shares[scan.source.first][1]
         rendered = render(scan, places.take(positions), PAGE_BYTES_MAX) if positions[0] < len(rows) else []
         with search.lock:
             for position, row in zip(positions, rendered, strict=False):
@@ -54,6 +65,7 @@ def _materialise(search: Search, sources: list[Source], owners: Numbers, places:
                     size += len(row)
             while size > PAGE_BYTES_MAX and len(rows) > 1:
                 size -= len(rows.pop())
+            search.caller.hold(2 * size)
 
-    search.visit_all(map(sources.__getitem__, shares), visit)
+    search.visit_all((source for source, _ in shares.values()), visit)
     return rows

@@ -12,11 +12,13 @@ from ripstop.answer import Stats
 from ripstop.errors import Damaged, reason_of
 from ripstop.otlp.arrays import Mask, Numbers
 from ripstop.otlp.find import Key
+from ripstop.query.caller import CALLER
 from ripstop.query.history import History
-from ripstop.query.predicate import TextTest, compile_filter
+from ripstop.query.predicate import TextTest, compile_filter, matches_among
 from ripstop.query.request import Selection
 from ripstop.query.sources import Scan, Shelf, Source
 from ripstop.query.syntax import EVERYTHING
+from ripstop.segment.reader import EVERY_GROUP
 
 HELPERS = min(os.cpu_count() or 1, 4) - 1
 # A quicker visit is nearly all Python, and a second thread would only wait for the interpreter's lock.
@@ -25,15 +27,27 @@ _helpers = ThreadPoolExecutor(max(1, HELPERS), "query-helper")
 
 
 class Search:
-    def __init__(self, history: History, selection: Selection) -> None:
+    def __init__(self, history: History, selection: Selection, explaining: bool = False) -> None:
         self.history, self.selection, self.window = history, selection, selection.window
-        self.began = time.perf_counter()
+        self.began, self.caller = time.perf_counter(), CALLER.get()
         self.filtered = selection.filter != EVERYTHING
         self.predicate = compile_filter(selection.filter, selection.signal)
         self.stats, self.lock = Stats(), threading.RLock()
         self.failures: dict[str, tuple[str, Key, Key]] = {}  # by source: why, and its bounds
         self.fields_found: set[str] = set()
+        self.notes: dict[str, dict[str, int]] | None = {} if explaining else None  # by shelf: sources by their fate
         self._visited: set[Key] = set()  # each source by its first key
+
+    def note(self, shelf: Shelf, fate: str, sources: int) -> None:
+        if self.notes is not None:
+            fates = self.notes.setdefault(shelf.name, {})
+            fates[fate] = fates.get(fate, 0) + sources
+
+    def holds(self, source: Source) -> bool:
+        """Are all its rows inside the window?"""
+        window = self.window
+        whole_batches = source.shelf.next_batch <= window.snapshot + 1 and not window.since
+        return whole_batches and window.low <= source.first and source.last < window.high
 
     def shelves(self, newest_first: bool) -> Iterator[Shelf]:
         for shelf in self.history.shelves(self.selection.signal, newest_first):
@@ -45,8 +59,17 @@ class Search:
     def sources(self, shelf: Shelf) -> list[Source]:
         """Return those that must be read. The rest hold no row of the answer, unless the shelf is noted as failed."""
         try:
-            sources = shelf.sources(self.predicate.possible(shelf))
-            return [source for source in sources if self.window.meets(source.first, source.last)]
+            recent = shelf.may_follow(self.window.since) if self.window.since else EVERY_GROUP
+            sources = list(shelf.sources(recent and recent & self.predicate.possible(shelf)))
+            inside = [source for source in sources if self.window.meets(source.first, source.last)]
+            if self.notes is not None and shelf.name not in self.notes:
+                self.note(shelf, "skipped: its filters rule out a match", shelf.span.sources - len(sources))
+                self.note(
+                    shelf,
+                    "skipped: outside the window",
+                    sum(not self.selection.window.meets(s.first, s.last) for s in sources),
+                )
+            return inside
         except (Damaged, OSError) as error:
             self._fail(shelf.name, error, shelf.span.first, shelf.span.last)
             return []
@@ -58,17 +81,26 @@ class Search:
         except (Damaged, OSError):  # the manifest could be read a moment ago; visiting them will say what is wrong
             return sources
 
+    def inside(self, scan: Scan) -> Numbers:
+        """Return the places of the rows that are in the window."""
+        rows, window, source = np.arange(scan.rows), self.window, scan.source
+        if source.first < window.low:
+            rows = rows[~_before(scan, rows, window.low)]
+        if source.last >= window.high:
+            rows = rows[_before(scan, rows, window.high)]
+        if scan.shelf.next_batch > window.snapshot + 1 or window.since:
+            batches = scan["batch"].numbers.take(rows)
+            rows = rows[(batches <= window.snapshot) & (batches > window.since)]
+        return rows
+
     def matching(self, scan: Scan) -> Numbers:
         """Return the places of the rows that are in the window and pass the filter."""
-        rows = self.predicate.matches(scan).nonzero()[0]
-        (low, high, snapshot, _), source = self.window, scan.source
-        if source.first < low and len(rows):
-            rows = rows[~_before(scan, rows, low)]
-        if source.last >= high and len(rows):
-            rows = rows[_before(scan, rows, high)]
-        if scan.shelf.next_batch > snapshot + 1 and len(rows):
-            rows = rows[scan["batch"].numbers.take(rows) <= snapshot]
-        return rows
+        if self.holds(scan.source):
+            scan.examined = scan.rows
+            return self.predicate.matches(scan).nonzero()[0]
+        rows = self.inside(scan)
+        scan.examined = len(rows)
+        return rows[matches_among(self.predicate, scan, rows)] if self.filtered and len(rows) else rows
 
     def visit_all(self, sources: Iterator[Source], visit: Callable[[Scan], None]) -> None:
         """`sources` is advanced under `lock`, which a visit takes to change anything shared."""
@@ -84,6 +116,7 @@ class Search:
                         source = None if stopped else next(sources, None)
                     if source is None:
                         return
+                    self.caller.check()
                     if slow and leading and len(helping) < HELPERS:
                         helping.append(_helpers.submit(work, False))
                     began = time.perf_counter()
@@ -111,12 +144,13 @@ class Search:
                 self._visit(part, visit)
         with self.lock:
             self.stats.bytes_read += scan.bytes_read
+            self.stats.rows_examined += scan.examined
             for part in source.parts or (source,):
                 if part.first not in self._visited:
                     self._visited.add(part.first)
                     self.stats.sources_read += 1
-                    self.stats.rows_examined += part.rows
-            if scan.fields_found and self.window.holds(source.first, source.last, source.shelf.next_batch):
+                    self.note(source.shelf, "read", 1)
+            if scan.fields_found and self.holds(source):
                 self.fields_found |= scan.fields_found
 
     def _fail(self, source: str, error: Exception, first: Key, last: Key) -> None:

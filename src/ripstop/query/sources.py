@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeVar
 from ripstop.cache import Cache
 from ripstop.journal.file import Index, JournalFile, node_bit
 from ripstop.limits import MiB
-from ripstop.otlp.arrays import Cells
+from ripstop.otlp.arrays import INT, Cells, Numbers, from_numpy
 from ripstop.otlp.batch import Signal
 from ripstop.otlp.find import Key
 from ripstop.segment import filters
@@ -69,6 +69,9 @@ class Shelf(ABC):
     def may_come_from(self, node: str) -> int:
         return EVERY_GROUP
 
+    def may_follow(self, batch: int) -> int:
+        return EVERY_GROUP if self.next_batch > batch + 1 else 0
+
 
 class Scan:
     """One visit to a source. What it reads stays in memory until the visit ends, and after that only in the cache."""
@@ -78,16 +81,20 @@ class Scan:
         self.identity = source.shelf.identity(source)
         self.columns: dict[str, Cells | None] = {}
         self.bytes_read, self.keeping = 0, True  # whether columns that it reads are worth caching
+        self.examined = 0
         self.fields_found: set[str] = set()
+
+    def read(self, names: list[str]) -> None:
+        self.shelf.read(self, names)
 
     def load(self, names: Iterable[str]) -> None:
         if missing := [name for name in names if name not in self.columns]:
-            self.shelf.read(self, missing)
+            self.read(missing)
 
     def get(self, name: str) -> Cells | None:
         """Return None for a column that is all null."""
         if name not in self.columns:
-            self.shelf.read(self, [name])
+            self.read([name])
         return self.columns[name]
 
     def __getitem__(self, name: str) -> Cells:
@@ -97,6 +104,23 @@ class Scan:
 
     def remember(self, name: Hashable, derive: Callable[[], tuple[T, int]]) -> T:
         return self.shelf.cache.fetch((self.identity, name), derive)
+
+
+class PartialScan(Scan):
+    """Some rows of a visit, as if they were all. Nothing worked out from them is cached."""
+
+    def __init__(self, whole: Scan, rows: Numbers) -> None:
+        super().__init__(whole.source)
+        self._whole, self._places, self.rows = whole, from_numpy(rows, INT), len(rows)
+
+    def read(self, names: list[str]) -> None:
+        self._whole.load(names)
+        for name in names:
+            array = cells.array.take(self._places) if (cells := self._whole.columns[name]) else None
+            self.columns[name] = Cells(array) if array is not None and array.null_count < self.rows else None
+
+    def remember(self, name: Hashable, derive: Callable[[], tuple[T, int]]) -> T:
+        return derive()[0]
 
 
 class SegmentShelf(Shelf):
@@ -180,6 +204,9 @@ class TailShelf(Shelf):
             scan.columns.update(scan.remember(None, decode))
         for name in names:
             scan.columns.setdefault(name, None)
+
+    def may_follow(self, batch: int) -> int:
+        return sum(1 << place for place, block in enumerate(self._blocks) if block.next_batch > batch + 1)
 
     def may_come_from(self, node: str) -> int:
         return sum(1 << place for place, block in enumerate(self._blocks) if block.nodes & node_bit(node))

@@ -19,15 +19,24 @@ LONG_WALK_SOURCES = 16
 class Walk:
     """Walking from the newest, keys are negated, so that the best is always the least."""
 
-    def __init__(self, search: Search, newest_first: bool, count: int) -> None:
+    def __init__(self, search: Search, newest_first: bool, count: int, filtered: bool = True) -> None:
         self._search, self._sign = search, -1 if newest_first else 1
         self._threshold: Key | None = None  # the worst key held, once `count` are
         self._best = kernels.BestRows(count, self._sign)
+        self._rows_of = search.matching if filtered else search.inside
         self.sources: list[Source] = []
 
-    def run(self) -> tuple[Numbers, Numbers, Numbers]:
-        """Return the best rows in order: their keys, their sources' places in `sources`, and their places in those."""
+    def advance(self) -> bool:
+        """Walk the search's window, and return whether enough rows are now held."""
         self._search.visit_all(self._promising(), self._visit)
+        return self._threshold is not None
+
+    def run(self) -> tuple[Numbers, Numbers, Numbers]:
+        self.advance()
+        return self.finish()
+
+    def finish(self) -> tuple[Numbers, Numbers, Numbers]:
+        """Return the best rows in order: their keys, their sources' places in `sources`, and their places in those."""
         best = np.frombuffer(self._best.drain(), np.int64).reshape(-1, 5)
         if any(source.parts for source in self.sources):
             self._part(best[:, 3], best[:, 4])
@@ -69,7 +78,7 @@ class Walk:
                 return
 
     def _visit(self, scan: Scan) -> None:
-        if len(rows := self._search.matching(scan)):
+        if len(rows := self._rows_of(scan)):
             scan.load(KEY)
             with self._search.lock:
                 self._best.offer(scan["time"].view, scan["batch"].view, scan["index"].view, rows, len(self.sources))

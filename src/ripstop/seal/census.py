@@ -42,8 +42,13 @@ def poll(signal: Signal, entries: Numbers, data: bytes | memoryview, data_offset
     numbers, hashes = np.frombuffer(members, np.int64).reshape(-1, 2).T
     distinct = numbers[np.unique(hashes + numbers, return_index=True)[1]]
     counts = np.column_stack([np.bincount(found, minlength=len(keys)) for found in (numbers, distinct)])
+    counts[[key[0] not in TYPE_NAMES for key in keys]] = 0
     commonest = np.argsort(-counts[:, 0], kind="stable")[:CANDIDATES_MAX]
-    estimates = {keys[place]: counts[place] * scale for place in commonest if len(keys[place]) <= KEY_BYTES_MAX}
+    estimates = {
+        keys[place]: counts[place] * scale
+        for place in commonest
+        if counts[place, 0] and len(keys[place]) <= KEY_BYTES_MAX
+    }
     return Poll(len(entries), len(columns["body"].unique()) * scale if "body" in columns else 0, estimates)
 
 

@@ -8,7 +8,7 @@ SAMPLES_TO_GROW, SAMPLES_TO_SHRINK = 3, 2
 # Between each pair of thresholds nothing changes, so that the controller does not hunt.
 CALM_ACK_S, SLOW_ACK_S = 0.05, 0.1
 CALM_IO, HEAVY_IO = 0.25, 0.5
-SPARE_CORES = 0.5
+SPARE_CORES = 1.0  # workers share Python's lock, so one more is worth its CPU only on a core that is idle
 
 
 class Sample(NamedTuple):

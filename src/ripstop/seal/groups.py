@@ -13,6 +13,7 @@ from ripstop.seal.sort import joined
 
 SLICE_ROWS = 65536
 GROUP_ROWS_MIN, GROUP_ROWS_MAX = 4096, 8192
+SMALL_RECORD_BYTES = 64  # such as points; in groups of the usual length, their footers would outweigh them
 GROUP_BYTES = 4 * MiB
 LEADER_SHIFT = 40  # above it, a cluster key says which service or metric
 
@@ -20,8 +21,9 @@ LEADER_SHIFT = 40  # above it, a cluster key says which service or metric
 def row_groups(blocks: Iterable[Numbers]) -> Iterator[Numbers]:
     for entries in _slices(blocks):
         order = np.argsort(entries["cluster"], kind="stable")
-        for rows in _cut_between_leaders(order, entries["cluster"].take(order) >> LEADER_SHIFT):
-            for part in np.array_split(rows, -(-len(rows) // GROUP_ROWS_MAX)):
+        scale = 4 if (entries["record"] >> 32).mean() < SMALL_RECORD_BYTES else 1
+        for rows in _cut_between_leaders(order, entries["cluster"].take(order) >> LEADER_SHIFT, scale * GROUP_ROWS_MIN):
+            for part in np.array_split(rows, -(-len(rows) // (scale * GROUP_ROWS_MAX))):
                 yield from _within_bytes(entries.take(part))
 
 
@@ -38,12 +40,12 @@ def _slices(blocks: Iterable[Numbers]) -> Iterator[Numbers]:
         yield joined(waiting)
 
 
-def _cut_between_leaders(order: Numbers, leaders: Numbers) -> Iterator[Numbers]:
+def _cut_between_leaders(order: Numbers, leaders: Numbers, rows_min: int) -> Iterator[Numbers]:
     edges = np.flatnonzero(leaders[1:] != leaders[:-1]) + 1
     start = 0
     while start < len(order):
-        place = np.searchsorted(edges, start + GROUP_ROWS_MIN)
-        end = edges[place] if place < len(edges) and edges[place] + GROUP_ROWS_MIN // 2 <= len(order) else len(order)
+        place = np.searchsorted(edges, start + rows_min)
+        end = edges[place] if place < len(edges) and edges[place] + rows_min // 2 <= len(order) else len(order)
         yield order[start:end]
         start = end
 

@@ -21,7 +21,7 @@ class Policy(NamedTuple):
     buffer_bytes: int
     disk_bytes: int  # for all files' drafts and sorted runs
     fan_in: int
-    prefetch: int = 0  # a file's chunks in flight, beyond one for each worker
+    prefetch: int = 2  # a file's chunks in flight, beyond one for each worker
     lookahead: int = 4  # files past the oldest that may be started
     patience: int = 3  # times that a file may be passed over for an older one
 

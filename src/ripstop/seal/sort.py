@@ -10,7 +10,7 @@ from ripstop.limits import KiB, MiB
 from ripstop.otlp.arrays import Numbers
 
 RUN_BYTES = 8 * MiB
-BLOCK_BYTES = 256 * KiB
+BLOCK_BYTES = 128 * KiB
 FAN_IN = 16
 
 

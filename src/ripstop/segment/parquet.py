@@ -85,6 +85,7 @@ class TableWriter:
                 offset += len(data)
             table.size, table.footer_size = file.size, file.size - offset
             table.footer_crc = google_crc32c.value(file.read(offset, table.footer_size))
+        del self._writer  # and with it the footer, which grows with the file
         return table
 
 
@@ -157,7 +158,8 @@ class TableReader:
         return self._sizes[groups]
 
     def read(self, groups: range, names: Iterable[str]) -> Columns:
-        wanted = [name for name in names if name in self.chunk_sizes(groups)]
+        absent = set.intersection(*(set(group.absent) for group in self.table.groups[groups.start : groups.stop]))
+        wanted = [name for name in names if name in self._places and self._places[name] not in absent]
         read = self._reader.read_row_groups(groups, [self._places[name] for name in wanted], False)
         return {
             name: column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()

@@ -13,12 +13,12 @@ from msgspec import Meta
 
 from ripstop.errors import BadInput, NotFound, RipstopError, Timeout, Unavailable, UnsupportedMedia, WrongMethod
 from ripstop.ledger import Lease
-from ripstop.limits import API_REQUEST_BYTES_MAX, BODY_SILENCE_S, KiB
+from ripstop.limits import API_REQUEST_BYTES_MAX, BODY_SILENCE_S, QUERIES_WAITING_MAX, KiB
 from ripstop.otlp.batch import Signal
 from ripstop.server.access import Access, is_loopback
 from ripstop.server.ingest import Ingest
 from ripstop.server.rpc_status import RETRY_AFTER_S, status_of_error
-from ripstop.server.streaming import stream_items
+from ripstop.server.streaming import send_within, stream_items
 from ripstop.server.workers import Workers
 from ripstop.shipment import SHIPMENT_BYTES, SHIPMENTS_MAX, Shipment
 from ripstop.store.intake import Parcel, too_large
@@ -34,7 +34,7 @@ log = logging.getLogger(__name__)
 class HttpDoor:
     def __init__(self, ingest: Ingest, access: Access, on_loopback: bool) -> None:
         self._ingest, self._access, self._on_loopback = ingest, access, on_loopback
-        self._queries, self._chores = Workers("query", 4), Workers("chore", 2)
+        self._lanes = {lane: Workers(lane, count) for lane, count in {"query": 3, "chore": 2, "sql": 1}.items()}
         self._routes: dict[str, tuple[str, Handler]] = {"/healthz": ("GET", self._health)}
         self._routes["/api/batches"] = "POST", self._ship
         self._routes |= {path: ("POST", partial(self._export, signal)) for path, signal in OTLP_PATHS.items()}
@@ -42,9 +42,10 @@ class HttpDoor:
 
     async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
         try:
-            if request.path not in self._routes:
+            path = "/api/traces" if request.path.startswith("/api/traces/") else request.path
+            if path not in self._routes:
                 raise NotFound("there is nothing at this path; OTLP goes to /v1/logs, /v1/metrics and /v1/traces")
-            method, handler = self._routes[request.path]
+            method, handler = self._routes[path]
             if request.method != method:
                 raise WrongMethod(f"this path takes {method}")
             return await handler(request)
@@ -102,10 +103,19 @@ class HttpDoor:
         with self._ingest.lease() as lease:
             posted = request.method == "POST"
             content = await self._read(request, API_REQUEST_BYTES_MAX, lease) if posted else dict(request.query)
+            if isinstance(content, dict) and name == "traces":
+                content["id"] = request.path.rpartition("/")[2]
+            workers = self._lanes[operation.lane]
             if operation.streams:
-                return await stream_items(request, begin(store, name, content), self._chores)
-            answer = await (self._chores if operation.chore else self._queries).run(perform, store, name, content)
-        return web.Response(body=answer, content_type=JSON)
+                return await stream_items(request, begin(store, name, content), workers)
+            if workers.waiting >= QUERIES_WAITING_MAX:
+                raise Unavailable(f"{workers.waiting} queries are already waiting; try again shortly")
+            answer = await workers.run(perform, store, name, content, lambda: request.transport is None)
+            response = web.Response(body=answer, content_type=JSON)
+            if len(answer) > FIRST_LEASE_BYTES_MAX:  # it stays leased for as long as a slow reader takes
+                await self._ingest.make_room(lease, 2 * len(answer))
+                await send_within(request, response, BODY_SILENCE_S)
+            return response
 
     async def _read(self, request: web.BaseRequest, size_max: int, lease: Lease) -> bytes:
         """The lease covers the parts and their joined copy."""
@@ -126,8 +136,8 @@ class HttpDoor:
         return b"".join(parts)
 
     async def close(self) -> None:
-        await self._queries.close()
-        await self._chores.close()
+        for workers in self._lanes.values():
+            await workers.close()
 
 
 async def _next_part(request: web.BaseRequest) -> bytes:

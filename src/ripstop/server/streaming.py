@@ -1,5 +1,6 @@
 """Sends a generator's items as MessagePack, each after its length. A length of zero marks the end."""
 
+import asyncio
 import logging
 from collections.abc import Generator
 
@@ -31,6 +32,16 @@ async def stream_items(request: web.BaseRequest, items: Generator[Item], workers
         if not items.gi_running:  # type: ignore[attr-defined]
             items.close()
     return response
+
+
+async def send_within(request: web.BaseRequest, response: web.Response, seconds: float) -> None:
+    try:
+        async with asyncio.timeout(seconds):
+            await response.prepare(request)
+            await response.write_eof()
+    except (TimeoutError, ConnectionError):
+        if request.transport:
+            request.transport.abort()
 
 
 def _next_part(items: Generator[Item]) -> bytearray:

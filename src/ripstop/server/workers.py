@@ -19,12 +19,17 @@ class Workers:
 
     def __init__(self, name: str, count: int) -> None:
         self._loop, self._free, self._count = asyncio.get_running_loop(), asyncio.Semaphore(count), count
+        self.waiting = 0
         self._idle = [Inbox() for _ in range(count)]
         for inbox in self._idle:
             threading.Thread(target=_work, args=(inbox,), name=name, daemon=True).start()
 
     async def run(self, function: Callable[..., T], *arguments: object) -> T:
-        await self._free.acquire()
+        self.waiting += 1
+        try:
+            await self._free.acquire()
+        finally:
+            self.waiting -= 1
         future: asyncio.Future[T] = self._loop.create_future()
         inbox = self._idle.pop()
         inbox.put(partial(self._call, partial(function, *arguments), inbox, future))

@@ -1,16 +1,19 @@
 """The calls under /api, the same whether they come over HTTP or from a program that has opened the folder itself."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import msgspec
 from msgspec import Struct
 
 from ripstop.errors import BadInput
 from ripstop.query.aggregate import answer_aggregate
+from ripstop.query.around import ContextRequest, TailRequest, TraceRequest, answer_context, answer_tail, answer_trace
+from ripstop.query.browse import FieldsRequest, answer_fields
 from ripstop.query.history import History
 from ripstop.query.request import AggregateRequest, RowsRequest
 from ripstop.query.rows import answer_rows
+from ripstop.sql.parent import SqlRequest, answer_sql
 from ripstop.store.copies import ExportRequest, backup, export
 from ripstop.store.status import status_of
 from ripstop.store.store import Store
@@ -25,38 +28,57 @@ class MarkRequest(Struct, forbid_unknown_fields=True):
     stream: str
 
 
+Gone = Callable[[], bool]  # has the caller left?
+
+
 class Operation(NamedTuple):
     method: str
     request: type[Struct]
-    run: Callable[[Store, Any], Any]
-    chore: bool = False  # it may take long, and must not hold up queries
+    run: Callable[[Store, Any, Gone], Any]
+    lane: Literal["query", "chore", "sql"] = "query"  # what may take long must not hold up queries
     streams: bool = False
 
 
-def _seal(store: Store, _: NoRequest) -> object:
+def _seal(store: Store, *_: object) -> object:
     store.seal()
     store.apply_retention()
     return status_of(store)
 
 
-def _asking(answer: Callable[[History, Any], object]) -> Callable[[Store, Any], object]:
-    return lambda store, request: store.query(lambda history: answer(history, request))
+def _sql(store: Store, request: SqlRequest, gone: Gone) -> object:
+    limits = store.settings.sql_memory, store.settings.sql_seconds
+    return store.query(lambda history: answer_sql(history, request, *limits), gone)
+
+
+def _asking(answer: Callable[[History, Any], object]) -> Callable[[Store, Any, Gone], object]:
+    return lambda store, request, gone: store.query(lambda history: answer(history, request), gone)
+
+
+def _doing(act: Callable[[Store, Any], object]) -> Callable[[Store, Any, Gone], object]:
+    return lambda store, request, _: act(store, request)
 
 
 OPERATIONS = {
     "query": Operation("POST", RowsRequest, _asking(answer_rows)),
     "aggregate": Operation("POST", AggregateRequest, _asking(answer_aggregate)),
+    "context": Operation("POST", ContextRequest, _asking(answer_context)),
+    "sql": Operation("POST", SqlRequest, _sql, "sql"),
+    "fields": Operation("GET", FieldsRequest, _asking(answer_fields)),
+    "traces": Operation("GET", TraceRequest, _asking(answer_trace)),
+    "tail": Operation("GET", TailRequest, _asking(answer_tail)),
     "nodes": Operation("GET", NoRequest, _asking(lambda history, _: {"rows": history.freshness(len(history.nodes))})),
-    "status": Operation("GET", NoRequest, lambda store, _: status_of(store)),
-    "mark": Operation("POST", MarkRequest, lambda store, request: {"mark": store.marks.get(request.stream, "")}),
-    "seal": Operation("POST", NoRequest, _seal, chore=True),
-    "verify": Operation("POST", VerifyRequest, verify, chore=True),
-    "export": Operation("POST", ExportRequest, export, chore=True, streams=True),
-    "backup": Operation("POST", NoRequest, backup, chore=True, streams=True),
+    "status": Operation("GET", NoRequest, lambda store, *_: status_of(store)),
+    "mark": Operation(
+        "POST", MarkRequest, _doing(lambda store, request: {"mark": store.marks.get(request.stream, "")})
+    ),
+    "seal": Operation("POST", NoRequest, _seal, "chore"),
+    "verify": Operation("POST", VerifyRequest, _doing(verify), "chore"),
+    "export": Operation("POST", ExportRequest, _doing(export), "chore", streams=True),
+    "backup": Operation("POST", NoRequest, _doing(backup), "chore", streams=True),
 }
 
 
-def begin(store: Store, name: str, request: bytes | dict[str, Any]) -> Any:
+def begin(store: Store, name: str, request: bytes | dict[str, Any], gone: Gone = lambda: False) -> Any:
     """A request is JSON, or the parameters of an address. Return the answer, or a generator of a stream's items."""
     operation = OPERATIONS[name]
     try:
@@ -66,8 +88,8 @@ def begin(store: Store, name: str, request: bytes | dict[str, Any]) -> Any:
             parsed = msgspec.convert(request, operation.request, strict=False)
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
         raise BadInput(f"the request is not valid: {error}") from None
-    return operation.run(store, parsed)
+    return operation.run(store, parsed, gone)
 
 
-def perform(store: Store, name: str, request: bytes | dict[str, Any]) -> bytes:
-    return msgspec.json.encode(begin(store, name, request))
+def perform(store: Store, name: str, request: bytes | dict[str, Any], gone: Gone = lambda: False) -> bytes:
+    return msgspec.json.encode(begin(store, name, request, gone))

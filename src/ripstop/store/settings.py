@@ -19,6 +19,8 @@ class Settings:
     journal_file_bytes: int = limits.JOURNAL_FILE_BYTES
     retention_ns: int | None = None
     retention_bytes: int | None = None
+    sql_memory: int = limits.SQL_MEMORY_BYTES
+    sql_seconds: float = limits.SQL_SECONDS
     journal_file_age_s: float = limits.JOURNAL_FILE_AGE_S
     backlog_bytes_max: int = limits.JOURNAL_BACKLOG_BYTES_MAX
 

@@ -1,9 +1,9 @@
 """What a store says about itself."""
 
 from collections import Counter
+from importlib.metadata import version
 from typing import Any
 
-from ripstop import __version__
 from ripstop.store.store import Store
 from ripstop.units import SECOND
 
@@ -15,7 +15,7 @@ def status_of(store: Store) -> dict[str, Any]:
     for summary in checkpoint.segments:
         rows.update({signal: span.rows for signal, span in summary.spans.items()})
     return {
-        "version": __version__,
+        "version": version("ripstop"),
         "folder": str(store.folder),
         "batches": journal.next_number - 1,
         "segments": {

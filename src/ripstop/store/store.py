@@ -18,8 +18,10 @@ from ripstop.journal.file import JournalFile
 from ripstop.journal.writer import Journal, first_batches
 from ripstop.ledger import Account, Ledger
 from ripstop.otlp.batch import Batch
+from ripstop.query.caller import CALLER, VISITING_BYTES, Caller
 from ripstop.query.checkpoint import Checkpoint
 from ripstop.query.history import History, Sealed
+from ripstop.query.ranges import FREE_BYTES_MIN, SIDECARS
 from ripstop.seal import sort
 from ripstop.seal.build import BUFFER_BYTES
 from ripstop.seal.controller import Controller
@@ -140,8 +142,10 @@ class Store:
             with self._counting:
                 self._readers -= Counter([sealed.checkpoint.floor])
 
-    def query(self, answer: Callable[[History], T]) -> T:
-        with self.reading() as held:
+    def query(self, answer: Callable[[History], T], gone: Callable[[], bool] = lambda: False) -> T:
+        with self.ledger.lease("queries") as lease, self.reading() as held:
+            lease.require(VISITING_BYTES)
+            CALLER.set(Caller(lease, gone))
             history = self._history
             if not (
                 history and history.lasting and history.snapshot == held.snapshot and history.sealed is held.sealed
@@ -180,7 +184,7 @@ class Store:
             while self._expired and self._expired[0].summary.next_batch <= needed:
                 self._expired[0].forget_files()
                 self.disk.remove(self._expired[0].folder)
-                del self._expired[0]
+                self.disk.remove(self.folder / SIDECARS / self._expired.pop(0).folder.name)
 
     def _keep_up(self) -> None:
         earlier = None
@@ -188,6 +192,8 @@ class Store:
             active = self.journal.active
             try:
                 self.apply_retention()
+                if self.disk.free_bytes(self.folder) < FREE_BYTES_MIN:
+                    self.disk.remove(self.folder / SIDECARS)
                 if active and 0 < active.first_received < time.time_ns() - self.settings.journal_file_age_ns:
                     with self._writing:
                         self.journal.close_active()

@@ -9,10 +9,11 @@ from ripstop.journal.file import JournalFile, missing_runs
 from ripstop.limits import MiB
 from ripstop.otlp.batch import Signal
 from ripstop.query.checkpoint import Loss
+from ripstop.query.ranges import SIDECARS, Ranges
 from ripstop.seal.restore import restore_batches
 from ripstop.segment import batches
 from ripstop.segment.filters import FilterReader
-from ripstop.segment.manifest import MANIFEST, Manifest, RowGroup, Span, Table, times_of
+from ripstop.segment.manifest import MANIFEST, Manifest, RowGroup, Span, Table, load, times_of
 from ripstop.segment.reader import Segment, read_manifest
 from ripstop.segment.survey import columns_for, sidecar, survey_group
 from ripstop.store.catalog import CHECKPOINT
@@ -101,6 +102,12 @@ def _check_segment(store: Store, segment: Segment, repairs: list[Finding]) -> It
     except (Damaged, OSError) as error:
         yield loss(f"/{MANIFEST}", error, *summary.spans.values())
         return
+    for path in sorted((store.folder / SIDECARS / segment.folder.name).glob("*.json")):
+        try:
+            load(store.disk.read(path), Ranges, path.name)
+        except Damaged as error:
+            store.disk.remove(path)  # queries will build it again if it is worth it
+            repairs.append(Finding(str(path.relative_to(store.folder)), str(error), "no rows", "repaired"))
     sound = True
     for name, table in manifest.tables.items():
         faults = list(_check_table(segment, name, table))

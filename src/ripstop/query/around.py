@@ -1,0 +1,112 @@
+"""Questions that start from one thing: a trace, a row, or the last Batch that a reader has seen."""
+
+import re
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta, Raw, Struct
+
+from ripstop.answer import Answer
+from ripstop.errors import BadInput, NotFound
+from ripstop.limits import PAGE_ROWS_MAX
+from ripstop.otlp.batch import Signal
+from ripstop.query.aggregate import Totals
+from ripstop.query.evidence import combined
+from ripstop.query.history import History
+from ripstop.query.request import Selection, Window, parse_window, whole_window
+from ripstop.query.rows import find_page
+from ripstop.query.search import Search
+from ripstop.query.syntax import EVERYTHING, All, Filter, Not, Term, parse_filter
+from ripstop.units import SECOND
+
+STREAM_ATTRIBUTES = "log.file.path", "log.iostream"
+JUST_BEFORE_NS, NEARBY_ROWS = 60 * SECOND, 20
+
+
+class TraceRequest(Struct, forbid_unknown_fields=True, rename={"start": "from", "end": "to"}):
+    id: str
+    start: int | str | None = None
+    end: int | str | None = None
+
+
+class ContextRequest(Struct, forbid_unknown_fields=True):
+    id: str
+    before: Annotated[int, Meta(ge=0, le=1000)] = 10
+    after: Annotated[int, Meta(ge=0, le=1000)] = 10
+
+
+class TailRequest(Struct, forbid_unknown_fields=True):
+    signal: Literal["logs", "metrics", "spans"] = "logs"
+    filter: str = ""
+    ignore_case: bool = False
+    after: Annotated[int, Meta(ge=0, le=2**62)] | None = None  # an earlier answer's snapshot
+    limit: Annotated[int, Meta(ge=1, le=PAGE_ROWS_MAX)] = 1000
+
+
+def _find(history: History, signal: Signal, filter: Filter, window: Window, newest: bool, limit: int) -> Answer:
+    """`next_page` is only a flag here, and no field is warned of."""
+    search = Search(history, Selection(signal, filter, window, first_page=False))
+    return find_page(search, newest, limit, None, lambda _: "more")
+
+
+def answer_trace(history: History, request: TraceRequest) -> Answer:
+    if not re.fullmatch("[0-9a-fA-F]{1,64}", request.id):
+        raise BadInput("a trace id is written in hexadecimal")
+    filter = Term("trace_id", "=", request.id.lower().zfill(32))
+    window = whole_window(history, *parse_window(request.start, request.end))
+    spans, logs = (
+        _find(history, signal, filter, window, False, PAGE_ROWS_MAX) for signal in (Signal.spans, Signal.logs)
+    )
+    rows = [msgspec.json.decode(row) for row in spans.rows]
+    known = {None, *(row["span_id"] for row in rows)}
+    spans.rows = [
+        Raw(msgspec.json.encode(row | {"parent_missing": row["parent_span_id"] not in known})) for row in rows
+    ]
+    if spans.next_page or logs.next_page:
+        spans.evidence.complete = False
+        spans.warnings.append(f"this trace is larger than a page; query for trace_id={filter.value} to page through it")
+    spans.logs = logs.rows
+    return combined(spans, logs)
+
+
+def answer_context(history: History, request: ContextRequest) -> Answer:
+    found = re.fullmatch(r"(\d{1,19})-(\d{1,18})-(\d{1,9})", request.id)
+    if not found or int(found[1]) >= 2**63:
+        raise BadInput(f"{request.id!r} is not the id of a row")
+    time, batch, index = map(int, found.groups())
+    key, following, whole = (time, batch, index), (time, batch, index + 1), whole_window(history)
+    itself = _find(history, Signal.logs, EVERYTHING, whole._replace(low=key, high=following), True, 1)
+    if not itself.rows:
+        if itself.evidence.complete:
+            raise NotFound(f"no log line has the id {request.id}")
+        return itself
+    row: dict[str, Any] = msgspec.json.decode(itself.rows[0])
+    node, own = Term("node", "=", row["node"]), [Term("service", "=", row["service"])]
+    own += (Term(name, "=", text) for name in STREAM_ATTRIBUTES if isinstance(text := row["attributes"].get(name), str))
+    stream, elsewhere = All((node, *own)), All((node, Not(All(tuple(own)))))
+    before = _find(history, Signal.logs, stream, whole._replace(high=key), True, request.before or 1)
+    after = _find(history, Signal.logs, stream, whole._replace(low=following), False, request.after or 1)
+    just_before = whole._replace(low=(max(0, time - JUST_BEFORE_NS), 0, 0), high=key)
+    nearby = _find(history, Signal.logs, elsewhere, just_before, True, NEARBY_ROWS)
+    itself.rows = before.rows[: request.before][::-1] + itself.rows + after.rows[: request.after]
+    itself.nearby = nearby.rows[::-1]
+    return combined(itself, before, after, nearby)
+
+
+def answer_tail(history: History, request: TailRequest) -> Answer:
+    """A reader holds only a number. If more has come than fits a page, it gets the newest and a count of the rest."""
+    signal, filter = Signal[request.signal], parse_filter(request.filter, request.ignore_case)
+    after = history.snapshot if request.after is None else request.after
+    window = whole_window(history)._replace(since=after, floor=after + 1)
+    answer = _find(history, signal, filter, window, True, request.limit)
+    answer.rows.sort(
+        key=lambda row: [int(part) for part in bytes(memoryview(row)[7:70]).split(b'"')[0].split(b"-")[1:]]
+    )
+    answer.missed = 0
+    if answer.next_page:
+        totals = Totals(Search(history, Selection(signal, filter, window)), [], None)
+        totals.run()
+        answer.missed = totals.groups.counts[0] - len(answer.rows)
+        answer.evidence.complete = False
+        answer.warnings.append(f"{answer.missed} more rows came than fit a page")
+    return combined(answer)

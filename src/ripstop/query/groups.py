@@ -1,0 +1,81 @@
+"""Sorts rows into the groups of an aggregate: by step of time, and by the values of fields."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from ripstop.errors import BadInput
+from ripstop.limits import GROUPS_MAX, PAGE_BYTES_MAX
+from ripstop.otlp.arrays import Numbers
+from ripstop.query.fields import Label
+
+Axis = tuple[Numbers, Sequence[Label]]  # each row's place in a list of values, and the list
+Group = tuple[Label, ...]  # the step's start, if there are steps, and then each field's value
+GROUP_BYTES = 400  # as Python objects, and as a row of the answer
+
+
+class TooManyGroups(BadInput):
+    pass
+
+
+def time_axis(times: Numbers, step: int) -> Axis:
+    steps = times // step
+    first = int(steps.min())
+    return steps - first, range(first * step, int(times.max()) + 1, step)
+
+
+def group_rows(axes: Sequence[Axis], rows: int) -> tuple[list[Group], Numbers]:
+    """Return the groups that occur, and each row's place among them."""
+    if not axes:
+        return [()], np.zeros(rows, np.int64)
+    numbers, bounds = [axis[0] for axis in axes], [len(axis[1]) for axis in axes]
+    if math.prod(bounds) <= max(4096, 4 * rows):
+        cells = np.ravel_multi_index(numbers, bounds) if len(axes) > 1 else numbers[0]
+        occurs = np.bincount(cells) > 0
+        found, places = np.unravel_index(occurs.nonzero()[0], bounds), (occurs.cumsum() - 1).take(cells)
+    else:
+        firsts, places = distinct_rows(*numbers)
+        found = tuple(column.take(firsts) for column in numbers)
+    columns = (map(labels.__getitem__, where.tolist()) for (_, labels), where in zip(axes, found, strict=True))
+    return list(zip(*columns, strict=True)), places
+
+
+def distinct_rows(*columns: Numbers) -> tuple[Numbers, Numbers]:
+    """Return one row for each combination, in sorted order, and each row's place among those."""
+    order = np.lexsort(columns[::-1])
+    starts, places = np.zeros(len(order), np.bool_), np.empty(len(order), np.int64)
+    starts[:1] = True
+    for column in columns:
+        ordered = column.take(order)
+        starts[1:] |= ordered[1:] != ordered[:-1]
+    places[order] = starts.cumsum() - 1
+    return order[starts], places
+
+
+class Groups:
+    """Numbers the groups of a whole answer, and counts their rows."""
+
+    def __init__(self) -> None:
+        self.numbers: dict[Group, int] = {}
+        self.counts: list[int] = []
+        self._label_bytes = 0
+
+    @property
+    def size(self) -> int:
+        return GROUP_BYTES * len(self.counts) + 3 * self._label_bytes
+
+    def add(self, groups: list[Group], counts: list[int]) -> list[int]:
+        found = []
+        for group, count in zip(groups, counts, strict=True):
+            if (number := self.numbers.setdefault(group, len(self.counts))) == len(self.counts):
+                self.counts.append(0)
+                self._label_bytes += sum(len(label) for label in group if isinstance(label, str | bytes))
+            self.counts[number] += count
+            found.append(number)
+        if len(self.counts) > GROUPS_MAX or self._label_bytes > PAGE_BYTES_MAX:
+            raise TooManyGroups(
+                f"the answer has more than {GROUPS_MAX} groups or {PAGE_BYTES_MAX} bytes; "
+                "narrow the filter, lengthen the step, or group by less"
+            )
+        return found
