@@ -74,10 +74,13 @@ class Conjunction(Combination):
     def possible(self, shelf: Shelf) -> int:
         return reduce(lambda bits, part: bits and bits & part.possible(shelf), self._parts, EVERY_GROUP)
 
-    def matches(self, scan: Scan) -> Mask:
+    def _in_order(self) -> list[Predicate]:
         """The part that has rejected most rows for its time goes first. One not yet tried is judged by its `cost`."""
+        return sorted(self._parts, key=lambda part: part.seconds / part.rejected)
+
+    def matches(self, scan: Scan) -> Mask:
         found, rows = np.ones(scan.rows, np.bool_), scan.rows
-        for part in sorted(self._parts, key=lambda part: part.seconds / part.rejected):
+        for part in self._in_order():
             began, before = time.perf_counter(), rows
             if rows == scan.rows:
                 found &= part.matches(scan)

@@ -68,7 +68,7 @@ def run(job: Job, connection: Connection) -> list[bytes]:
         )
     rows, size = [], 0
     encoder = msgspec.json.Encoder(decimal_format="number", enc_hook=str)
-    for batch in database.execute(job.query).to_arrow_reader(1024) or ():
+    for batch in database.execute(job.query).to_arrow_reader(1024):  # type: ignore[union-attr]
         names = [
             name if name not in batch.schema.names[:place] else f"{name}_{place}"
             for place, name in enumerate(batch.schema.names)

@@ -61,7 +61,8 @@ class Pushdown:
     def _time_of(self, expression: Tree | None, column: str, otherwise: int) -> int:
         parts = [node for node in _nodes(expression) if "class" in node]
         steady = (
-            part["class"] in ("CONSTANT", "CAST") or part.get("function_name") in STEADY_FUNCTIONS for part in parts
+            part["class"] in ("CONSTANT", "CAST", "TYPE") or part.get("function_name") in STEADY_FUNCTIONS
+            for part in parts
         )
         if not parts or not all(steady):
             return otherwise
