@@ -2,19 +2,36 @@
 
 import ctypes
 import os
-import platform
+import time
 
 from ripstop.limits import MiB
 
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, M_ARENA_MAX = -1, -3, -8
+TRIM_EVERY_S = 0.05
+IS_GLIBC = "CS_GNU_LIBC_VERSION" in os.confstr_names
 
 
 def tune_allocators() -> None:
     # Arrow's own allocator kept 130 MiB more after a million lines.
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy would start a spinning thread for each core
-    if platform.libc_ver()[0] == "glibc":
+    if IS_GLIBC:
         # With an arena for each thread, what one frees is of no use to the next. Fixed thresholds let a row group's
         # buffers be used again without faulting their pages in afresh.
         for option, value in {M_ARENA_MAX: 1, M_MMAP_THRESHOLD: 12 * MiB, M_TRIM_THRESHOLD: 48 * MiB}.items():
             ctypes.CDLL(None).mallopt(option, value)
+
+
+class Trimmer:
+    """Freed pages between live ones stay resident until they are asked for, which is too slow to do always."""
+
+    def __init__(self, resident_bytes: int) -> None:
+        import psutil
+
+        self._process, self._resident_bytes, self._due = psutil.Process(), resident_bytes, 0.0
+
+    def tick(self) -> None:
+        if IS_GLIBC and time.monotonic() > self._due:
+            self._due = time.monotonic() + TRIM_EVERY_S
+            if self._process.memory_info().rss > self._resident_bytes:
+                ctypes.CDLL(None).malloc_trim(0)

@@ -9,7 +9,7 @@ from ripstop.ledger import Ledger
 
 T = TypeVar("T")
 HOLDER = "cache"
-ITEM_OVERHEAD_BYTES = 1024
+ITEM_OVERHEAD_BYTES = 2048  # a column is several Python, NumPy and Arrow objects
 
 
 class Cache:

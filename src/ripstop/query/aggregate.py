@@ -19,6 +19,7 @@ from ripstop.query.fields import labels_of, layers_of
 from ripstop.query.groups import GROUP_BYTES, Axis, Group, Groups, group_rows, time_axis
 from ripstop.query.history import History
 from ripstop.query.measures import MEASURES, Measure, Results, Table
+from ripstop.query.predicate import TextTest
 from ripstop.query.quantiles import Quantile
 from ripstop.query.request import AggregateRequest, Budget, page_token, select
 from ripstop.query.search import Search
@@ -66,6 +67,10 @@ class Totals:
         if not (by or step):
             self.groups.add([()], [0])
         self._measure, self._series = _measures(measure, search.selection.signal, step)
+        # A plain count is nearly as quick as keeping it, so that is kept only once it has been asked for again.
+        cache, costly = search.history.cache, measure or search.predicate.cost >= TextTest.cost
+        self._keeping = not self._series and (costly or cache.get(self._question))
+        cache.put(self._question, True, len(self._question))
         self.fields = [*by, self._measure.field] if self._measure else by
 
     def look_back(self) -> None:
@@ -115,27 +120,22 @@ class Totals:
         if len(chosen := np.flatnonzero(usable.take(tallies.groups))):
             axes: list[Axis] = [time_axis(tallies.times.take(chosen), step)] if step else []
             axes += ((tallies.codes[field].take(chosen), tallies.labels) for field in self._by)
-            groups, places = group_rows(axes, len(chosen))
-            self._add(Part(groups, np.bincount(places, tallies.counts.take(chosen)).astype(np.int64).tolist()))
+            groups, _, places = group_rows(axes, len(chosen))
+            self._add(Part(groups, np.bincount(places(), tallies.counts.take(chosen)).astype(np.int64).tolist()))
             self._search.note(shelf, "skipped: counted in the manifest", int(usable.sum()))
         return [source for source in sources if not usable[source.place]]
 
     def _visit(self, scan: Scan) -> None:
         search, series, part, points = self._search, self._series, Part([], []), None
-        if len(rows := search.matching(scan)):
-            places = np.full(len(rows), BEFORE)
-            if self._counting:
-                axes = [time_axis(scan["time"].numbers.take(rows), self._step)] if self._step else []
-                groups, places = group_rows(
-                    axes + [labels_of(layers_of(scan, name), rows) for name in self._by], len(rows)
-                )
-                part = Part(
-                    groups,
-                    np.bincount(places).tolist(),
-                    self._measure.part(scan, rows, places) if self._measure else None,
-                )
-            points = series and series.points_of(scan, rows, places)
-        if not series and search.holds(scan.source):
+        if len(rows := search.matching(scan)) and self._counting:
+            axes = [time_axis(scan["time"].numbers.take(rows), self._step)] if self._step else []
+            axes += (labels_of(layers_of(scan, name), rows) for name in self._by)
+            groups, counts, places = group_rows(axes, len(rows))
+            part = Part(groups, counts, self._measure.part(scan, rows, places()) if self._measure else None)
+            points = series and series.points_of(scan, rows, places())
+        elif len(rows) and series:
+            points = series.points_of(scan, rows, np.full(len(rows), BEFORE))
+        if self._keeping and search.holds(scan.source):
             scan.shelf.cache.put((scan.identity, self._question), part, part.size())
         with search.lock:
             numbers = self._add(part)
@@ -146,7 +146,8 @@ class Totals:
         numbers = self.groups.add(part.groups, part.counts)
         if self._measure and part.table:
             self._measure.add(part.table | {"group": np.array(numbers).take(part.table["group"])})
-        self._search.caller.hold(self.groups.size + sum(3 * one.size for one in (self._measure, self._series) if one))
+        measuring = (self._measure.size if self._measure else 0) + (self._series.size if self._series else 0)
+        self._search.caller.hold(self.groups.size + 3 * measuring)
         return numbers
 
     def rows(self) -> list[Raw]:

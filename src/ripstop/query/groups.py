@@ -1,7 +1,7 @@
 """Sorts rows into the groups of an aggregate: by step of time, and by the values of fields."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -25,20 +25,22 @@ def time_axis(times: Numbers, step: int) -> Axis:
     return steps - first, range(first * step, int(times.max()) + 1, step)
 
 
-def group_rows(axes: Sequence[Axis], rows: int) -> tuple[list[Group], Numbers]:
-    """Return the groups that occur, and each row's place among them."""
+def group_rows(axes: Sequence[Axis], rows: int) -> tuple[list[Group], list[int], Callable[[], Numbers]]:
+    """Return the groups that occur, their counts, and a way to get each row's place among them."""
     if not axes:
-        return [()], np.zeros(rows, np.int64)
+        return [()], [rows], lambda: np.zeros(rows, np.int64)
     numbers, bounds = [axis[0] for axis in axes], [len(axis[1]) for axis in axes]
-    if math.prod(bounds) <= max(4096, 4 * rows):
+    if dense := math.prod(bounds) <= max(4096, 4 * rows):
         cells = np.ravel_multi_index(numbers, bounds) if len(axes) > 1 else numbers[0]
-        occurs = np.bincount(cells) > 0
-        found, places = np.unravel_index(occurs.nonzero()[0], bounds), (occurs.cumsum() - 1).take(cells)
     else:
-        firsts, places = distinct_rows(*numbers)
-        found = tuple(column.take(firsts) for column in numbers)
+        firsts, cells = distinct_rows(*numbers)
+    counts = np.bincount(cells)
+    used = counts.nonzero()[0]
+    found: Sequence[Numbers] = [used]
+    if len(axes) > 1 or not dense:
+        found = np.unravel_index(used, bounds) if dense else [column.take(firsts) for column in numbers]
     columns = (map(labels.__getitem__, where.tolist()) for (_, labels), where in zip(axes, found, strict=True))
-    return list(zip(*columns, strict=True)), places
+    return list(zip(*columns, strict=True)), counts.take(used).tolist(), lambda: ((counts > 0).cumsum() - 1).take(cells)
 
 
 def distinct_rows(*columns: Numbers) -> tuple[Numbers, Numbers]:

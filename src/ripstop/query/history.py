@@ -43,6 +43,7 @@ class Sealed:
 class History:
     def __init__(self, sealed: Sealed, tail: Iterable[JournalFile], snapshot: int, cache: Cache) -> None:
         self.sealed, self.checkpoint, self.snapshot = sealed, sealed.checkpoint, snapshot
+        self.cache = cache
         self.losses, self.gaps = list(self.checkpoint.losses), list(self.checkpoint.gaps)
         self._indexes, self.lasting = [], True
         shelves: list[Shelf] = []

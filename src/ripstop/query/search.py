@@ -35,6 +35,7 @@ class Search:
         self.stats, self.lock = Stats(), threading.RLock()
         self.failures: dict[str, tuple[str, Key, Key]] = {}  # by source: why, and its bounds
         self.fields_found: set[str] = set()
+        self.striding = False  # so the filter must see no row outside the window
         self.notes: dict[str, dict[str, int]] | None = {} if explaining else None  # by shelf: sources by their fate
         self._visited: set[Key] = set()  # each source by its first key
 
@@ -81,9 +82,9 @@ class Search:
         except (Damaged, OSError):  # the manifest could be read a moment ago; visiting them will say what is wrong
             return sources
 
-    def inside(self, scan: Scan) -> Numbers:
-        """Return the places of the rows that are in the window."""
-        rows, window, source = np.arange(scan.rows), self.window, scan.source
+    def inside(self, scan: Scan, rows: Numbers | None = None) -> Numbers:
+        """Return the places of the rows, or of those given, that are in the window."""
+        rows, window, source = np.arange(scan.rows) if rows is None else rows, self.window, scan.source
         if source.first < window.low:
             rows = rows[~_before(scan, rows, window.low)]
         if source.last >= window.high:
@@ -95,9 +96,9 @@ class Search:
 
     def matching(self, scan: Scan) -> Numbers:
         """Return the places of the rows that are in the window and pass the filter."""
-        if self.holds(scan.source):
-            scan.examined = scan.rows
-            return self.predicate.matches(scan).nonzero()[0]
+        if (not self.striding and self.predicate.cost < TextTest.cost) or self.holds(scan.source):
+            scan.examined, rows = scan.rows, self.predicate.matches(scan).nonzero()[0]
+            return self.inside(scan, rows) if len(rows) else rows
         rows = self.inside(scan)
         scan.examined = len(rows)
         return rows[matches_among(self.predicate, scan, rows)] if self.filtered and len(rows) else rows
@@ -107,7 +108,8 @@ class Search:
         helping: list[Future[None]] = []
         stopped = False
 
-        def work(leading: bool) -> None:
+        def work(helper: Callable[[], None] | None = None) -> None:
+            """It is handed itself, since naming itself would be a cycle, and keep the answer until a collection."""
             nonlocal stopped
             slow = False
             try:
@@ -117,8 +119,8 @@ class Search:
                     if source is None:
                         return
                     self.caller.check()
-                    if slow and leading and len(helping) < HELPERS:
-                        helping.append(_helpers.submit(work, False))
+                    if slow and helper and len(helping) < HELPERS:
+                        helping.append(_helpers.submit(helper))
                     began = time.perf_counter()
                     self._visit(source, visit)
                     slow = time.perf_counter() - began > VISIT_WORTH_SHARING_S
@@ -126,7 +128,7 @@ class Search:
                 stopped = True
 
         try:
-            work(True)
+            work(helper=work)
         finally:
             if helping := [helper for helper in helping if not helper.cancel()]:
                 wait(helping)

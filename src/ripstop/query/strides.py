@@ -25,6 +25,7 @@ class Strides:
 
     def __iter__(self) -> Iterator[None]:
         search, rest, rows_left, first = self._search, self.whole, self._budget.rows or TIME_END, True
+        search.striding = True
         try:
             while True:
                 search.window, count = rest, min(rows_left, STRIDE_ROWS)

@@ -10,6 +10,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import NamedTuple, Self, TypeVar
 
+from ripstop.allocator import Trimmer
 from ripstop.cache import Cache
 from ripstop.disk import Disk
 from ripstop.errors import Conflict, RipstopError, Unavailable
@@ -37,7 +38,8 @@ from ripstop.units import format_size
 
 T = TypeVar("T")
 JOURNAL, DAMAGED = "journal", "damaged"
-UPKEEP_EVERY_S = 1
+UPKEEP_EVERY_S = 0.5
+RUNTIME_BYTES = 64 * 2**20  # less than the libraries take, so that pages are given back well before the bound
 log = logging.getLogger(__name__)
 
 
@@ -55,6 +57,7 @@ class Store:
         self.folder, self.settings, self.disk = folder, settings or Settings(), disk or Disk()
         self.ledger = Ledger(self.settings.memory)
         self.cache = Cache(self.ledger, self.settings.cache_bytes_max)
+        self._trimmer = Trimmer(self.settings.memory + RUNTIME_BYTES)
         self.counters: Counter[str] = Counter()
         self._writing, self._closing = threading.Lock(), threading.Event()
         self._history: History | None = None
@@ -145,7 +148,7 @@ class Store:
     def query(self, answer: Callable[[History], T], gone: Callable[[], bool] = lambda: False) -> T:
         with self.ledger.lease("queries") as lease, self.reading() as held:
             lease.require(VISITING_BYTES)
-            CALLER.set(Caller(lease, gone))
+            CALLER.set(Caller(lease, gone, self._trimmer, time.monotonic()))
             history = self._history
             if not (
                 history and history.lasting and history.snapshot == held.snapshot and history.sealed is held.sealed
@@ -191,6 +194,7 @@ class Store:
         while not self._closing.wait(UPKEEP_EVERY_S):
             active = self.journal.active
             try:
+                self._trimmer.tick()
                 self.apply_retention()
                 if self.disk.free_bytes(self.folder) < FREE_BYTES_MIN:
                     self.disk.remove(self.folder / SIDECARS)
