@@ -5,10 +5,12 @@ import random
 import threading
 from collections import defaultdict
 from itertools import pairwise
+from time import time_ns
 
 import pytest
 
 from ripstop.errors import BadInput
+from ripstop.otlp.batch import Batch, Signal
 from ripstop.store.settings import Settings
 from support import fleet
 from support.messages import REQUESTS, T0, add_attributes
@@ -22,9 +24,14 @@ PLAIN |= {f"p{n}": lambda v, n=n: sorted(v)[-(-n * len(v) // 100) - 1] for n in 
 
 
 @pytest.fixture
-def busy_store(store, small_parts, monkeypatch):
-    """Requests of another signal keep coming, being sealed, and being looked over by retention."""
+def busy_store(store, small_parts, monkeypatch, request):
+    """The journal keeps being sealed, and old Segments of another signal expire one after another."""
     monkeypatch.setattr("ripstop.query.strides.STRIDE_ROWS", 90)
+    other = "spans" if request.node.callspec.params.get("signal") == "logs" else "logs"
+    for place in range(4):
+        payload = fleet.request(other, random.Random(place), lambda: T0)
+        store.append([Batch(Signal[other], payload, received=time_ns() - 3600 * SECOND + place * SECOND // 4)])
+        store.seal()
     store.settings, stop = Settings(retention_ns=3600 * SECOND), threading.Event()
 
     def churn():
@@ -36,6 +43,7 @@ def busy_store(store, small_parts, monkeypatch):
     yield store
     stop.set()
     thread.join()
+    assert ask(store, "seal")["retention"]["batches_removed"]
 
 
 def all_pages(store, name, **request):

@@ -3,6 +3,7 @@
 import json
 import subprocess
 from datetime import UTC, datetime
+from http.client import HTTPConnection
 
 import pytest
 
@@ -11,7 +12,7 @@ from ripstop.errors import BadInput, NotFound
 from ripstop.store.settings import Settings
 from ripstop.store.store import Store
 from support.messages import REQUESTS, T0, add_attributes, log_request
-from support.server import COMMAND, clean_environment, run
+from support.server import COMMAND, clean_environment, eventually, run
 from support.stores import ask, put
 
 TRACE = b"\xab" * 16
@@ -142,3 +143,13 @@ def test_sql_is_shut_in_and_fails_alone(folder, query, message):
         with pytest.raises(BadInput, match=message):
             ask(store, "sql", query=query.format(folder=folder))
         assert len(ask(store)["rows"]) == 7
+
+
+def test_a_client_that_disconnects_cancels_its_query(start_server):
+    server = start_server("--sql-timeout", "1h")
+    endless = json.dumps({"query": "SELECT sum(hash(a.range * b.range)) FROM range(10000000) a, range(10000000) b"})
+    connection = HTTPConnection(server.address)
+    connection.request("POST", "/api/sql", endless, {"Authorization": f"Bearer {server.token}"})
+    eventually(lambda: server.call("status", "GET")["memory"]["held_bytes"].get("queries"))
+    connection.close()
+    assert server.call("sql", query="SELECT 'NaN'::DOUBLE AS n")["rows"] == [{"n": "NaN"}]

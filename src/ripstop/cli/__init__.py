@@ -27,6 +27,9 @@ def main() -> None:
     except RipstopError as error:
         complain(str(error))
         sys.exit(2 if isinstance(error, BadInput) else 1)
+    except UnicodeEncodeError:
+        complain("an argument is not valid UTF-8")
+        sys.exit(2)
     except OSError as error:
         complain(f"{error.filename}: {error.strerror}" if error.filename else str(error))
         sys.exit(1)

@@ -19,8 +19,12 @@ class RemoteLink:
     is_remote = True
 
     def __init__(self, url: str, token: str | None) -> None:
-        parts = urlsplit(url)
-        if parts.scheme not in ("http", "https") or not parts.hostname or parts.username:
+        try:
+            parts = urlsplit(url)
+            usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and not parts.username
+        except ValueError:
+            usable = False
+        if not usable:
             raise BadInput("a server's address is written like http://127.0.0.1:4318, with the token given apart")
         self._url, self._prefix = url, parts.path.rstrip("/")
         connection_type = HTTPSConnection if parts.scheme == "https" else HTTPConnection

@@ -80,6 +80,8 @@ class Totals:
             self._counting = False
             self.run()
             search.window, self._counting = window, True
+            for source, (reason, first, last) in search.failures.items():  # a missing point spoils a later pair
+                search.failures[source] = reason, first, max(last, window.low)
 
     def run(self) -> None:
         """Add the rows of the search's window."""

@@ -1,5 +1,6 @@
 """The process in which DuckDB runs. Its own memory limit does not hold for every expression, so the system's does."""
 
+import json
 import math
 import resource
 import signal
@@ -82,6 +83,8 @@ def run(job: Job, connection: Connection) -> list[bytes]:
 
 
 def _values(column: pa.Array) -> list[object]:
+    if pa.types.is_floating(column.type):  # JSON has no such numbers, so they are strings, as in rows
+        return [n if n is None or math.isfinite(n) else json.dumps(n) for n in column.to_pylist()]
     if not pa.types.is_timestamp(column.type):
         return list(column.to_pylist())
     scale = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}[column.type.unit]

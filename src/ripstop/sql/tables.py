@@ -1,11 +1,11 @@
 """The tables as SQL sees them: the same columns from every source, with all attributes in one JSON object."""
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from ripstop.otlp.arrays import DOUBLE, INT, LABEL, TEXT, Numbers, from_numpy
 from ripstop.otlp.batch import Signal
 from ripstop.otlp.tables import table_layout
-from ripstop.query.fields import numbers_of
 from ripstop.query.render import attributes_of
 from ripstop.query.sources import Scan
 
@@ -33,9 +33,15 @@ def record_batch(signal: Signal, scan: Scan | None, rows: Numbers | None, column
 def _column(scan: Scan, rows: Numbers, name: str, type: pa.DataType) -> pa.Array:
     if name == "attributes":
         return pa.array(attributes_of(scan, rows), type)
-    if name in ("value", "duration_ms"):
-        return pa.array(numbers_of(scan, name, rows), type, from_pandas=True)
-    cells = scan.get(name.removesuffix("_ns") if name == "time_ns" else name)
+    if name == "duration_ms":
+        return pc.divide(_column(scan, rows, "duration_ns", DOUBLE), 1e6)
+    if name == "value":
+        return pc.coalesce(*(_stored(scan, rows, column, type) for column in ("value", "value_int")))
+    return _stored(scan, rows, "time" if name == "time_ns" else name, type)
+
+
+def _stored(scan: Scan, rows: Numbers, name: str, type: pa.DataType) -> pa.Array:
+    cells = scan.get(name)
     if cells is None:
         return pa.nulls(len(rows), type)
     return (cells.array if len(rows) == scan.rows else cells.array.take(from_numpy(rows, INT))).cast(type, safe=False)
