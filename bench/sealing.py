@@ -15,7 +15,7 @@ from ripstop.journal.writer import Journal
 from ripstop.ledger import Account, Ledger
 from ripstop.limits import GiB, MiB
 from ripstop.otlp.batch import Batch, Signal
-from ripstop.seal.build import BUFFER_BYTES, needs_of
+from ripstop.seal.build import BUFFER_BYTES
 from ripstop.seal.effects import Effects
 from ripstop.seal.scheduler import Policy, Scheduler
 from ripstop.seal.sealer import Sealer
@@ -24,6 +24,15 @@ from ripstop.store.settings import Settings
 from ripstop.store.store import Store
 
 CYCLES, WARMING_CYCLES = 50, 60
+
+
+class WatchedAccount(Account):
+    peak = 0
+
+    def change(self, *amounts: int, **named: int) -> bool:
+        changed = super().change(*amounts, **named)
+        self.peak = max(self.peak, self.lease.size)
+        return changed
 
 
 def resident_mib(figure: str = "VmRSS") -> float:
@@ -43,7 +52,7 @@ def one_builder(folder: Path) -> tuple[float, float]:
     """In a fresh process, seal a small file and then the large. Return its peak above idle, and what was booked."""
     journal, ledger = Journal(Disk(), folder, GiB, 1), Ledger(GiB)
     journal.recover()
-    scheduler = Scheduler(Policy(BUFFER_BYTES, GiB, FAN_IN), Account(ledger.lease("sealing"), 0))
+    scheduler = Scheduler(Policy(BUFFER_BYTES, GiB, FAN_IN), account := WatchedAccount(ledger.lease("sealing"), 0))
     sealer = Sealer(scheduler, Effects(Disk(), Cache(ledger, 0), folder, lambda *_: None, lambda _: None), None)
     for file in journal.files:
         Path("/proc/self/clear_refs").write_text("5")
@@ -51,8 +60,7 @@ def one_builder(folder: Path) -> tuple[float, float]:
         sealer.offer([file])
         sealer.drain(2**63)
     sealer.stop()
-    needs = needs_of(file)
-    return resident_mib("VmHWM") - idle, (needs.workspace + needs.chunk + BUFFER_BYTES) / MiB
+    return resident_mib("VmHWM") - idle, account.peak / MiB
 
 
 def builders() -> None:

@@ -57,7 +57,7 @@ class Journal:
             for chunk in file.chunks():
                 for _, batch in chunk.batches:
                     file.first_received = file.first_received or batch.received
-                    file.largest_batch = max(file.largest_batch, len(batch.payload) + len(batch.patch))
+                    file.largest_batch = max(file.largest_batch, len(batch.payload))
                     if batch.origin.stream:
                         marks[batch.origin.stream] = batch.origin.mark
             self.files += (file,)
@@ -94,7 +94,7 @@ class Journal:
             batch.number, batch.received = number, batch.received or received
             header, payload = frames.encode_batch(batch, offset)
             parts += header, payload
-            active.largest_batch = max(active.largest_batch, len(header) + len(payload))
+            active.largest_batch = max(active.largest_batch, len(payload))
             offset += len(header) + len(payload)
         next_number = self.next_number + len(batches)
         try:

@@ -34,11 +34,14 @@ BUFFER_BYTES = GROUP_BYTES + 512 * KiB  # a row group's records, and what lies b
 WORKSPACE_BYTES, CHUNK_WORK_BYTES = 28 * MiB, 12 * MiB  # bench/sealing.py holds these to what is really allocated
 
 
+def workspace_for(file_bytes: int) -> int:
+    return WORKSPACE_BYTES + file_bytes // 12  # footers and filters grow with the file
+
+
 def needs_of(journal: JournalFile) -> Needs:
-    """Footers and filters grow with the file. A frame too large for a buffer is read whole, and copied to be proved."""
+    """A frame too large for a buffer is read whole and copied to be proved, and once more if it has a patch."""
     size, largest = journal.committed[0], journal.largest_batch
-    oversize = 3 * largest if largest > CHUNK_BYTES else 0
-    return Needs(size, WORKSPACE_BYTES + size // 32, CHUNK_WORK_BYTES + oversize, 2 * size)
+    return Needs(size, workspace_for(size), CHUNK_WORK_BYTES + 3 * largest * (largest > CHUNK_BYTES), 2 * size)
 
 
 class Output(NamedTuple):

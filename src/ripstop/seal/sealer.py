@@ -48,7 +48,13 @@ class Sealer:
             for file in closed:
                 if file.first_batch > self._newest_file:
                     self._effects.files[file.first_batch], self._newest_file = file, file.first_batch
-                    self._submit(self._handle(m.FileClosed(file.first_batch, needs_of(file))))
+                    self._submit(self._handle(m.FileClosed(file.first_batch, self._within_budget(needs_of(file)))))
+
+    def _within_budget(self, needs: m.Needs) -> m.Needs:
+        """A file that was written under a larger budget must still be sealed, so it gets all that there is."""
+        room = self.scheduler.account.lease.ledger.budget - self.scheduler.policy.buffer_bytes
+        workspace = min(needs.workspace, room // 2) if needs.workspace + needs.chunk > room else needs.workspace
+        return needs._replace(workspace=workspace, chunk=min(needs.chunk, room - workspace))
 
     def drain(self, next_batch: int) -> None:
         """Return once no file that was offered holds a Batch below this number."""

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from ripstop import limits
 from ripstop.errors import BadInput
 from ripstop.limits import MiB
+from ripstop.seal.build import BUFFER_BYTES, CHUNK_WORK_BYTES, workspace_for
 from ripstop.units import SECOND, format_size
 
 SEALING_RESERVE_BYTES = 80 * MiB  # always held, so that the journal can be drained whatever else is going on
@@ -30,7 +31,8 @@ class Settings:
                 raise BadInput(f"{name} must be above zero and at most {format_size(limits.JOURNAL_FILE_BYTES_MAX)}")
         if self.retention_ns == 0 or self.retention_bytes == 0:
             raise BadInput("a retention of zero would keep nothing; leave the flag out to keep everything")
-        needed = SEALING_RESERVE_BYTES + REQUEST_COPIES_MAX * self.request_bytes_max
+        builder = workspace_for(self.journal_file_bytes + self.request_bytes_max) + CHUNK_WORK_BYTES + BUFFER_BYTES
+        needed = max(SEALING_RESERVE_BYTES, builder) + REQUEST_COPIES_MAX * self.request_bytes_max
         if self.memory < needed:
             raise BadInput(
                 f"a budget of {format_size(self.memory)} cannot hold the sealer and one request of "
