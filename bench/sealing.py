@@ -9,6 +9,7 @@ from pathlib import Path
 from statistics import linear_regression
 
 from bench.signals import SHAPES
+from ripstop.allocator import Trimmer
 from ripstop.cache import Cache
 from ripstop.disk import Disk
 from ripstop.journal.writer import Journal
@@ -83,15 +84,18 @@ def builders() -> None:
 
 
 def cycles() -> None:
-    batches, resident = first_batches("ordered", 32 * MiB), []
+    batches, resident = first_batches("ordered", 32 * MiB), {"resident": [], "with free pages given back": []}
     with tempfile.TemporaryDirectory() as folder, Store(Path(folder), Settings(journal_file_bytes=16 * MiB)) as store:
         for _ in range(WARMING_CYCLES + CYCLES):
             for start in range(0, len(batches), 16):
                 store.append(batches[start : start + 16])
             store.seal()
-            resident.append(resident_mib())
-    slope = linear_regression(range(CYCLES), resident[WARMING_CYCLES:]).slope
-    print(f"{CYCLES} cycles, once the cache is full: {slope:+.3f} MiB a cycle;", *map(round, resident[::10]), "MiB")
+            resident["resident"].append(resident_mib())
+            Trimmer(0).tick()
+            resident["with free pages given back"].append(resident_mib())
+    for name, sizes in resident.items():
+        slope = linear_regression(range(CYCLES), sizes[WARMING_CYCLES:]).slope
+        print(f"{CYCLES} cycles with a full cache, {name}: {slope:+.3f} MiB a cycle;", *map(round, sizes[::10]))
 
 
 if __name__ == "__main__":

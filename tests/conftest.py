@@ -15,7 +15,7 @@ def store(tmp_path):
 def small_parts(monkeypatch):
     """A few hundred rows then make many runs, merge passes, slices, row groups and blocks."""
     for module, sizes in {
-        groups: {"SLICE_ROWS": 96, "GROUP_ROWS_MIN": 8, "GROUP_ROWS_MAX": 24},
+        groups: {"SLICE_ROWS": 96, "GROUP_ROWS_MIN": 8, "GROUP_ROWS_MAX": 24, "SMALL_RECORD_BYTES": 0},
         sort: {"RUN_BYTES": 64 * 20, "BLOCK_BYTES": 64 * 7, "FAN_IN": 3},
     }.items():
         for name, size in sizes.items():
