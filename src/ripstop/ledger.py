@@ -16,31 +16,34 @@ class Ledger:
         self.budget = self.free = budget
         self.shed: Callable[[int], None] = lambda size: None  # asks the cache to give this much back
         self._held: Counter[str] = Counter()
-        self._changed = threading.Condition()
+        self._lock, self._waiting = threading.Lock(), 0
+        self._changed = threading.Condition(self._lock)
 
     def lease(self, holder: str) -> "Lease":
         return Lease(self, holder)
 
     def statistics(self) -> dict[str, int]:
-        with self._changed:
+        with self._lock:
             return dict(self._held)
 
     def charge(self, holder: str, size: int) -> bool:
         """Take only what is free. A negative size gives back."""
-        with self._changed:
+        with self._lock:
             if size > self.free:
                 return False
             if self._held[holder] + size < 0:
                 raise RuntimeError(f"{holder} gave back more memory than it held")
             self.free -= size
             self._held[holder] += size
-            if size < 0:
+            if size < 0 and self._waiting:
                 self._changed.notify_all()
             return True
 
     def wait(self, seconds: float) -> None:
         with self._changed:
+            self._waiting += 1
             self._changed.wait(seconds)
+            self._waiting -= 1
 
 
 class Lease:
