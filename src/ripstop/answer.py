@@ -1,5 +1,8 @@
 """The shape of every answer: rows, and the evidence for them."""
 
+import json
+import math
+
 from msgspec import UNSET, Raw, Struct, UnsetType, field
 
 from ripstop.limits import EVIDENCE_ITEMS_MAX
@@ -69,3 +72,8 @@ class Answer(Struct):
     logs: list[Raw] | UnsetType = UNSET  # of a trace
     nearby: list[Raw] | UnsetType = UNSET  # of a line's context
     missed: int | UnsetType = UNSET  # by a tail
+
+
+def json_number(number: float) -> float | str:
+    """JSON has no NaN or infinity, so those are strings."""
+    return number if math.isfinite(number) else json.dumps(number)

@@ -1,7 +1,5 @@
 """Writes the few protobuf fields that go around records made by the kernels."""
 
-import struct
-
 
 def varint(number: int) -> bytes:
     number, digits = number % 2**64, bytearray()
@@ -15,11 +13,9 @@ def sized(field: int, content: bytes) -> bytes:
     return varint(field << 3 | 2) + varint(len(content)) + content
 
 
-def key_value(key: str, value: str | bool | int | float) -> bytes:
+def key_value(key: str, value: str | bool) -> bytes:
     if isinstance(value, str):
         any_value = sized(1, value.encode(errors="surrogateescape"))
-    elif isinstance(value, float):
-        any_value = struct.pack("<Bd", 4 << 3 | 1, value)
     else:
-        any_value = varint((2 if isinstance(value, bool) else 3) << 3) + varint(value)
+        any_value = varint(2 << 3) + varint(value)
     return sized(1, key.encode()) + sized(2, any_value)

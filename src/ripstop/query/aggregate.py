@@ -1,7 +1,5 @@
 """Answers a request for numbers: counts and a measure, by any fields and by step of time."""
 
-import json
-import math
 import re
 from collections.abc import Iterator
 from contextlib import suppress
@@ -11,7 +9,7 @@ import msgspec
 import numpy as np
 from msgspec import Raw
 
-from ripstop.answer import Answer
+from ripstop.answer import Answer, json_number
 from ripstop.errors import BadInput, Damaged
 from ripstop.otlp.batch import Signal
 from ripstop.query.evidence import conclude
@@ -90,9 +88,7 @@ class Totals:
             search.visit_all(self._unknown_sources(), self._visit)
             return
         for _ in Strides(search, Budget(), False):
-            search.visit_all(
-                (source for shelf in search.shelves(False) for source in search.sources(shelf)), self._visit
-            )
+            search.visit_all(search.every_source(False), self._visit)
             step, end = self._step, search.window.high[0]
             still_open = [not step or group[0] + step > end for group in self.groups.numbers]  # type: ignore[operator]
             self._series.end_stride(np.array(still_open, np.bool_))
@@ -164,7 +160,7 @@ class Totals:
             row: dict[str, Any] = {"time": format_time(group[0])} if timed else {}  # type: ignore[arg-type]
             labels = (Raw(label) if isinstance(label, bytes) else label for label in group[timed:])
             row |= {"group": dict(zip(self._by, labels, strict=True)), "count": counts[number]} | blank
-            row |= {name: n if math.isfinite(n) else json.dumps(n) for name, n in results.get(number, {}).items()}
+            row |= {name: json_number(n) for name, n in results.get(number, {}).items()}
             rows.append(Raw(msgspec.json.encode(row)))
         return rows
 

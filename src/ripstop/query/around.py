@@ -13,7 +13,7 @@ from ripstop.otlp.batch import Signal
 from ripstop.query.aggregate import Totals
 from ripstop.query.evidence import combined
 from ripstop.query.history import History
-from ripstop.query.request import Selection, Window, parse_window, whole_window
+from ripstop.query.request import Selection, Window, WindowedRequest, parse_window, whole_window
 from ripstop.query.rows import find_page
 from ripstop.query.search import Search
 from ripstop.query.syntax import EVERYTHING, All, Filter, Not, Term, parse_filter
@@ -23,10 +23,8 @@ STREAM_ATTRIBUTES = "log.file.path", "log.iostream"
 JUST_BEFORE_NS, NEARBY_ROWS = 60 * SECOND, 20
 
 
-class TraceRequest(Struct, forbid_unknown_fields=True, rename={"start": "from", "end": "to"}):
+class TraceRequest(WindowedRequest, kw_only=True):
     id: str
-    start: int | str | None = None
-    end: int | str | None = None
 
 
 class ContextRequest(Struct, forbid_unknown_fields=True):

@@ -64,8 +64,7 @@ def _names(search: Search) -> tuple[list[Raw], str]:
             with search.lock:
                 names.update(found)
 
-    sources = (source for shelf in search.shelves(True) for source in search.sources(shelf))
-    search.visit_all(takewhile(lambda _: len(names) <= PAGE_ROWS_MAX, sources), visit)
+    search.visit_all(takewhile(lambda _: len(names) <= PAGE_ROWS_MAX, search.every_source(True)), visit)
     note = "there are very many fields; only those of the newest rows are listed" * (len(names) > PAGE_ROWS_MAX)
     return [Raw(msgspec.json.encode({"name": name, "place": place})) for name, place in sorted(names)], note
 

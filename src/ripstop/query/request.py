@@ -27,10 +27,13 @@ class Budget(Struct, forbid_unknown_fields=True, frozen=True):
     ms: Annotated[float, Meta(gt=0)] | None = None
 
 
-class Request(Struct, forbid_unknown_fields=True, kw_only=True):
-    signal: Literal["logs", "metrics", "spans"] = "logs"
+class WindowedRequest(Struct, forbid_unknown_fields=True, kw_only=True):
     start: int | str | None = field(default=None, name="from")
     end: int | str | None = field(default=None, name="to")
+
+
+class Request(WindowedRequest, kw_only=True):
+    signal: Literal["logs", "metrics", "spans"] = "logs"
     filter: str | None = None
     ignore_case: bool = False
     page: str | None = None

@@ -75,6 +75,9 @@ class Search:
             self._fail(shelf.name, error, shelf.span.first, shelf.span.last)
             return []
 
+    def every_source(self, newest_first: bool) -> Iterator[Source]:
+        return (source for shelf in self.shelves(newest_first) for source in self.sources(shelf))
+
     def joined(self, shelf: Shelf, sources: list[Source]) -> list[Source]:
         """Join neighbours, unless the filter searches text, next to which Python's share is small anyway."""
         try:

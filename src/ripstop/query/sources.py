@@ -13,7 +13,7 @@ from ripstop.otlp.batch import Signal
 from ripstop.otlp.find import Key
 from ripstop.segment import filters
 from ripstop.segment.manifest import Span
-from ripstop.segment.reader import BULKY_ROW_BYTES, EVERY_GROUP, Segment, group_identity
+from ripstop.segment.reader import EVERY_GROUP, Segment, group_identity, keep_column
 
 T = TypeVar("T")
 JOINED_GROUPS, JOINED_BYTES_MAX = 8, 12 * MiB
@@ -147,11 +147,7 @@ class SegmentShelf(Shelf):
         found = dict.fromkeys(names) | dict(zip(stored, cached, strict=True))
         if None in cached:
             for name, array in reader.read(groups, [name for name in stored if found[name] is None]).items():
-                cells = found[name] = Cells(array).narrowed() if scan.keeping else Cells(array)
-                if scan.keeping:
-                    self.cache.put(
-                        (scan.identity, name), cells, size := cells.size(), size > BULKY_ROW_BYTES * scan.rows
-                    )
+                found[name] = keep_column(self.cache, scan.identity, name, array) if scan.keeping else Cells(array)
                 scan.bytes_read += sizes[name]
         scan.columns |= found
 

@@ -1,6 +1,9 @@
 """Reads a published Segment, keeping what it parsed in the shared cache."""
 
+from collections.abc import Hashable
 from pathlib import Path
+
+import pyarrow as pa
 
 from ripstop import kernels
 from ripstop.cache import Cache
@@ -27,6 +30,13 @@ def group_identity(first_batch: int, signal: int, place: int, joined: int = 0) -
     return ((first_batch << 24 | place) << 4 | joined) << 2 | signal
 
 
+def keep_column(cache: Cache, identity: Hashable, name: str, array: pa.Array) -> Cells:
+    cells = Cells(array).narrowed()
+    size = cells.size()
+    cache.put((identity, name), cells, size, bulky=size > BULKY_ROW_BYTES * len(array))
+    return cells
+
+
 def keep_small_columns(cache: Cache, first_batch: int, signal: int, place: int, columns: Columns) -> None:
     """For a Segment being sealed, whose rows will be those most asked for.
 
@@ -35,8 +45,7 @@ def keep_small_columns(cache: Cache, first_batch: int, signal: int, place: int, 
     identity = group_identity(first_batch, signal, place)
     for name, array in columns.items():
         if name != "shape" and array.type != TEXT:
-            cells = Cells(array).narrowed()
-            cache.put((identity, name), cells, size := cells.size(), size > BULKY_ROW_BYTES * len(array))
+            keep_column(cache, identity, name, array)
 
 
 def read_manifest(disk: Disk, folder: Path, expected: Summary | None = None) -> tuple[Manifest, int]:

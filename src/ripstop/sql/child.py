@@ -1,6 +1,5 @@
 """The process in which DuckDB runs. Its own memory limit does not hold for every expression, so the system's does."""
 
-import json
 import math
 import resource
 import signal
@@ -16,6 +15,7 @@ import psutil
 import pyarrow as pa
 from msgspec.structs import replace
 
+from ripstop.answer import json_number
 from ripstop.errors import BadInput
 from ripstop.limits import PAGE_BYTES_MAX, PAGE_ROWS_MAX
 from ripstop.otlp.batch import Signal
@@ -63,9 +63,10 @@ def run(job: Job, connection: Connection) -> list[bytes]:
     if [statement.type for statement in database.extract_statements(job.query)] != [duckdb.StatementType.SELECT]:
         raise BadInput("the SQL must be one SELECT")
     needs = Pushdown(database, job.query)
+    window = needs.window()
     for table in Signal:
         database.register(
-            table.name, Table(connection, Fetch(table.name, needs.columns(schema_of(table).names), *needs.window()))
+            table.name, Table(connection, Fetch(table.name, needs.columns(schema_of(table).names), *window))
         )
     rows, size = [], 0
     encoder = msgspec.json.Encoder(decimal_format="number", enc_hook=str)
@@ -83,8 +84,8 @@ def run(job: Job, connection: Connection) -> list[bytes]:
 
 
 def _values(column: pa.Array) -> list[object]:
-    if pa.types.is_floating(column.type):  # JSON has no such numbers, so they are strings, as in rows
-        return [n if n is None or math.isfinite(n) else json.dumps(n) for n in column.to_pylist()]
+    if pa.types.is_floating(column.type):
+        return [None if n is None else json_number(n) for n in column.to_pylist()]
     if not pa.types.is_timestamp(column.type):
         return list(column.to_pylist())
     scale = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}[column.type.unit]

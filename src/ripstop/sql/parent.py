@@ -9,7 +9,7 @@ from multiprocessing.connection import Connection
 from typing import Annotated
 
 import msgspec
-from msgspec import Meta, Raw, Struct
+from msgspec import Meta, Raw
 
 from ripstop.answer import Answer
 from ripstop.errors import BadInput
@@ -17,7 +17,7 @@ from ripstop.otlp.batch import Signal
 from ripstop.query.caller import CALLER
 from ripstop.query.evidence import combined, conclude
 from ripstop.query.history import History
-from ripstop.query.request import Selection, parse_window, whole_window
+from ripstop.query.request import Selection, WindowedRequest, parse_window, whole_window
 from ripstop.query.search import Search
 from ripstop.query.sources import Scan, Source
 from ripstop.query.syntax import EVERYTHING
@@ -26,10 +26,8 @@ from ripstop.sql.tables import record_batch
 from ripstop.units import format_size
 
 
-class SqlRequest(Struct, forbid_unknown_fields=True, rename={"start": "from", "end": "to"}):
+class SqlRequest(WindowedRequest, kw_only=True):
     query: Annotated[str, Meta(max_length=65536)]
-    start: int | str | None = None
-    end: int | str | None = None
 
 
 def answer_sql(history: History, request: SqlRequest, memory: int, seconds: float) -> Answer:
@@ -81,10 +79,7 @@ class _Feed:
         """Return nothing at all after the last source."""
         if wanted.table not in self.tables:
             search = self.search_for(Signal[wanted.table], wanted.start, wanted.end)
-            self.tables[wanted.table] = (
-                search,
-                [one for shelf in search.shelves(False) for one in search.sources(shelf)],
-            )
+            self.tables[wanted.table] = search, list(search.every_source(False))
         search, sources = self.tables[wanted.table]
         if wanted.place >= len(sources):
             return b""

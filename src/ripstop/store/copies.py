@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 import numpy as np
-from msgspec import Struct
 
 from ripstop.disk import File
 from ripstop.errors import Damaged, reason_of
@@ -13,7 +12,7 @@ from ripstop.otlp.arrays import Numbers
 from ripstop.otlp.batch import Batch
 from ripstop.otlp.find import find_records
 from ripstop.query.checkpoint import Loss
-from ripstop.query.request import parse_window
+from ripstop.query.request import WindowedRequest, parse_window
 from ripstop.seal.restore import restore_batches
 from ripstop.segment.manifest import dump
 from ripstop.shipment import FilePart, Gap, Omission, Origin, Shipment
@@ -23,12 +22,7 @@ from ripstop.store.store import Holding, Store
 RESTORING_BYTES, PART_BYTES = 32 * MiB, MiB
 
 
-class ExportRequest(Struct, forbid_unknown_fields=True, rename={"start": "from", "end": "to"}):
-    start: int | str | None = None
-    end: int | str | None = None
-
-
-def export(store: Store, request: ExportRequest) -> Iterator[Shipment | Omission]:
+def export(store: Store, request: WindowedRequest) -> Iterator[Shipment | Omission]:
     """With a window, a Batch comes whole if any of its rows or gaps is inside."""
     (start, end), everything = parse_window(request.start, request.end), request.start is request.end is None
     with store.reading() as held, store.ledger.lease("export") as lease:

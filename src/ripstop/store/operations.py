@@ -11,10 +11,10 @@ from ripstop.query.aggregate import answer_aggregate
 from ripstop.query.around import ContextRequest, TailRequest, TraceRequest, answer_context, answer_tail, answer_trace
 from ripstop.query.browse import FieldsRequest, answer_fields
 from ripstop.query.history import History
-from ripstop.query.request import AggregateRequest, RowsRequest
+from ripstop.query.request import AggregateRequest, RowsRequest, WindowedRequest
 from ripstop.query.rows import answer_rows
 from ripstop.sql.parent import SqlRequest, answer_sql
-from ripstop.store.copies import ExportRequest, backup, export
+from ripstop.store.copies import backup, export
 from ripstop.store.status import status_of
 from ripstop.store.store import Store
 from ripstop.store.verify import VerifyRequest, verify
@@ -73,7 +73,7 @@ OPERATIONS = {
     ),
     "seal": Operation("POST", NoRequest, _seal, "chore"),
     "verify": Operation("POST", VerifyRequest, _doing(verify), "chore"),
-    "export": Operation("POST", ExportRequest, _doing(export), "chore", streams=True),
+    "export": Operation("POST", WindowedRequest, _doing(export), "chore", streams=True),
     "backup": Operation("POST", NoRequest, _doing(backup), "chore", streams=True),
 }
 

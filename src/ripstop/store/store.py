@@ -45,9 +45,12 @@ log = logging.getLogger(__name__)
 
 class Holding(NamedTuple):
     sealed: Sealed
-    checkpoint: Checkpoint
     files: list[JournalFile]
     snapshot: int
+
+    @property
+    def checkpoint(self) -> Checkpoint:
+        return self.sealed.checkpoint
 
 
 class Store:
@@ -140,7 +143,7 @@ class Store:
             self._readers[sealed.checkpoint.floor] += 1
         try:
             tail = [file for file in files if file.first_batch >= sealed.checkpoint.frontier]
-            yield Holding(sealed, sealed.checkpoint, tail, snapshot)
+            yield Holding(sealed, tail, snapshot)
         finally:
             with self._counting:
                 self._readers -= Counter([sealed.checkpoint.floor])
@@ -158,11 +161,14 @@ class Store:
 
     def seal(self) -> None:
         """Return once every acknowledged Batch is in a Segment."""
+        self.sealer.drain(self._close_active())
+
+    def _close_active(self) -> int:
+        """Hand the active file to the sealer, and return the number after its last Batch."""
         with self._writing:
             self.journal.close_active()
             self.sealer.offer(self.journal.closed)
-            next_batch = self.journal.next_number
-        self.sealer.drain(next_batch)
+            return self.journal.next_number
 
     def _checkpoint(self, file: JournalFile, manifest: Manifest) -> None:
         if manifest.missing:  # someone may yet get rows out of the damaged frames
@@ -199,9 +205,7 @@ class Store:
                 if self.disk.free_bytes(self.folder) < FREE_BYTES_MIN:
                     self.disk.remove(self.folder / SIDECARS)
                 if active and 0 < active.first_received < time.time_ns() - self.settings.journal_file_age_ns:
-                    with self._writing:
-                        self.journal.close_active()
-                        self.sealer.offer(self.journal.closed)
+                    self._close_active()
                 elif active and active is earlier:  # a file that fills quickly is indexed only if a query comes
                     active.index()
             except OSError as error:
