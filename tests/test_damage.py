@@ -114,3 +114,10 @@ def test_a_newer_format_is_refused_in_plain_words(folder, monkeypatch, name):
         put(store, b"")
     done = run("logs", "--data", folder)
     assert done.returncode == 1 and b"format 2, from a newer Ripstop" in done.stderr
+
+
+def test_a_tail_is_not_told_again_of_a_loss_from_before_its_cursor(folder):
+    shutil.rmtree(folder / SEGMENT)
+    with Store(folder) as store:
+        findings(store, accept_loss=True)
+        assert [ask(store, "tail", after=after)["evidence"]["gap_count"] for after in (1, 24)] == [1, 0]

@@ -87,7 +87,7 @@ def _gaps(search: Search, covered: Window) -> list[Gap]:
     """Newest first."""
     history, nodes = search.history, nodes_of(search.selection.filter)
     gaps = [gap for batch, gap in history.gaps if covered.since < batch <= covered.snapshot]
-    gaps += (loss.as_gap() for loss in history.losses if loss.accepted)
+    gaps += (loss.as_gap() for loss in history.losses if loss.accepted and loss.next_batch > covered.since + 1)
     start, end = covered.low[0], covered.high[0] + bool(covered.high[1])
     met = (gap for gap in gaps if gap.meets(start, end) and (nodes is None or gap.node is None or gap.node in nodes))
     return sorted(met, key=lambda gap: -(gap.end or 0))
