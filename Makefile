@@ -2,10 +2,10 @@ PYTHON ?= python3
 BIN := .venv/bin
 KERNELS := $(wildcard src/ripstop/kernels/*.py) setup.py pyproject.toml
 
-.PHONY: run test bench model simulate experiments
+.PHONY: run test bench agent-soak model simulate experiments
 
 run: .venv/product
-	$(BIN)/ripstop serve $(FLAGS)
+	$(BIN)/ripstop serve --host-metrics $(FLAGS)
 
 test: .venv/tools
 	$(BIN)/ruff check .
@@ -16,6 +16,9 @@ test: .venv/tools
 
 bench: .venv/tools
 	$(BIN)/python -m bench.peers $(or $(FLAGS),text)
+
+agent-soak: .venv/tools
+	SOAK_SEEDS=5 SOAK_SECONDS=40 $(BIN)/pytest -s tests/test_agent_under_fire.py
 
 model: .venv/tools
 	$(BIN)/python -m lab.model

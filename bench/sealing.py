@@ -12,6 +12,7 @@ from bench.signals import SHAPES
 from ripstop.allocator import Trimmer
 from ripstop.cache import Cache
 from ripstop.disk import Disk
+from ripstop.journal.file import JournalFile
 from ripstop.journal.writer import Journal
 from ripstop.ledger import Account, Ledger
 from ripstop.limits import GiB, MiB
@@ -51,8 +52,8 @@ def first_batches(shape: str, size: int) -> list[Batch]:
 
 def one_builder(folder: Path) -> tuple[float, float]:
     """In a fresh process, seal a small file and then the large. Return its peak above idle, and what was booked."""
-    journal, ledger = Journal(Disk(), folder, GiB, 1), Ledger(GiB)
-    journal.recover()
+    journal, ledger = Journal(Disk(), folder, GiB, 1, JournalFile), Ledger(GiB)
+    journal.recover(lambda _: None)
     scheduler = Scheduler(Policy(BUFFER_BYTES, GiB, FAN_IN), account := WatchedAccount(ledger.lease("sealing"), 0))
     sealer = Sealer(scheduler, Effects(Disk(), Cache(ledger, 0), folder, lambda *_: None, lambda _: None), None)
     for file in journal.files:
@@ -70,7 +71,7 @@ def builders() -> None:
         batches, peaks = first_batches(shape, 64 * MiB), []
         for repeats in (1, 4):
             with tempfile.TemporaryDirectory() as folder, ProcessPoolExecutor(1, get_context("spawn")) as pool:
-                journal = Journal(Disk(), Path(folder), GiB, 1)
+                journal = Journal(Disk(), Path(folder), GiB, 1, JournalFile)
                 for part in ([min(batches[:50], key=lambda batch: len(batch.payload))], *[batches] * repeats):
                     journal.commit(part)
                     if len(part) == 1:

@@ -10,6 +10,7 @@ from unittest.mock import patch
 from bench.workload import workload
 from ripstop.cache import Cache
 from ripstop.disk import Disk
+from ripstop.journal.file import JournalFile
 from ripstop.journal.writer import Journal
 from ripstop.ledger import Account, Ledger
 from ripstop.limits import GiB, MiB
@@ -29,7 +30,7 @@ STORAGE = m.ReadChunk, m.WriteOutput, m.MergeRuns
 def prepare(folder: Path, name: str, mebibytes: list[int], seed: int):
     """Return closed journal files of about these sizes."""
     Disk().make_folder(folder)
-    journal = Journal(Disk(), folder, GiB, 1)
+    journal = Journal(Disk(), folder, GiB, 1, JournalFile)
     batches = workload(name, None, 10**7, 18 * 10**17, seed)
     for size in mebibytes:
         while not journal.active or journal.active.committed[0] < size * MiB:

@@ -28,10 +28,10 @@ class Stretch(Struct, frozen=True):
 
 class Freshness(Struct, frozen=True):
     node: str
-    newest: str
+    newest: str | None
     received: str
     skew_ms: int
-    tracked: bool = False
+    tracked: bool
 
 
 class Evidence(Struct):
@@ -47,10 +47,11 @@ class Evidence(Struct):
     node_count: int
 
     def absorb(self, other: "Evidence") -> None:
-        """Answer for what another page, or another search, covered too."""
+        """Answer for what another page, or another search, covered too. A gap that neither lists may count twice."""
         self.unavailable += [item for item in other.unavailable if item not in self.unavailable]
         more = [gap for gap in other.gaps if gap not in self.gaps]
-        self.gaps, self.gap_count = (self.gaps + more)[:EVIDENCE_ITEMS_MAX], self.gap_count + len(more)
+        self.gap_count += len(more) + other.gap_count - len(other.gaps)
+        self.gaps = (self.gaps + more)[:EVIDENCE_ITEMS_MAX]
         self.complete &= other.complete
 
 

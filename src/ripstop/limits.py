@@ -10,6 +10,8 @@ REQUEST_BYTES_MAX = 32 * MiB
 REQUEST_RECORDS_MAX = 1_000_000
 # A record, a resource or a scope is never split, so every row group and page must have room for one.
 RECORD_BYTES_MAX = 4 * MiB
+# What a record has room for, beside a file's name. A longer line becomes several rows.
+LINE_BYTES_MAX = RECORD_BYTES_MAX - 16 * KiB
 # A sender that stalls holds memory meanwhile.
 BODY_SILENCE_S = 30
 # The kernels recurse on the C stack.
@@ -23,6 +25,11 @@ JOURNAL_FILE_BYTES_MAX = 1 * GiB
 JOURNAL_FILE_AGE_S = 3600
 # A start reads the whole backlog to index it.
 JOURNAL_BACKLOG_BYTES_MAX = 4 * GiB
+
+# An agent's disk. A larger spool rides out a longer absence of the server.
+SPOOL_BYTES = 1 * GiB
+# A focus sends ten times the usual points, and more for each process.
+FOCUS_S_MAX = 3600
 
 # A question is parsed whole.
 API_REQUEST_BYTES_MAX = 256 * KiB

@@ -2,22 +2,25 @@
 
 from typing import Annotated
 
-from msgspec import Meta, Struct
+import google_crc32c
+from msgspec import Meta, Struct, msgpack
 
 from ripstop.units import TIME_END
 
 MEDIA_TYPE = "application/vnd.ripstop+msgpack"
 SHIPMENTS_MAX, SHIPMENT_BYTES = 1000, 2**20  # in one request, unless a single Batch is larger
 Time = Annotated[int, Meta(ge=0, le=TIME_END - 1)]
+SignalName = Annotated[str, Meta(pattern=r"^(logs|metrics|spans)\Z")]
 
 
 class Gap(Struct, frozen=True, omit_defaults=True):
-    """A stretch that was not collected, or was lost. With no `node`, it may concern any."""
+    """A stretch that was not collected, or was lost. With no `node` or `signal`, it may concern any."""
 
     reason: str
     start: Time | None = None
     end: Time | None = None
     node: str | None = None
+    signal: SignalName | None = None
 
     def meets(self, start: int, end: int) -> bool:
         return (self.start or 0) < end and (TIME_END if self.end is None else self.end) >= start
@@ -31,6 +34,8 @@ class Origin(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True
     previous: str = ""
     mark: str = ""
     gaps: tuple[Gap, ...] = ()
+    clock: Time = 0  # only an agent gives it, as it sends
+    focusable: bool = False
 
 
 ANONYMOUS = Origin()
@@ -39,11 +44,24 @@ ANONYMOUS = Origin()
 class Shipment(Struct, tag=True):
     """A Batch on its way. It has a `received` time and a `number` only if it comes out of a store."""
 
-    signal: Annotated[str, Meta(pattern=r"^(logs|metrics|spans)\Z")]
+    signal: SignalName
     payload: bytes
     origin: Origin = ANONYMOUS
     received: Time = 0
     number: int = 0
+
+    def numbered(self) -> str:
+        """Return an agent's mark: the next sequence number, and a checksum of this Batch and all before it."""
+        sequence, _, checksum = (self.origin.previous or "0:0").partition(":")
+        preface = msgpack.encode([self.signal, self.origin.gaps])
+        extended = google_crc32c.extend(google_crc32c.extend(int(checksum, 16), preface), self.payload)
+        return f"{int(sequence) + 1}:{extended:08x}"
+
+
+class Receipt(Struct):
+    """The answer to shipments. A number of seconds is all that a server can ever ask of an agent."""
+
+    focus_s: Annotated[float, Meta(ge=0)] = 0
 
 
 class FilePart(Struct, tag=True):

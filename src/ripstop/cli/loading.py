@@ -1,12 +1,17 @@
 """The command that loads files."""
 
+import os
 import socket
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ripstop.cli.options import Data, Server, client_for
-from ripstop.cli.terminal import complain, harmless
+from ripstop.cli.options import Data, Encoding, Multiline, Node, Server, Service, TimeFormat, Timezone, client_for
+from ripstop.cli.terminal import complain, harmless, progress_bar
+from ripstop.errors import Conflict, RipstopError, Unauthorized, Unreachable
+
+if TYPE_CHECKING:
+    from ripstop.collect.importer import Importer, Outcome
 
 app = typer.Typer()
 
@@ -14,25 +19,74 @@ app = typer.Typer()
 @app.command("import")
 def import_files(
     context: typer.Context,
-    files: Annotated[list[str], typer.Argument(metavar="FILE...", help="Log files, or exports; - is standard input.")],
-    service: Annotated[str | None, typer.Option(help="[default: the file's name]")] = None,
-    node: Annotated[str | None, typer.Option(help="[default: this host's name]")] = None,
-    encoding: Annotated[str | None, typer.Option(help="[default: UTF-8, or what a byte-order mark says]")] = None,
+    files: Annotated[
+        list[str],
+        typer.Argument(metavar="FILE...", help="Log files, folders of them, or exports; - is standard input."),
+    ],
+    service: Service = None,
+    node: Node = None,
+    timezone: Timezone = None,
+    time_format: TimeFormat = None,
+    encoding: Encoding = None,
+    multiline: Multiline = False,
+    again: Annotated[bool, typer.Option("--again", help="Load log files whole, even if they were before.")] = False,
     data: Data = None,
     server: Server = None,
 ) -> None:
     """Load log files. Loading one again adds only what is new in it."""
-    from ripstop.collect.importer import Importer
+    from ripstop.collect.importer import Importer, files_in
+    from ripstop.collect.style import Style
 
+    style = Style(service=service, timezone=timezone, time_format=time_format, encoding=encoding, multiline=multiline)
+    names = [found for name in files for found in (files_in(name) if os.path.isdir(name) else [name])]
+    if not names:
+        raise RipstopError(f"there are no files in {' or '.join(files)}")
     with client_for(context, create=True) as client:
-        importer = Importer(client, node or socket.gethostname(), service, encoding, complain)
-        for name in files:
-            outcome = importer.load(name)
-            print(
-                f"{harmless(name)}: {outcome.rows} {outcome.unit}" + ", after what was already stored" * outcome.resumed
-            )
-            if outcome.undecodable:
-                complain(
-                    f"{name}: {outcome.undecodable} lines are not UTF-8. Their bytes are kept, and shown with \ufffd; "
-                    "if the file is in another encoding, name it with --encoding"
-                )
+        importer = Importer(client, node or socket.gethostname(), style, again, complain)
+        loaded = [_load(importer, name, name in files) for name in names]
+    if not all(loaded):
+        raise typer.Exit(1)
+
+
+def _load(importer: "Importer", name: str, named: bool) -> bool:
+    """A file that fails stops no other."""
+    from ripstop.collect.importer import Outcome
+    from ripstop.collect.lines import NotText
+
+    outcome = Outcome()
+    try:
+        with progress_bar(name) as advance:
+            importer.load(name, outcome, advance)
+    except (Unreachable, Unauthorized):
+        raise
+    except Conflict:
+        complain(f"{name}: another import is loading it")
+        return False
+    except (RipstopError, OSError) as error:
+        skipped = isinstance(error, NotText) and not named
+        complain(f"{name}: {'skipped: ' * skipped}{getattr(error, 'strerror', None) or error}")
+        if outcome.rows:
+            complain(f"{name}: what came before that is stored, and another import will go on from there")
+        return skipped
+    _summarise(name, outcome, importer.style.time_format == "none")
+    return True
+
+
+def _summarise(name: str, outcome: "Outcome", times_unwanted: bool) -> None:
+    counts = {"without a time of their own": outcome.timeless, "with undecodable bytes": outcome.undecodable}
+    print(
+        f"{harmless(name)}: {outcome.rows} {outcome.unit}{', after what was already stored' * outcome.resumed}"
+        + "".join(f"; {count} {what}" for what, count in counts.items() if count)
+    )
+    if outcome.rows and outcome.timeless == outcome.rows and not (outcome.resumed or times_unwanted):
+        complain(
+            f"{name}: no line has a time that can be read in only one way, so they have the time of this import. "
+            "If they do state one, describe it with --time-format, and add --again to load them once more"
+        )
+    if outcome.yearless:
+        complain(f"{name}: its times have no year, so each is the last such date before the file was changed")
+    if outcome.undecodable:
+        complain(
+            f"{name}: the undecodable bytes are kept, and shown as \ufffd. If the file is in another encoding, "
+            "name it with --encoding, and add --again to load it once more"
+        )

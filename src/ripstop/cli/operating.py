@@ -1,13 +1,14 @@
 """The commands that run and look after a store."""
 
-import logging
+import glob
 from collections.abc import Iterator
+from contextlib import ExitStack
 from typing import Annotated, Any
 
 import typer
 
-from ripstop.cli.options import Data, Json, Server, client_for
-from ripstop.cli.terminal import print_json, print_lines, shown
+from ripstop.cli.options import Data, Json, Server, Tail, client_for
+from ripstop.cli.terminal import log_to_stderr, print_json, print_lines, shown
 from ripstop.folder import default_folder
 from ripstop.units import SECOND, format_size, parse_duration, parse_size
 
@@ -30,13 +31,21 @@ def serve(
     retention_bytes: Annotated[str | None, typer.Option(metavar="SIZE", help="Keep Segments within this size.")] = None,
     sql_memory: Annotated[str, typer.Option(metavar="SIZE", help="For SQL's process, beside --memory.")] = "512MiB",
     sql_timeout: Annotated[str, typer.Option(metavar="DURATION", help="The longest that SQL may run.")] = "30s",
+    tail: Tail = None,
+    host_metrics: Annotated[
+        bool, typer.Option("--host-metrics", help="Sample this host, as --tail also does.")
+    ] = False,
 ) -> None:
     """Run the store."""
-    from ripstop.server.serve import Address, serve
+    from ripstop.agent.agent import Agent
+    from ripstop.agent.config import Config
+    from ripstop.client.local import LocalLink
+    from ripstop.server.listeners import Address
+    from ripstop.server.serve import serve
     from ripstop.store.settings import Settings
     from ripstop.store.store import Store
 
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
+    log_to_stderr()
     addresses = Address.parse(listen), Address.parse(grpc_listen)
     settings = Settings(
         memory=parse_size(memory),
@@ -47,7 +56,11 @@ def serve(
         retention_ns=None if retention is None else parse_duration(retention),
         retention_bytes=None if retention_bytes is None else parse_size(retention_bytes),
     )
-    with Store(data or default_folder(), settings) as store:
+    with Store(data or default_folder(), settings) as store, ExitStack() as stack:
+        if tail or host_metrics:
+            own_files = glob.escape(str(store.folder.resolve())) + "/*"
+            config = Config(tail=tuple(tail or ()), exclude=(own_files,), allow_focus=True)
+            stack.enter_context(Agent(config, store.folder / "agent", LocalLink(store)))
         serve(store, *addresses)
 
 

@@ -24,6 +24,20 @@ Start = Annotated[str | None, typer.Option("--from", metavar="T", help="From thi
 End = Annotated[str | None, typer.Option("--to", metavar="T", help="Until just before this time.")]
 IgnoreCase = Annotated[bool, typer.Option("-i", "--ignore-case", help="Match text in any case.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object a line.")]
+Tail = Annotated[
+    list[str] | None, typer.Option(metavar="GLOB", help="Follow these files, from their start. May repeat.")
+]
+Node = Annotated[str | None, typer.Option(metavar="NAME", help="[default: this host's name]")]
+Service = Annotated[str | None, typer.Option(metavar="NAME", help="[default: the file's name]")]
+Timezone = Annotated[
+    str | None, typer.Option(metavar="ZONE", help="Of times that state none: Europe/Berlin [default: this host's]")
+]
+TimeFormat = Annotated[
+    str | None,
+    typer.Option(metavar="FORMAT", help="For unusual times, as strptime has it: '%d/%m/%Y %H:%M:%S', or none."),
+]
+Encoding = Annotated[str | None, typer.Option(metavar="NAME", help="[default: UTF-8, or as a byte-order mark says]")]
+Multiline = Annotated[bool, typer.Option("--multiline", help="Join a stack trace to the line that it follows.")]
 
 
 def client_for(context: typer.Context, create: bool = False) -> "Client":

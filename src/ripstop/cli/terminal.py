@@ -1,5 +1,6 @@
 """Prints answers so that stored text stays text: no control character in it reaches a terminal."""
 
+import logging
 import re
 import sys
 from collections.abc import Callable, Iterable, Iterator
@@ -24,6 +25,10 @@ def shown(value: object) -> str:
 
 def complain(message: str) -> None:
     print("ripstop:", "\n".join(map(harmless, message.split("\n"))), file=sys.stderr)
+
+
+def log_to_stderr() -> None:
+    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
 
 
 def print_lines(lines: Iterable[str]) -> None:

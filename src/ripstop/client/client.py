@@ -88,6 +88,10 @@ class Client:
     def seal(self) -> None:
         self.call("seal")
 
+    def marks(self, prefix: str) -> dict[str, str]:
+        """Return where each stream whose name starts so stands."""
+        return dict(self.call("marks", {"prefix": prefix}))
+
     def call(self, name: str, request: dict[str, Any] | None = None, method: str = "POST") -> Any:
         return msgspec.json.decode(self.link.call(name, request or {}, method))
 

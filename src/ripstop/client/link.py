@@ -8,7 +8,7 @@ from typing import Any, Protocol
 from ripstop.disk import Disk
 from ripstop.errors import Locked
 from ripstop.folder import FolderLock, read_admin_token
-from ripstop.shipment import Item, Shipment
+from ripstop.shipment import Item, Receipt, Shipment
 
 LOCK_PATIENCE_S = 30
 
@@ -20,7 +20,7 @@ class Link(Protocol):
 
     def stream(self, name: str, request: dict[str, Any]) -> Iterator[Item]: ...
 
-    def send(self, shipments: list[Shipment]) -> None:
+    def send(self, shipments: list[Shipment]) -> Receipt:
         """Return once they are durable."""
 
     def close(self) -> None: ...
@@ -33,8 +33,9 @@ def link_to_folder(folder: Path) -> Link:
         try:
             FolderLock(Disk(), folder).close()  # before the slow imports, which a server's client does not need
             from ripstop.client.local import LocalLink
+            from ripstop.store.store import Store
 
-            return LocalLink(folder)
+            return LocalLink(Store(folder))
         except Locked as locked:
             if locked.address:
                 from ripstop.client.remote import RemoteLink

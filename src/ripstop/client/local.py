@@ -1,12 +1,11 @@
 """A link to a store that this process holds."""
 
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import msgspec
 
-from ripstop.shipment import Item, Shipment
+from ripstop.shipment import Item, Receipt, Shipment
 from ripstop.store.intake import unpack
 from ripstop.store.operations import begin, perform
 from ripstop.store.store import Store
@@ -15,8 +14,8 @@ from ripstop.store.store import Store
 class LocalLink:
     is_remote = False
 
-    def __init__(self, folder: Path) -> None:
-        self.store = Store(folder)
+    def __init__(self, store: Store) -> None:
+        self.store = store
 
     def call(self, name: str, request: dict[str, Any], method: str = "POST") -> bytes:
         return perform(self.store, name, msgspec.json.encode(request))
@@ -24,13 +23,14 @@ class LocalLink:
     def stream(self, name: str, request: dict[str, Any]) -> Iterator[Item]:
         yield from begin(self.store, name, msgspec.json.encode(request))
 
-    def send(self, shipments: list[Shipment]) -> None:
+    def send(self, shipments: list[Shipment]) -> Receipt:
         store = self.store
         with store.ledger.lease("intake") as lease:
             for refusal in filter(None, store.append(unpack(shipments, store.settings.request_bytes_max, lease))):
                 raise refusal
         if len(closed := store.journal.closed) > 1:  # keep pace with the sealer, which ends with this process
             store.sealer.drain(closed[1].first_batch)
+        return store.focus.receipt_for(shipments)
 
     def close(self) -> None:
         self.store.close()

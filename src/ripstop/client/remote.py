@@ -10,7 +10,7 @@ from urllib.parse import quote, urlencode, urlsplit
 import msgspec
 
 from ripstop.errors import BadInput, RipstopError, Unreachable, error_for_status
-from ripstop.shipment import MEDIA_TYPE, Item, Shipment
+from ripstop.shipment import MEDIA_TYPE, Item, Receipt, Shipment
 
 CONNECT_TIMEOUT_S = 10
 
@@ -18,7 +18,8 @@ CONNECT_TIMEOUT_S = 10
 class RemoteLink:
     is_remote = True
 
-    def __init__(self, url: str, token: str | None) -> None:
+    def __init__(self, url: str, token: str | None, patience_s: float | None = None) -> None:
+        """Without `patience_s`, an answer may take as long as it takes."""
         try:
             parts = urlsplit(url)
             usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and not parts.username
@@ -26,7 +27,7 @@ class RemoteLink:
             usable = False
         if not usable:
             raise BadInput("a server's address is written like http://127.0.0.1:4318, with the token given apart")
-        self._url, self._prefix = url, parts.path.rstrip("/")
+        self._url, self._prefix, self._patience_s = url, parts.path.rstrip("/"), patience_s
         connection_type = HTTPSConnection if parts.scheme == "https" else HTTPConnection
         self._connection = connection_type(parts.netloc, timeout=CONNECT_TIMEOUT_S)
         self._headers = {"Authorization": f"Bearer {token}"} if token else {}
@@ -42,9 +43,12 @@ class RemoteLink:
                 yield decoder.decode(_read_exactly(response, size))
             response.read()
 
-    def send(self, shipments: list[Shipment]) -> None:
+    def send(self, shipments: list[Shipment]) -> Receipt:
         with self._exchange("POST", "batches", shipments) as response:
-            response.read()
+            try:
+                return msgspec.msgpack.decode(response.read(), type=Receipt)
+            except msgspec.DecodeError:  # a proxy's sign-in page, say, which must not pass for an acknowledgement
+                raise HTTPException("what answered is not Ripstop") from None
 
     @contextmanager
     def _exchange(self, method: str, name: str, request: dict[str, Any] | list[Shipment]) -> Iterator[HTTPResponse]:
@@ -61,7 +65,7 @@ class RemoteLink:
             if not connection.sock or select.select([connection.sock], [], [], 0)[0]:  # the server closes idle ones
                 connection.close()
                 connection.connect()
-                connection.sock.settimeout(None)  # a question may take as long as it takes
+                connection.sock.settimeout(self._patience_s)
             connection.request(method, path, body, headers)
             response = connection.getresponse()
             if response.status != 200:

@@ -111,7 +111,7 @@ def _shipments(members: Iterator[tuple[str, bytes]], name: str) -> Iterator[Ship
 
 def _members(file: IO[bytes], name: str) -> Iterator[tuple[str, bytes]]:
     try:
-        with tarfile.open(fileobj=file, mode="r|") as tar:
+        with tarfile.open(fileobj=file, mode="r|", bufsize=MiB // 4) as tar:
             while member := tar.next():
                 if member.isfile() and member.size <= JOURNAL_FILE_BYTES_MAX and (content := tar.extractfile(member)):
                     yield member.name, content.read()

@@ -1,1 +1,1 @@
-"""Turns files of log lines into Batches."""
+"""Turns files and a host's own state into Batches, for the agent and `import` alike."""

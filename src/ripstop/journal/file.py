@@ -1,31 +1,15 @@
-"""One journal file, and the index through which queries select from it."""
+"""One journal file."""
 
-import threading
-import zlib
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
-from functools import partial
-from itertools import islice
-from typing import NamedTuple
 
 from ripstop.disk import File
-from ripstop.errors import Damaged
-from ripstop.journal.frames import CHUNK_BYTES, Chunk, read_chunks
-from ripstop.otlp.arrays import Columns
-from ripstop.otlp.batch import Batch, Signal
-from ripstop.otlp.decode import decode, gather_contexts
-from ripstop.otlp.find import Key, Sightings, find_records, in_buffer, key_bounds, merge_sightings
-from ripstop.shipment import Gap
+from ripstop.journal.frames import Chunk, read_chunks
 
 SUFFIX = ".journal"
 
 
 def file_name(first_batch: int) -> str:
     return f"{first_batch:016d}{SUFFIX}"
-
-
-def node_bit(node: str) -> int:
-    return 1 << (zlib.crc32(node.encode()) & 4095)
 
 
 def missing_runs(expected: int, numbers: Iterable[int]) -> Iterator[range]:
@@ -36,41 +20,12 @@ def missing_runs(expected: int, numbers: Iterable[int]) -> Iterator[range]:
         expected = number + 1
 
 
-class Block(NamedTuple):
-    """One piece of one signal's records, from one chunk of the file."""
-
-    signal: Signal
-    start: int
-    end: int
-    batches: int  # in the chunk, of any signal
-    ordinal: int
-    rows: int
-    first: Key
-    last: Key
-    nodes: int  # the union of their `node_bit`s
-    next_batch: int
-
-
-@dataclass
-class Index:
-    """What a file holds as far as `end`. Once shared it is never changed."""
-
-    end: int
-    next_number: int
-    blocks: list[Block] = field(default_factory=list)
-    nodes: Sightings = field(default_factory=dict)
-    missing: list[range] = field(default_factory=list)
-    gaps: list[tuple[int, Gap]] = field(default_factory=list)
-
-
 class JournalFile:
     def __init__(self, file: File, first_batch: int) -> None:
         self.file, self.first_batch = file, first_batch
         self.name = f"journal/{file.path.name}"
         self.committed = 0, first_batch  # its size, and the number after its last Batch; they change together
         self.first_received = self.largest_batch = 0
-        self._settled = self._index = Index(0, first_batch)
-        self._lock = threading.Lock()
 
     def chunks(
         self, start: int = 0, committed: tuple[int, int] | None = None, buffer: memoryview | None = None
@@ -80,45 +35,3 @@ class JournalFile:
             # A failed commit may have left frames here whose numbers the next file then used.
             chunk.batches = [found for found in chunk.batches if found[1].number < next_number]
             yield chunk
-
-    def index(self) -> Index:
-        """Bring the index up to date. A short last chunk is read again as it grows, so that blocks stay large."""
-        with self._lock:
-            size, next_number = committed = self.committed
-            if (self._index.end, self._index.next_number) == committed:
-                return self._index
-            index = self._settled
-            for chunk in self.chunks(index.end, committed):
-                index = _extended(index, chunk)
-                if chunk.end < size or chunk.end - chunk.start > CHUNK_BYTES // 4:
-                    self._settled = index
-            missing = [*index.missing, *missing_runs(index.next_number, [next_number])]
-            self._index = Index(size, next_number, index.blocks, index.nodes, missing, index.gaps)
-            return self._index
-
-    def read(self, block: Block) -> Columns:
-        chunk = next(self.chunks(block.start, (block.end, self.committed[1])))
-        if len(chunk.batches) != block.batches:
-            raise Damaged(f"a frame between bytes {block.start} and {block.end} fails its checksum")
-        batches = ((offset - chunk.start, batch) for offset, batch in chunk.batches)
-        entries, contexts, _ = next(islice(find_records(block.signal, batches), block.ordinal, None))
-        records = in_buffer(chunk.data, entries["record"])
-        return decode(block.signal, entries, records, gather_contexts(entries, partial(in_buffer, contexts)))
-
-
-def _extended(index: Index, chunk: Chunk) -> Index:
-    batches: list[Batch] = [batch for _, batch in chunk.batches]
-    missing = [*index.missing, *missing_runs(index.next_number, (batch.number for batch in batches))]
-    next_number = batches[-1].number + 1 if batches else index.next_number
-    gaps = index.gaps + [(batch.number, gap) for batch in batches for gap in batch.origin.gaps]
-    index = Index(chunk.end, next_number, list(index.blocks), dict(index.nodes), missing, gaps)
-    for signal in {batch.signal for batch in batches}:
-        for ordinal, (entries, _, nodes) in enumerate(find_records(signal, chunk.batches)):
-            first, last = key_bounds(entries)
-            bits = sum(set(map(node_bit, nodes)))
-            block = Block(
-                signal, chunk.start, chunk.end, len(batches), ordinal, len(entries), first, last, bits, next_number
-            )
-            index.blocks.append(block)
-            merge_sightings(index.nodes, nodes)
-    return index

@@ -3,14 +3,17 @@
 import logging
 import os
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from typing import Generic, TypeVar
 
 from ripstop.disk import Disk
 from ripstop.journal import frames
 from ripstop.journal.file import SUFFIX, JournalFile, file_name
 from ripstop.otlp.batch import Batch
 
+F = TypeVar("F", bound=JournalFile)
 log = logging.getLogger(__name__)
 
 
@@ -18,25 +21,26 @@ def first_batches(disk: Disk, folder: Path) -> list[int]:
     return [int(name.removesuffix(SUFFIX)) for name in disk.names(folder) if name.endswith(SUFFIX)]
 
 
-class Journal:
+class Journal(Generic[F]):
     """The caller lets one thread at a time change it. `files` is replaced, never changed, so readers need no lock."""
 
-    def __init__(self, disk: Disk, folder: Path, file_bytes: int, next_number: int) -> None:
+    def __init__(self, disk: Disk, folder: Path, file_bytes: int, next_number: int, file_type: type[F]) -> None:
         self._disk, self.folder, self._file_bytes, self.next_number = disk, folder, file_bytes, next_number
-        self.files: tuple[JournalFile, ...] = ()
-        self.active: JournalFile | None = None
+        self._file_type = file_type
+        self.files: tuple[F, ...] = ()
+        self.active: F | None = None
 
     @property
     def size(self) -> int:
         return sum(file.committed[0] for file in self.files)
 
     @property
-    def closed(self) -> list[JournalFile]:
+    def closed(self) -> list[F]:
         files, active = self.files, self.active  # a new file is active before it is listed
         return [file for file in files if file is not active and file.committed[1] > file.first_batch]
 
-    def recover(self) -> dict[str, str]:
-        """Take up the files from `next_number` on, and return the marks that their Batches set on streams.
+    def recover(self, replay: Callable[[Batch], None]) -> None:
+        """Take up the files from `next_number` on, and replay their Batches in order.
 
         | Found                                  | Means                            | Action                       |
         | a file below `next_number`             | a crash before reclaim ended     | delete it                    |
@@ -45,26 +49,23 @@ class Journal:
         | a broken frame after the last mark     | a crash in a write, never synced | cut the file there           |
         | numbers that the next file starts with | a failed commit                  | pass over them               |
         """
-        marks: dict[str, str] = {}
         firsts = first_batches(self._disk, self.folder)
         for first, following in zip(firsts, [*firsts[1:], None], strict=False):
             path = self.folder / file_name(first)
             if first < self.next_number:
                 self._disk.remove(path)
                 continue
-            file = JournalFile(self._disk.open(path, os.O_RDWR), first)
+            file = self._file_type(self._disk.open(path, os.O_RDWR), first)
             file.committed = (file.file.size, following) if following else self._repair_end(file)
             for chunk in file.chunks():
                 for _, batch in chunk.batches:
                     file.first_received = file.first_received or batch.received
                     file.largest_batch = max(file.largest_batch, len(batch.payload))
-                    if batch.origin.stream:
-                        marks[batch.origin.stream] = batch.origin.mark
+                    replay(batch)
             self.files += (file,)
         if self.files:
             self.active = self.files[-1]
             self.next_number = self.active.committed[1]
-        return marks
 
     def _repair_end(self, journal_file: JournalFile) -> tuple[int, int]:
         file, marked = journal_file.file, (journal_file.first_batch, 0)
@@ -118,10 +119,10 @@ class Journal:
     def forget(self, file: JournalFile) -> None:
         self.files = tuple(other for other in self.files if other is not file)
 
-    def _start_file(self) -> JournalFile:
+    def _start_file(self) -> F:
         path = self.folder / file_name(self.next_number)
         self._disk.remove(path)  # left, with nothing committed, by a failed commit
-        file = JournalFile(self._disk.create(path), self.next_number)
+        file = self._file_type(self._disk.create(path), self.next_number)
         self._disk.sync_folder(self.folder)
         self.active, self.files = file, (*self.files, file)
         return file

@@ -15,10 +15,11 @@ if TYPE_CHECKING:
         text_hash,
     )
     from ripstop.kernels.cells import Column, View
+    from ripstop.kernels.clock import Clock
     from ripstop.kernels.from_json import ENUMS, protobuf_of_json
     from ripstop.kernels.hashing import same_bytes
     from ripstop.kernels.json_out import escaped
-    from ripstop.kernels.lines import records_of_lines
+    from ripstop.kernels.lines import LineReader
     from ripstop.kernels.locate import Locator
     from ripstop.kernels.members import extract_member, list_members
     from ripstop.kernels.outline import join_request, split_request
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
     from ripstop.kernels.render import Piece, hash_members, render_rows
     from ripstop.kernels.schema import FIELDS, MESSAGES
     from ripstop.kernels.search import mark_containing, mark_equal
+    from ripstop.kernels.severity import severity_of_priority
     from ripstop.kernels.shred import Plan, Shredder
     from ripstop.kernels.validate import Validator
 else:

@@ -41,5 +41,19 @@ Entry = cython.struct(time=I64, batch=I64, cluster=U64, index=U32, message=U32, 
 # What a node has sent: its newest time, and the receive time and newest time of its last Batch.
 Sighting = cython.struct(newest=I64, received=I64, latest=I64)
 
+# A date and time as it was written. `epoch` is its seconds if it was a number, and `level` is klog's letter.
+Stamp = cython.struct(
+    year=I64, month=I64, day=I64, hour=I64, minute=I64, second=I64, nanos=I64,
+    offset=I64, zoned=Flag, unordered=Flag, epoch=I64, level=U8,
+)  # fmt: skip
+StampRef = cython.typedef(cython.pointer[Stamp])
+
+# A line of a log, and what a container's runtime said of it. Stream 1 is stdout, 2 stderr, and 0 no container's.
+Line = cython.struct(text=Text, labels=Text, time=I64, stream=cython.int, unfinished=Flag)
+LineRef = cython.typedef(cython.pointer[Line])
+
+# How far the reading of lines has got: bytes in and out, rows, and the last time.
+Progress = cython.struct(used=Size, size=Size, rows=Size, timeless=Size, undecodable=Size, previous=I64)
+
 # A row that may be in an answer: its key, and where it lies.
 Candidate = cython.struct(time=I64, batch=I64, index=I64, source=I64, row=I64)

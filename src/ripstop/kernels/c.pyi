@@ -23,5 +23,10 @@ Extent: Any
 ExtentRef: Any
 Entry: Any
 Sighting: Any
+Stamp: Any
+StampRef: Any
+Line: Any
+LineRef: Any
+Progress: Any
 Candidate: Any
 Filled: Any

@@ -78,7 +78,7 @@ def finish_value(cursor: CursorRef) -> Flag:
 @cfunc
 @nogil
 def next_member(cursor: CursorRef, key: cython.pointer[Text]) -> Flag:
-    """Step over the next member of an object that a kernel wrote. The payload is its value."""
+    """Step over the next member of an object. The payload is its value."""
     if next_token(cursor) not in (ord("{"), ord(",")) or next_token(cursor) != QUOTED:
         return False
     key[0] = token_text(cursor)
@@ -246,12 +246,18 @@ def digits_at(text: Text, start: Size, size: Size) -> U64:
 
 @cfunc
 @nogil
+def days_since_epoch(year: I64, month: I64, day: I64) -> I64:
+    month = (month + 9) % 12  # from March, which puts the leap day last
+    year -= month >= 10
+    return 365 * year + year // 4 - year // 100 + year // 400 + (153 * month + 2) // 5 + day - 719469
+
+
+@cfunc
+@nogil
 def parse_time(text: Text) -> U64:
     """Undo `put_time`."""
     if text.size != 30:
         return 0
-    month = (digits_at(text, 5, 2) + 9) % 12
-    year: U64 = digits_at(text, 0, 4) - (month >= 10)
-    days = 365 * year + year // 4 - year // 100 + year // 400 + (153 * month + 2) // 5 + digits_at(text, 8, 2) - 719469
+    days: U64 = days_since_epoch(digits_at(text, 0, 4), digits_at(text, 5, 2), digits_at(text, 8, 2))
     seconds = ((days * 24 + digits_at(text, 11, 2)) * 60 + digits_at(text, 14, 2)) * 60 + digits_at(text, 17, 2)
     return seconds * 1_000_000_000 + digits_at(text, 20, 9)

@@ -31,11 +31,12 @@ ENTRY = np.dtype(
 
 
 class Sighting(msgspec.Struct, frozen=True, array_like=True):
-    """A node's newest time; the receive time and the newest time of its last Batch."""
+    """A node's newest time, or 0; when its last Batch was received; and what its own clock then said."""
 
     newest: int
     received: int
-    latest: int
+    clock: int  # an agent says; for any other sender it is that Batch's newest time
+    tracked: bool = False  # it has an agent
 
 
 Sightings = dict[str, Sighting]
@@ -44,8 +45,14 @@ Sightings = dict[str, Sighting]
 def merge_sightings(known: Sightings, more: Sightings) -> None:
     for node, new in more.items():
         if old := known.get(node):
-            new = Sighting(max(old.newest, new.newest), *max((old.received, old.latest), (new.received, new.latest)))
+            last = max(old, new, key=lambda seen: (seen.received, seen.tracked, seen.clock))
+            new = Sighting(max(old.newest, new.newest), last.received, last.clock, old.tracked or new.tracked)
         known[node] = new
+
+
+def agents_in(batches: Iterable[Batch]) -> Sightings:
+    """An agent is seen even in a Batch without rows."""
+    return {it.origin.node: Sighting(0, it.received, it.origin.clock, True) for it in batches if it.origin.clock}
 
 
 class Piece(NamedTuple):
@@ -69,7 +76,7 @@ def find_records(signal: Signal, batches: Iterable[tuple[int, Batch]]) -> Iterat
 def _take(locator: kernels.Locator) -> Piece:
     entries, contexts, names, sightings = locator.take()
     times = np.frombuffer(sightings, np.int64).reshape(-1, 3).tolist()
-    nodes = {name.decode(): Sighting(*seen) for name, seen in zip(names, times, strict=True)}
+    nodes = {name.decode(): Sighting(seen[0], seen[1], seen[2]) for name, seen in zip(names, times, strict=True)}
     return Piece(np.frombuffer(entries, ENTRY), contexts, nodes)
 
 

@@ -3,19 +3,9 @@
 import numpy as np
 import pyarrow as pa
 
+from ripstop.levels import LEVELS, RANKS
 from ripstop.otlp.arrays import Cells, Columns, from_codes
 
-LEVELS = ["unknown", "trace", "debug", "info", "warn", "error", "fatal"]
-# Syslog's, Java's, .NET's and Python's names, placed as the OpenTelemetry log data model places them.
-OTHER_NAMES = {
-    "trace": "finest verbose",
-    "debug": "fine finer config",
-    "info": "information informational notice",
-    "warn": "warning",
-    "error": "err severe",
-    "fatal": "critical crit alert emerg emergency panic",
-}
-RANKS = {name: rank for rank, level in enumerate(LEVELS) for name in [level, *OTHER_NAMES.get(level, "").split()]}
 LEVEL_NAMES = pa.array(LEVELS)
 
 

@@ -1,4 +1,9 @@
-"""Writes the few protobuf fields that go around records made by the kernels."""
+"""Writes the few protobuf fields that go around records made by the kernels, and the records that are few."""
+
+import struct
+from collections.abc import Mapping
+
+Value = str | bytes | bool | int
 
 
 def varint(number: int) -> bytes:
@@ -9,13 +14,28 @@ def varint(number: int) -> bytes:
     return bytes([*digits, number])
 
 
-def sized(field: int, content: bytes) -> bytes:
+def whole(field: int, number: int) -> bytes:
+    return varint(field << 3) + varint(number)
+
+
+def wide(field: int, number: int | float) -> bytes:
+    return varint(field << 3 | 1) + struct.pack("<d" if isinstance(number, float) else "<q", number)
+
+
+def sized(field: int, content: bytes | str) -> bytes:
+    content = content.encode(errors="surrogateescape") if isinstance(content, str) else content
     return varint(field << 3 | 2) + varint(len(content)) + content
 
 
-def key_value(key: str, value: str | bool) -> bytes:
-    if isinstance(value, str):
-        any_value = sized(1, value.encode(errors="surrogateescape"))
-    else:
-        any_value = varint(2 << 3) + varint(value)
-    return sized(1, key.encode()) + sized(2, any_value)
+def any_value(value: Value) -> bytes:
+    """Bytes are text whose encoding is not to be trusted."""
+    return sized(1, value) if isinstance(value, str | bytes) else whole(2 if isinstance(value, bool) else 3, value)
+
+
+def attributes(field: int, values: Mapping[str, Value]) -> bytes:
+    return b"".join(sized(field, sized(1, key) + sized(2, any_value(value))) for key, value in values.items())
+
+
+def request_of(resource: Mapping[str, Value], members: bytes) -> bytes:
+    """`members` are those of one scope: log records, or metrics. Requests joined end to end are a request."""
+    return sized(1, sized(1, attributes(1, resource)) + sized(2, members))

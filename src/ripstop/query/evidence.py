@@ -89,7 +89,8 @@ def _gaps(search: Search, covered: Window) -> list[Gap]:
     gaps = [gap for batch, gap in history.gaps if covered.since < batch <= covered.snapshot]
     gaps += (loss.as_gap() for loss in history.losses if loss.accepted and loss.next_batch > covered.since + 1)
     start, end = covered.low[0], covered.high[0] + bool(covered.high[1])
-    met = (gap for gap in gaps if gap.meets(start, end) and (nodes is None or gap.node is None or gap.node in nodes))
+    met = (gap for gap in gaps if gap.meets(start, end) and gap.signal in (None, search.selection.signal.name))
+    met = (gap for gap in met if nodes is None or gap.node is None or gap.node in nodes)
     return sorted(met, key=lambda gap: -(gap.end or 0))
 
 

@@ -7,7 +7,7 @@ from functools import cached_property
 from ripstop.answer import Freshness
 from ripstop.cache import Cache
 from ripstop.errors import reason_of
-from ripstop.journal.file import JournalFile
+from ripstop.journal.index import IndexedFile
 from ripstop.limits import EVIDENCE_ITEMS_MAX
 from ripstop.otlp.batch import Signal
 from ripstop.otlp.find import Sightings, merge_sightings
@@ -41,7 +41,7 @@ class Sealed:
 
 
 class History:
-    def __init__(self, sealed: Sealed, tail: Iterable[JournalFile], snapshot: int, cache: Cache) -> None:
+    def __init__(self, sealed: Sealed, tail: Iterable[IndexedFile], snapshot: int, cache: Cache) -> None:
         self.sealed, self.checkpoint, self.snapshot = sealed, sealed.checkpoint, snapshot
         self.cache = cache
         self.losses, self.gaps = list(self.checkpoint.losses), list(self.checkpoint.gaps)
@@ -97,7 +97,11 @@ class History:
         stalest = heapq.nsmallest(count, self.nodes.items(), key=lambda item: (item[1].received, item[0]))
         return [
             Freshness(
-                node, format_time(seen.newest), format_time(seen.received), round((seen.latest - seen.received) / 1e6)
+                node,
+                format_time(seen.newest) if seen.newest else None,
+                format_time(seen.received),
+                round((seen.clock - seen.received) / 1e6),
+                seen.tracked,
             )
             for node, seen in stalest
         ]

@@ -13,9 +13,9 @@ import pyarrow.compute as pc
 
 from ripstop import kernels
 from ripstop.errors import BadInput
+from ripstop.levels import LEVELS, RANKS
 from ripstop.otlp.arrays import INT, TEXT, Cells, Mask, Numbers, from_numpy, mask_of
 from ripstop.otlp.batch import Signal
-from ripstop.otlp.levels import LEVELS, RANKS
 from ripstop.otlp.tables import SEARCHED
 from ripstop.query import fields, syntax
 from ripstop.query.fields import BUILT_IN, DOUBLES, INTEGERS, NUMBER, STRINGS, Layer, layers_of, numbers_in, numbers_of

@@ -6,7 +6,7 @@ from itertools import groupby
 from typing import NamedTuple, TypeVar
 
 from ripstop.cache import Cache
-from ripstop.journal.file import Index, JournalFile, node_bit
+from ripstop.journal.index import Index, IndexedFile, node_bit
 from ripstop.limits import MiB
 from ripstop.otlp.arrays import INT, Cells, Numbers, from_numpy
 from ripstop.otlp.batch import Signal
@@ -175,7 +175,7 @@ class SegmentShelf(Shelf):
 class TailShelf(Shelf):
     """The index must hold a block of this signal."""
 
-    def __init__(self, file: JournalFile, index: Index, signal: Signal, cache: Cache) -> None:
+    def __init__(self, file: IndexedFile, index: Index, signal: Signal, cache: Cache) -> None:
         self._file, self._blocks = file, (blocks := [block for block in index.blocks if block.signal == signal])
         first, last = min(block.first for block in blocks), max(block.last for block in blocks)
         span = Span(sum(block.rows for block in blocks), len(blocks), first, last)

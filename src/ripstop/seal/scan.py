@@ -11,7 +11,7 @@ from ripstop.disk import Disk, File
 from ripstop.journal.file import JournalFile, missing_runs
 from ripstop.journal.frames import CHUNK_BYTES, Chunk
 from ripstop.otlp.batch import Signal
-from ripstop.otlp.find import ENTRY, Piece, Sightings, find_records, in_buffer, merge_sightings
+from ripstop.otlp.find import ENTRY, Piece, Sightings, agents_in, find_records, in_buffer, merge_sightings
 from ripstop.otlp.tables import KEY
 from ripstop.seal.census import Census, Poll, poll
 from ripstop.seal.sort import Sorter
@@ -32,6 +32,7 @@ class Rows(NamedTuple):
 class Scanned(NamedTuple):
     remnants: list[tuple[batches.Remnant, int]]
     origins: list[tuple[int, Origin]]
+    agents: Sightings
     rows: Rows | None
 
 
@@ -40,9 +41,10 @@ def scan_chunk(chunk: Chunk) -> Iterator[tuple[Scanned, int, bool]]:
     found = [batch for _, batch in chunk.batches]
     remnants = list(map(batches.remnant_of, found))
     origins = [(batch.number, batch.origin) for batch in found if batch.origin.stream or batch.origin.gaps]
+    agents = agents_in(found)
     left = sum(remnant.rows for remnant, _ in remnants)
     if not left:
-        yield Scanned(remnants, origins, None), 0, False
+        yield Scanned(remnants, origins, agents, None), 0, False
     for signal in sorted({batch.signal for batch in found}):
         for piece in find_records(signal, chunk.batches):
             entries = piece.entries
@@ -52,8 +54,8 @@ def scan_chunk(chunk: Chunk) -> Iterator[tuple[Scanned, int, bool]]:
             polled = len(entries) < POLLED_ROWS_MAX or chunk.start // CHUNK_BYTES % 3 == 0
             rows = Rows(signal, piece, digest, poll(signal, entries, chunk.data, chunk.start) if polled else None)
             left -= len(entries)
-            yield Scanned(remnants, origins, rows), entries.nbytes + len(piece.contexts), left > 0
-            remnants, origins = [], []
+            yield Scanned(remnants, origins, agents, rows), entries.nbytes + len(piece.contexts), left > 0
+            remnants, origins, agents = [], [], {}
 
 
 @dataclass
@@ -91,6 +93,7 @@ class Scanner:
         for number, origin in scanned.origins:
             self._marks |= {origin.stream: origin.mark} if origin.stream else {}
             self._gaps += ((number, gap) for gap in origin.gaps)
+        merge_sightings(self._nodes, scanned.agents)
         if rows := scanned.rows:
             if rows.signal not in self.found:
                 self.found[rows.signal] = FoundRows(Sorter(ENTRY, "time", self._scratch), self._scratch(), Census())

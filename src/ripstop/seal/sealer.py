@@ -4,6 +4,7 @@ import logging
 import os
 import threading
 import time
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 import psutil
@@ -43,7 +44,7 @@ class Sealer:
         """The backlog's area so far."""
         return self._byte_seconds + self.backlog_bytes * (time.monotonic() - self._counted_until)
 
-    def offer(self, closed: list[JournalFile]) -> None:
+    def offer(self, closed: Sequence[JournalFile]) -> None:
         with self._changed:
             for file in closed:
                 if file.first_batch > self._newest_file:

@@ -2,7 +2,9 @@
 
 import base64
 import hmac
+import re
 from collections.abc import Mapping
+from functools import lru_cache
 from ipaddress import ip_address
 
 from ripstop.errors import Unauthorized
@@ -26,12 +28,20 @@ def is_loopback(host: str) -> bool:
         return False
 
 
+@lru_cache(64)
+def names_loopback(host_header: str) -> bool:
+    return is_loopback(re.sub(r":\d+$", "", host_header))
+
+
 class Access:
-    def __init__(self, admin_token: str) -> None:
-        self._admin_token = admin_token.encode()
+    def __init__(self, admin_token: str | None) -> None:
+        """Without a token, only plainly local senders are let in."""
+        self._admin_token = admin_token and admin_token.encode()
 
     def check(self, headers: Mapping[str, str]) -> None:
-        if not hmac.compare_digest(_token_in(headers.get("authorization", "")), self._admin_token):
+        if not self._admin_token or not hmac.compare_digest(
+            _token_in(headers.get("authorization", "")), self._admin_token
+        ):
             raise Unauthorized("this needs a valid token, as `Authorization: Bearer TOKEN`")
 
     def check_sender(self, headers: Mapping[str, str], local: bool) -> None:

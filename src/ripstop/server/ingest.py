@@ -2,23 +2,33 @@
 
 import asyncio
 import time
+from collections import Counter
+from typing import Protocol
 
 from ripstop.errors import RipstopError
-from ripstop.ledger import PATIENCE_S, Lease, out_of_memory
+from ripstop.ledger import PATIENCE_S, Lease, Ledger, out_of_memory
 from ripstop.limits import KiB
 from ripstop.otlp.batch import Batch
 from ripstop.server.workers import Workers
 from ripstop.shipment import Shipment
 from ripstop.store.intake import Parcel, unpack, unwrap
 from ripstop.store.settings import REQUEST_COPIES_MAX
-from ripstop.store.store import Store
 
 INLINE_BYTES_MAX = 256 * KiB  # checking this much takes no longer than handing it to a thread
 
 
+class Sink(Protocol):
+    """A store, or an agent's spool."""
+
+    ledger: Ledger
+    counters: Counter[str]
+
+    def append(self, batches: list[Batch]) -> list[RipstopError | None]: ...
+
+
 class Ingest:
-    def __init__(self, store: Store) -> None:
-        self.store, self.size_max = store, store.settings.request_bytes_max
+    def __init__(self, sink: Sink, size_max: int) -> None:
+        self._sink, self.size_max = sink, size_max
         self._unwrappers = Workers("unwrap", 2)
         self._committer = Workers("commit", 1)
         self._waiting: list[tuple[Batch, asyncio.Future[RipstopError | None]]] = []
@@ -26,7 +36,7 @@ class Ingest:
         self._stalled = False
 
     def lease(self) -> Lease:
-        return self.store.ledger.lease("intake")
+        return self._sink.ledger.lease("intake")
 
     async def make_room(self, lease: Lease, size: int) -> None:
         """Of the requests that already hold memory only one may wait for more, so they never wait for each other."""
@@ -66,14 +76,14 @@ class Ingest:
                 raise refusal
 
     def count_rejection(self, error: RipstopError) -> None:
-        self.store.counters[f"rejected_{error.code}"] += 1
+        self._sink.counters[f"rejected_{error.code}"] += 1
 
     async def _commit_waiting(self) -> None:
         while self._waiting:
             group, self._waiting = self._waiting, []
             batches = [batch for batch, _ in group]
             try:
-                refusals = await self._committer.run(self.store.append, batches)
+                refusals = await self._committer.run(self._sink.append, batches)
             except Exception as error:
                 refusals = [RipstopError(f"the commit failed: {error!r}")] * len(group)
             for (_, outcome), refusal in zip(group, refusals, strict=True):

@@ -1,16 +1,18 @@
 """Turns a request's body, however it was wrapped, into a Batch, within a lease of memory."""
 
+import re
 from functools import partial
 from typing import NamedTuple
 
 import pyarrow as pa
+from msgspec.structs import replace
 
 from ripstop import kernels
 from ripstop.errors import BadInput, TooLarge, UnsupportedMedia
 from ripstop.ledger import Lease
 from ripstop.limits import KiB
 from ripstop.otlp.batch import Batch, Signal, admit
-from ripstop.shipment import Shipment
+from ripstop.shipment import Origin, Shipment
 from ripstop.store.settings import REQUEST_COPIES_MAX
 from ripstop.units import format_size
 
@@ -47,10 +49,20 @@ def unpack(shipments: list[Shipment], size_max: int, lease: Lease) -> list[Batch
             raise too_large(size_max)
         rewriting = partial(lease.require, held + (REQUEST_COPIES_MAX - 1) * len(shipment.payload))
         batch = admit(Signal[shipment.signal], shipment.payload, size_max, rewriting)
-        batch.origin, batch.received = shipment.origin, shipment.received
+        batch.origin, batch.received = _origin_of(shipment), shipment.received
         held += (len(batch.payload) + len(batch.patch)) * bool(batch.patch)
         batches.append(batch)
     return batches
+
+
+def _origin_of(shipment: Shipment) -> Origin:
+    """An agent's mark is worked out here, so that it cannot give other bytes the same one."""
+    origin = shipment.origin
+    if not origin.clock:
+        return origin
+    if not (origin.node and origin.stream and re.fullmatch(r"(\d{1,18}:[0-9a-f]{8})?", origin.previous)):
+        raise BadInput("an agent's Batch needs a node, a stream, and the mark that it follows")
+    return replace(origin, mark=shipment.numbered())
 
 
 def inflate(body: bytes, encoding: str, size_max: int, lease: Lease) -> bytes:

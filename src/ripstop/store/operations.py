@@ -15,6 +15,7 @@ from ripstop.query.request import AggregateRequest, RowsRequest, WindowedRequest
 from ripstop.query.rows import answer_rows
 from ripstop.sql.parent import SqlRequest, answer_sql
 from ripstop.store.copies import backup, export
+from ripstop.store.focus import FocusRequest
 from ripstop.store.status import status_of
 from ripstop.store.store import Store
 from ripstop.store.verify import VerifyRequest, verify
@@ -24,8 +25,8 @@ class NoRequest(Struct, forbid_unknown_fields=True):
     pass
 
 
-class MarkRequest(Struct, forbid_unknown_fields=True):
-    stream: str
+class MarksRequest(Struct, forbid_unknown_fields=True):
+    prefix: str
 
 
 Gone = Callable[[], bool]  # has the caller left?
@@ -43,6 +44,10 @@ def _seal(store: Store, *_: object) -> object:
     store.seal()
     store.apply_retention()
     return status_of(store)
+
+
+def _marks(store: Store, request: MarksRequest) -> object:
+    return {stream: mark for stream, mark in store.marks.copy().items() if stream.startswith(request.prefix)}
 
 
 def _sql(store: Store, request: SqlRequest, gone: Gone) -> object:
@@ -68,9 +73,8 @@ OPERATIONS = {
     "tail": Operation("GET", TailRequest, _asking(answer_tail)),
     "nodes": Operation("GET", NoRequest, _asking(lambda history, _: {"rows": history.freshness(len(history.nodes))})),
     "status": Operation("GET", NoRequest, lambda store, *_: status_of(store)),
-    "mark": Operation(
-        "POST", MarkRequest, _doing(lambda store, request: {"mark": store.marks.get(request.stream, "")})
-    ),
+    "marks": Operation("POST", MarksRequest, _doing(_marks)),
+    "focus": Operation("POST", FocusRequest, _doing(lambda store, request: store.focus.ask(request))),
     "seal": Operation("POST", NoRequest, _seal, "chore"),
     "verify": Operation("POST", VerifyRequest, _doing(verify), "chore"),
     "export": Operation("POST", WindowedRequest, _doing(export), "chore", streams=True),

@@ -16,6 +16,7 @@ from ripstop.disk import Disk
 from ripstop.errors import Conflict, RipstopError, Unavailable
 from ripstop.folder import FolderLock
 from ripstop.journal.file import JournalFile
+from ripstop.journal.index import IndexedFile
 from ripstop.journal.writer import Journal, first_batches
 from ripstop.ledger import Account, Ledger
 from ripstop.otlp.batch import Batch
@@ -32,6 +33,7 @@ from ripstop.seal.sealer import WORKERS_MAX, Sealer
 from ripstop.segment.manifest import Manifest
 from ripstop.segment.reader import Segment
 from ripstop.store.catalog import Catalog
+from ripstop.store.focus import Focus
 from ripstop.store.retention import count_expired
 from ripstop.store.settings import SEALING_RESERVE_BYTES, Settings
 from ripstop.units import format_size
@@ -45,7 +47,7 @@ log = logging.getLogger(__name__)
 
 class Holding(NamedTuple):
     sealed: Sealed
-    files: list[JournalFile]
+    files: list[IndexedFile]
     snapshot: int
 
     @property
@@ -62,6 +64,7 @@ class Store:
         self.cache = Cache(self.ledger, self.settings.cache_bytes_max)
         self._trimmer = Trimmer(self.settings.memory + RUNTIME_BYTES)
         self.counters: Counter[str] = Counter()
+        self.focus = Focus()
         self._writing, self._closing = threading.Lock(), threading.Event()
         self._history: History | None = None
         self._counting, self._readers = threading.Lock(), Counter[int]()  # by the lowest Batch that they hold
@@ -72,8 +75,11 @@ class Store:
             self.disk.make_folder(folder / JOURNAL)
             self.catalog = Catalog(self.disk, self.cache, folder, first_batches(self.disk, folder / JOURNAL))
             checkpoint = self.catalog.checkpoint
-            self.journal = Journal(self.disk, folder / JOURNAL, self.settings.journal_file_bytes, checkpoint.frontier)
-            self.marks = checkpoint.marks | self.journal.recover()
+            self.journal = Journal(
+                self.disk, folder / JOURNAL, self.settings.journal_file_bytes, checkpoint.frontier, IndexedFile
+            )
+            self.marks = dict(checkpoint.marks)
+            self.journal.recover(self._move_mark)
             account = Account(self.ledger.lease("sealing"), SEALING_RESERVE_BYTES)
             scheduler = Scheduler(Policy(BUFFER_BYTES, self.settings.sealing_disk_bytes, sort.FAN_IN), account)
             effects = Effects(self.disk, self.cache, self.catalog.folder, self._checkpoint, self._delete)
@@ -106,12 +112,17 @@ class Store:
                 self._commit(fresh)
             except Unavailable as error:
                 return [error] * len(batches)
-            self.marks |= moved
+            for batch in fresh:
+                self._move_mark(batch)
             self.counters["batches"] += len(fresh)
             self.counters["records"] += sum(batch.records for batch in fresh)
             self.counters["bytes"] += sum(len(batch.payload) for batch in fresh)
             self.counters["repaired_texts"] += sum(batch.repaired_texts for batch in fresh)
             return outcomes
+
+    def _move_mark(self, batch: Batch) -> None:
+        if batch.origin.stream:
+            self.marks[batch.origin.stream] = batch.origin.mark
 
     def _commit(self, batches: list[Batch]) -> None:
         if not batches:

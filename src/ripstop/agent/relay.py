@@ -1,0 +1,50 @@
+"""Takes OTLP from programs on this host, through the server's own doors, into the spool."""
+
+import asyncio
+import logging
+from collections import Counter
+from contextlib import AsyncExitStack
+
+import uvloop
+
+from ripstop.agent.spool import Spool
+from ripstop.errors import BadInput, RipstopError, Unavailable
+from ripstop.ledger import Ledger
+from ripstop.limits import REQUEST_BYTES_MAX
+from ripstop.otlp.batch import Batch
+from ripstop.server.access import Access, is_loopback
+from ripstop.server.grpc_door import GrpcDoor
+from ripstop.server.http import HttpDoor
+from ripstop.server.ingest import Ingest
+from ripstop.server.listeners import Address, open_grpc, open_http
+from ripstop.server.otlp_routes import otlp_routes
+from ripstop.store.settings import REQUEST_COPIES_MAX
+
+log = logging.getLogger(__name__)
+
+
+class Relay:
+    def __init__(self, spool: Spool, http: str | None, grpc: str | None) -> None:
+        self._spool, self.ledger, self.counters = spool, Ledger(REQUEST_COPIES_MAX * REQUEST_BYTES_MAX), Counter[str]()
+        self._http, self._grpc = (Address.parse(text) if text else None for text in (http, grpc))
+        if not all(is_loopback(address.host) for address in (self._http, self._grpc) if address):
+            raise BadInput("a relay asks for no token, so it listens only on loopback, as in 127.0.0.1:4318")
+
+    def append(self, batches: list[Batch]) -> list[RipstopError | None]:
+        full = Unavailable("the agent's spool is full")
+        return [None if self._spool.put(batch.signal, bytes(batch.exact())) else full for batch in batches]
+
+    def run(self) -> None:
+        uvloop.run(self._serve())
+
+    async def _serve(self) -> None:
+        ingest, access = Ingest(self, REQUEST_BYTES_MAX), Access(None)
+        async with AsyncExitStack() as stack:
+            stack.push_async_callback(ingest.close)
+            if self._http:
+                door = HttpDoor(otlp_routes(ingest, access, True))
+                log.info("relaying OTLP from http://%s", await open_http(stack, door, self._http, "--relay"))
+            if self._grpc:
+                address = await open_grpc(stack, GrpcDoor(ingest, access, True), self._grpc, "--grpc-relay")
+                log.info("relaying OTLP over gRPC from %s", address)
+            await asyncio.to_thread(self._spool.stopping.wait)

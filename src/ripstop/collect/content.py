@@ -1,0 +1,83 @@
+"""Reads a file or a pipe by offset, inflating it if it is compressed."""
+
+import bz2
+import gzip
+import lzma
+import re
+import select
+import sys
+import zlib
+from collections.abc import Callable
+from io import BufferedIOBase, BufferedReader
+from types import SimpleNamespace
+from typing import IO, cast
+
+from ripstop.limits import MiB
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
+INFLATERS: dict[bytes, Callable[[BufferedReader], BufferedIOBase]] = {
+    rb"\x1f\x8b": gzip.open,
+    rb"BZh[1-9](1AY&SY|\x17rE8P)": bz2.open,
+    rb"\xfd7zXZ\x00": lzma.open,
+    rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18": zstd.open,
+}
+MAGIC_BYTES = 10
+PIPE_PATIENCE_S = 0.2
+
+
+def is_compressed(head: bytes) -> bool:
+    return any(re.match(magic, head) for magic in INFLATERS)
+
+
+class Content:
+    """It is cheap to go forward, or back as far as the last offset asked for. A pipe can go no further back."""
+
+    def __init__(self, file: BufferedReader) -> None:
+        head, self._file, self._is_pipe = file.peek(MAGIC_BYTES), file, not file.seekable()
+        self._stream = next((inflate(file) for magic, inflate in INFLATERS.items() if re.match(magic, head)), file)
+        self._start, self._held = 0, b""
+        self.ended = False
+        self.damage = ""  # why it ended early
+
+    def read(self, offset: int, size: int) -> bytes:
+        """Return fewer bytes only at the end, or from a pipe that has paused."""
+        if offset < self._start:
+            self._stream.seek(0)
+            self._start, self._held, self.ended, self.damage = 0, b"", False, ""
+        parts, end = [self._held], self._start + len(self._held)
+        while end < offset + size and not self.ended:
+            if end <= offset:
+                parts, self._start = [], end
+            elif self._is_pipe and not select.select([self._file], [], [], PIPE_PATIENCE_S)[0]:
+                break
+            parts.append(self._more())
+            end += len(parts[-1])
+        kept = min(offset, end)
+        self._start, self._held = kept, b"".join(parts)[kept - self._start :]
+        return self._held[:size]
+
+    def from_start(self) -> IO[bytes]:
+        """For a library that reads a file."""
+        offset = 0
+
+        def read(size: int) -> bytes:
+            nonlocal offset
+            offset += len(stretch := self.read(offset, size))
+            return stretch
+
+        return cast(IO[bytes], SimpleNamespace(read=read))
+
+    def _more(self) -> bytes:
+        try:
+            more = self._stream.read1(MiB // 4)
+        except (EOFError, OSError, zlib.error, lzma.LZMAError, zstd.ZstdError) as error:
+            more, self.damage = b"", str(error)
+        self.ended = not more
+        return more
+
+    def close(self) -> None:
+        self._file.close()

@@ -1,0 +1,33 @@
+"""What a file's name says: which log it is a rotation of, and which service or container wrote it."""
+
+import re
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+
+COMPRESSED = re.compile(r"\.(gz|zst|bz2|xz)\Z")
+# app.log.1, app.log-20270102, app.log.2027-01-02_10, app.log.old, and kubelet's 0.log.20270102-100000
+ROTATED = re.compile(r"(?<=[^/])(\.\d[\d_:T-]*|-\d{8}[\d-]*|-\d{4}-\d\d-\d\d[\d_:T-]*|\.old)\Z")
+KUBERNETES = [
+    re.compile(r".*/pods/(?P<namespace>[^/_]+)_(?P<pod>[^/_]+)_[0-9a-f-]+/(?P<container>[^/]+)/\d+\.log"),
+    re.compile(r".*/containers/(?P<pod>[^/_]+)_(?P<namespace>[^/_]+)_(?P<container>[^/]+)-[0-9a-f]{64}\.log"),
+]
+DOCKER = re.compile(r".*/([0-9a-f]{64})-json\.log")
+
+
+def family_of(path: str) -> str:
+    """Return the path at which its writer wrote it."""
+    return ROTATED.sub("", COMPRESSED.sub("", path))
+
+
+def resource_of(family: str) -> dict[str, str]:
+    for pattern in KUBERNETES:
+        if found := pattern.fullmatch(family):
+            return {"service.name": found["container"]} | {f"k8s.{k}.name": v for k, v in found.groupdict().items()}
+    if found := DOCKER.fullmatch(family):
+        name = found[1][:12]
+        with suppress(OSError, ValueError, LookupError):
+            name = str(msgspec.json.decode(Path(family).with_name("config.v2.json").read_bytes())["Name"]).lstrip("/")
+        return {"service.name": name, "container.name": name, "container.id": found[1]}
+    return {"service.name": Path(family).name.lstrip(".").partition(".")[0]}

@@ -1,0 +1,68 @@
+"""What a user may say about how a file is written."""
+
+import codecs
+import re
+from collections.abc import Callable
+from datetime import datetime, timedelta, tzinfo
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+from msgspec import Struct
+
+from ripstop.errors import BadInput
+
+SHORTHANDS = {"%F": "%Y-%m-%d", "%T": "%H:%M:%S", "%R": "%H:%M", "%h": "%b", "%Z": "%z"}
+DIRECTIVES = "YymdebBaAHIpMSfzs%"
+NO_TIMES = "none"
+
+
+class Style(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    service: str | None = None
+    timezone: str | None = None
+    time_format: str | None = None
+    encoding: str | None = None
+    multiline: bool = False
+
+    def __post_init__(self) -> None:
+        self.codec(), self.formats(), self.offsets()
+
+    def codec(self) -> str:
+        """Return one that writes a text as it was read, so that a place in the text is a place in the file."""
+        try:
+            name = codecs.lookup(self.encoding or "utf-8").name
+            "".encode(name)
+        except LookupError:
+            raise BadInput(f"--encoding {self.encoding} is not one that Python knows") from None
+        if name.startswith(("iso2022", "utf-7", "hz", "idna", "punycode")) or "escape" in name:
+            raise BadInput(f"{name} cannot be read from the middle of a file; convert it first, as with iconv")
+        return {"utf-8-sig": "utf-8", "utf-16": "utf-16-le", "utf-32": "utf-32-le"}.get(name, name)
+
+    def formats(self) -> list[str] | None:
+        """Return them as the kernel takes them. None asks for the usual ones."""
+        if self.time_format in (None, NO_TIMES):
+            return None if self.time_format is None else []
+        format = re.sub("%.", lambda found: SHORTHANDS.get(found[0], found[0]), self.time_format or "")
+        letters = set(re.findall("%(.?)", format))
+        if unknown := letters - set(DIRECTIVES):
+            raise BadInput(f"--time-format has %{min(unknown)}, and knows only %{' %'.join(DIRECTIVES)} %F %T")
+        if "s" not in letters and not (letters & set("mbB") and letters & set("de")):
+            raise BadInput("--time-format needs a month and a day, or %s, as in '%d/%m/%Y %H:%M:%S'")
+        return [re.sub(r" ?(%[pz])", r"\1", re.sub(r"(%[Ss])[.,]%f", r"\1", format))]
+
+    def offsets(self) -> Callable[[int], tuple[int, int]]:
+        """Return what the kernel's Clock asks of a zone."""
+        zone = _zone(self.timezone) if self.timezone else None
+
+        def offsets_at(local: int) -> tuple[int, int]:
+            moment = datetime(1970, 1, 1, tzinfo=zone) + timedelta(seconds=local)
+            return local - int(moment.timestamp()), local - int(moment.replace(fold=1).timestamp())
+
+        return offsets_at
+
+
+def _zone(name: str) -> tzinfo | None:
+    try:
+        if name.startswith(("+", "-")) or name.upper() in ("Z", "UTC"):
+            return datetime.fromisoformat("2000-01-01T00:00" + name.upper().replace("UTC", "Z")).tzinfo
+        return ZoneInfo(name)
+    except (ValueError, OSError, ZoneInfoNotFoundError):
+        raise BadInput(f"--timezone {name} is not a zone; write one like Europe/Berlin, UTC or +05:30") from None

@@ -1,0 +1,42 @@
+"""Reads an HTTP request's body within a lease of memory."""
+
+import asyncio
+
+from aiohttp import web
+
+from ripstop.errors import BadInput, Timeout
+from ripstop.ledger import Lease
+from ripstop.limits import BODY_SILENCE_S, KiB
+from ripstop.server.ingest import Ingest
+from ripstop.store.intake import too_large
+
+FIRST_LEASE_BYTES_MAX = 512 * KiB  # past this, a sender is given memory only as its bytes arrive
+
+
+async def read_body(request: web.BaseRequest, size_max: int, ingest: Ingest, lease: Lease) -> bytes:
+    """The lease covers the parts and their joined copy."""
+    announced, content = request.content_length or 0, request.content
+    if announced > size_max:
+        raise too_large(size_max)
+    await ingest.make_room(lease, min(2 * announced, FIRST_LEASE_BYTES_MAX))
+    if request.headers.get("expect", "").lower() == "100-continue":
+        await request.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
+        request.writer.output_size = 0
+    parts, size = [], 0
+    while not content.at_eof():
+        parts.append(content.read_nowait() or await _next_part(request))
+        size += len(parts[-1])
+        if size > size_max:
+            raise too_large(size_max)
+        await ingest.make_room(lease, 2 * size)
+    return b"".join(parts)
+
+
+async def _next_part(request: web.BaseRequest) -> bytes:
+    try:
+        async with asyncio.timeout(BODY_SILENCE_S):
+            return await request.content.readany()
+    except TimeoutError:
+        raise Timeout(f"no more of the body came for {BODY_SILENCE_S} seconds") from None
+    except web.RequestPayloadError as error:
+        raise BadInput(f"the body is malformed: {error}") from None

@@ -1,0 +1,41 @@
+"""OTLP over HTTP."""
+
+from functools import partial
+
+import msgspec
+from aiohttp import web
+
+from ripstop.errors import RipstopError, UnsupportedMedia
+from ripstop.otlp.batch import Signal
+from ripstop.server.access import Access, names_loopback
+from ripstop.server.body import read_body
+from ripstop.server.http import JSON, Route, Routes
+from ripstop.server.ingest import Ingest
+from ripstop.server.rpc_status import status_of_error
+from ripstop.store.intake import Parcel
+
+PROTOBUF = "application/x-protobuf"
+PATHS = {"/v1/logs": Signal.logs, "/v1/metrics": Signal.metrics, "/v1/traces": Signal.spans}
+
+
+def otlp_routes(ingest: Ingest, access: Access, on_loopback: bool) -> Routes:
+    async def export(signal: Signal, request: web.BaseRequest) -> web.Response:
+        headers = request.headers
+        access.check_sender(headers, on_loopback and names_loopback(headers.get("host", "")))
+        type = headers.get("content-type", "").partition(";")[0].strip().lower()
+        if type not in (PROTOBUF, JSON, "application/protobuf"):
+            raise UnsupportedMedia(f"the content type must be {PROTOBUF} or {JSON}")
+        encoding = headers.get("content-encoding", "").strip().lower().removeprefix("identity")
+        with ingest.lease() as lease:
+            body = await read_body(request, ingest.size_max, ingest, lease)
+            await ingest.accept(Parcel(signal, body, encoding, type == JSON), lease)
+        return web.Response(body=b"{}" if type == JSON else b"", content_type=type)
+
+    def explain(request: web.BaseRequest, error: RipstopError) -> tuple[bytes, str]:
+        ingest.count_rejection(error)
+        status = status_of_error(error)
+        if request.content_type == JSON:
+            return msgspec.json.encode({"code": status.code, "message": status.message}), JSON
+        return status.SerializeToString(), PROTOBUF
+
+    return {path: Route("POST", partial(export, signal), explain) for path, signal in PATHS.items()}

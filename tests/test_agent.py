@@ -1,0 +1,182 @@
+"""A real agent and a real server."""
+
+import json
+import os
+import re
+import shutil
+import sys
+from http.client import HTTPConnection
+
+import grpc
+import pytest
+from opentelemetry.semconv._incubating.metrics import process_metrics, system_metrics
+
+from ripstop.client.remote import RemoteLink
+from ripstop.errors import Conflict
+from ripstop.shipment import Origin, Shipment
+from support.agent import Agent
+from support.messages import log_request
+from support.server import PROTOBUF, TOKEN, eventually, run
+
+
+@pytest.fixture
+def start_agent(tmp_path):
+    agents = []
+
+    def start(server, *flags, name="state", **environment):
+        agents.append(Agent(tmp_path / name, server.url, "--interval", "1s", *flags, **environment))
+        return agents[-1]
+
+    yield start
+    for agent in agents:
+        agent.kill()
+
+
+def bodies(server, count):
+    return eventually(lambda: len(rows := server.rows()) >= count and [row["body"] for row in rows])
+
+
+def gaps(server, signal="logs"):
+    return [gap["reason"] for gap in server.call("query", signal=signal)["evidence"]["gaps"]]
+
+
+def test_a_number_is_stored_once_and_never_with_other_bytes(start_server):
+    def send(server, body, previous=""):
+        shipment = Shipment("logs", log_request(body), Origin("web-1", "agent web-1 1", previous, "1:0", clock=1))
+        RemoteLink(server.url, TOKEN).send([shipment])
+        return shipment.numbered()
+
+    server = start_server()
+    first = send(server, "a")
+    assert send(server, "a") == first != (second := send(server, "b", first))
+    server.call("seal")
+    server.kill()
+    server = start_server()
+    assert send(server, "b", first) == second
+    with pytest.raises(Conflict):
+        send(server, "other", first)
+    assert [row["body"] for row in server.rows()] == ["a", "b"]
+
+
+def test_an_agent_refused_for_its_twin_begins_a_new_generation_and_keeps_its_spool(tmp_path, start_server, start_agent):
+    server, logs = start_server(), {name: tmp_path / f"{name}.txt" for name in ("state", "twin")}
+    agent = start_agent(server)
+    eventually(lambda: server.rows(signal="metrics"))
+    agent.stop()
+    shutil.copytree(tmp_path / "state", tmp_path / "twin")
+    for count, (name, log) in enumerate(logs.items(), 1):
+        log.write_text(f"{name}\n")
+        start_agent(server, "--tail", log, name=name)
+        assert bodies(server, count) == list(logs)[:count]
+    assert "new generation" in eventually(lambda: gaps(server))[0]
+
+
+def test_a_quiet_node_differs_from_a_dead_one(start_server, start_agent):
+    def node():
+        return next(iter(server.call("nodes", "GET")["rows"]), None)
+
+    server = start_server()
+    agent = start_agent(server, "--no-host-metrics")
+    first = eventually(node)
+    eventually(lambda: node()["received"] > first["received"])
+    agent.stop()
+    last = node()
+    server.call("seal")
+    assert node() == last and (last["node"], last["newest"], last["tracked"]) == ("web-1", None, True)
+    assert -5000 < last["skew_ms"] <= 0
+
+
+def test_host_metrics_have_their_conventional_names_and_downtime_is_a_gap_in_them(start_server, start_agent):
+    server = start_server()
+    agent = start_agent(server)
+    shares = eventually(lambda: server.rows("name=system.cpu.utilization", signal="metrics"))
+    assert sum(row["value"] for row in shares if row["time"] == shares[0]["time"]) == pytest.approx(1)
+    agent.kill()
+    start_agent(server, "--allow-focus")
+    assert eventually(lambda: gaps(server, "metrics")) == ["the agent was not running"] and not gaps(server)
+    assert run("focus", "web-1", "--for", "1m", "--data", server.data).returncode == 0
+    eventually(lambda: server.rows("name=process.cpu.utilization", signal="metrics"))
+    names = {row["name"] for row in server.rows(signal="metrics")}
+    conventional = {value for module in (system_metrics, process_metrics) for value in map(str, vars(module).values())}
+    assert {name for name in names - conventional if "load_average" not in name} == set()
+    assert {"system.memory.usage", "system.network.io", "system.cpu.load_average.1m"} < names
+
+
+def test_an_agent_obeys_a_focus_only_if_its_configuration_allows(start_server, start_agent):
+    server = start_server()
+    start_agent(server)
+    eventually(lambda: server.rows(signal="metrics"))
+    for arguments, hint in (
+        (["web-1"], "--allow-focus"),
+        (["web-2"], "no agent"),
+        (["web-1", "--for", "2h"], "at most"),
+    ):
+        done = run("focus", *arguments, "--data", server.data)
+        assert done.returncode and hint in done.stderr.decode()
+
+
+def test_local_otlp_is_relayed_byte_for_byte_while_the_server_is_away(start_server, start_agent):
+    server = start_server()
+    server.stop()
+    agent = start_agent(server, "--relay", "127.0.0.1:0", "--grpc-relay", "127.0.0.1:0")
+    http, rpc = eventually(lambda: re.search(r"http://(\S+)\n.* gRPC from (\S+)", agent.log.read_text())).groups()
+    odd = log_request("by HTTP").replace(b"HTTP", b"HTT\xff")
+    for headers, status in (({}, 200), ({"Origin": "https://example.com", "Authorization": "Bearer"}, 401)):
+        (connection := HTTPConnection(http)).request("POST", "/v1/logs", odd, PROTOBUF | headers)
+        assert connection.getresponse().status == status
+    with grpc.insecure_channel(rpc) as channel:
+        channel.unary_unary("/opentelemetry.proto.collector.logs.v1.LogsService/Export")(log_request("by gRPC"))
+    server = start_server("--listen", server.address)
+    assert bodies(server, 2) == ["by HTT\ufffd", "by gRPC"]
+    assert odd in run("export", "--data", server.data).stdout
+
+
+JOURNALCTL = """import json, sys, time
+entries = json.load(open(sys.argv[0] + ".json"))
+cursor = next((argument[9:] for argument in sys.argv if argument.startswith("--cursor=")), "")
+for entry in entries:
+    if entry["__CURSOR"] >= cursor:
+        print(json.dumps(entry), flush=True)
+time.sleep(20)
+"""
+
+
+def test_journald_is_followed_from_its_cursor_and_a_vacuum_is_a_gap(tmp_path, start_server, start_agent):
+    server, program = start_server(), tmp_path / "journalctl"
+    program.write_text(f"#!{sys.executable}\n{JOURNALCTL}")
+    program.chmod(0o700)
+    messages = {"a": "one", "b": list(b"tw\xf6"), "c": "three", "e": "five"}
+    for kept, count in (("ab", 2), ("abc", 3), ("e", 4)):
+        fields = {"PRIORITY": "4", "_COMM": "sshd", "_PID": "7", "__REALTIME_TIMESTAMP": "1700000000000001"}
+        entries = [fields | {"__CURSOR": cursor, "MESSAGE": messages[cursor]} for cursor in kept]
+        program.with_suffix(".json").write_text(json.dumps(entries))
+        agent = start_agent(server, "--journald", PATH=f"{tmp_path}:{os.environ['PATH']}")
+        assert bodies(server, count) == ["one", "tw\ufffd", "three", "five"][:count]
+        assert len(gaps(server)) == (kept == "e")
+        agent.stop()
+    row = server.rows()[0]
+    assert (row["service"], row["level"], row["time"]) == ("sshd", "warn", "2023-11-14T22:13:20.000001000Z")
+
+
+def test_one_file_configures_an_agent(tmp_path, start_server, start_agent):
+    server, config = start_server(), tmp_path / "agent.toml"
+    (tmp_path / "token").write_text(f"{TOKEN}\r\n")
+    (tmp_path / "old.txt").write_bytes(b"04/03/2027 10:20:30 caf\xe9\n  at b\n")
+    files = f"tail = ['{tmp_path}/*.txt']\nencoding = 'latin-1'\ntime_format = '%d/%m/%Y %T'\ntimezone = 'UTC'"
+    config.write_text(f"token_file = '{tmp_path}/token'\n[[files]]\n{files}\nmultiline = true\n", "utf-8-sig")
+    start_agent(server, "--config", config, RIPSTOP_TOKEN="")
+    assert bodies(server, 1) == ["04/03/2027 10:20:30 café\n  at b"]
+    assert server.rows()[0]["time"].startswith("2027-03-04T10:20:30")
+    for text, hint in (("tial = []", "unknown field `tial`"), ("spool = '1'", "1MiB"), ("", "--server")):
+        config.write_text(text)
+        done = run("agent", "--config", config)
+        assert done.returncode == 2 and hint in done.stderr.decode()
+
+
+def test_a_server_can_follow_files_itself(tmp_path, start_server):
+    for count in (1, 2):
+        with (tmp_path / "app.txt").open("a") as log:
+            print(count, file=log)
+        server = start_server("--tail", f"{tmp_path}/**/*.txt", "--tail", f"{tmp_path}/data/*")
+        assert bodies(server, count) == ["1", "2"][:count] and eventually(lambda: server.rows(signal="metrics"))  # noqa: B023
+        assert server.stop() == 0

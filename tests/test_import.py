@@ -1,0 +1,105 @@
+"""Loading files, again and again."""
+
+import bz2
+import gzip
+import lzma
+import subprocess
+
+import pytest
+import zstandard
+
+from ripstop.client.client import Client
+from ripstop.client.local import LocalLink
+from ripstop.collect.importer import Importer, Outcome
+from ripstop.collect.style import Style
+from ripstop.errors import RipstopError, Unreachable
+from support.server import COMMAND, clean_environment, eventually, run
+from support.stores import bodies
+
+MANY = [f"line {number} {'.' * 60}" for number in range(60_000)]
+TEXT = "".join(f"{line}\n" for line in MANY).encode()
+COMPRESSORS = [gzip.compress, bz2.compress, lambda text: lzma.compress(text, preset=0), zstandard.compress]
+
+
+@pytest.fixture
+def load(store):
+    def load(path, content=None, link=None, again=False):
+        if content is not None:
+            path.write_bytes(content)
+        importer = Importer(Client(link or LocalLink(store)), "node", Style(), again, print)
+        importer.load(str(path), outcome := Outcome(), lambda *_: None)
+        return outcome.rows
+
+    return load
+
+
+@pytest.mark.parametrize("compress", COMPRESSORS)
+def test_a_compressed_file_that_was_cut_short_is_finished_later(store, load, tmp_path, compress):
+    whole = compress(TEXT[:1_000_010]) + compress(TEXT[1_000_010:])
+    with pytest.raises(RipstopError, match="cut short"):
+        load(tmp_path / "app.log", whole[:-900])
+    assert 0 < load(tmp_path / "app.log", whole) < len(MANY)
+    assert bodies(store) == MANY
+
+
+@pytest.mark.parametrize("stored", [False, True])
+def test_an_interrupted_import_goes_on_without_duplicates(store, load, tmp_path, stored):
+    class Failing(LocalLink):
+        sent = 0
+
+        def send(self, shipments):
+            self.sent += 1
+            if self.sent < 2 or stored:
+                super().send(shipments)
+            if self.sent == 2:
+                raise Unreachable("no answer")
+
+    with pytest.raises(Unreachable):
+        load(tmp_path / "app.log", TEXT, Failing(store))
+    assert 0 < load(tmp_path / "app.log") < len(MANY)
+    assert bodies(store) == MANY
+
+
+def test_rotation_adds_no_duplicates_but_a_twin_is_a_file_of_its_own(store, load, tmp_path):
+    live, banner = tmp_path / "app.log", b"#" * 2000 + b"\n"
+    assert load(live, banner + b"a\n") == 2
+    assert load(tmp_path / "app.log.7", banner + b"a\n") == load(tmp_path / "other.log", banner + b"a\n") == 2
+    assert load(live, banner + b"c\n") == 2
+    assert load(tmp_path / "app.log.1.gz", gzip.compress(banner + b"a\nb\n")) == 1
+    assert [load(path) for path in tmp_path.glob("*.log*")] == [0] * 4
+    assert (load(live, again=True), load(live)) == (2, 0)
+
+
+def test_a_folder_is_loaded_past_files_that_fail_and_each_is_explained(tmp_path):
+    files = {
+        "a/good.log": b"2027-03-04 10:20:30 ERROR up\n  at b\n",
+        "latin.log": b"caf\xe9 closed\n",
+        "dates.log": b"03/04/2027 10:20:30 which\n",
+        "wtmp": bytes([1, 0, 0] * 99),
+        ".hidden/secret": b"no\n",
+    }
+    for name, content in files.items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_bytes(content)
+    (data := tmp_path / "data").mkdir()
+    done = run("import", tmp_path, "--data", data, "--timezone", "+01:00")
+    said, complaints = done.stdout.decode(), done.stderr.decode()
+    assert done.returncode == 1
+    assert "good.log: 2 rows; 1 without a time" in said and "1 with undecodable bytes" in said
+    assert all(hint in complaints for hint in ("--encoding", "--time-format '%d/%m/%Y %H:%M:%S'", "wtmp: skipped"))
+    (data / "admin-token").write_text("secret\n")
+    assert run("import", tmp_path, "--data", data, "--time-format", "%d/%m/%Y %T", "--timezone", "UTC").returncode == 0
+    printed = run("logs", "--data", data).stdout.decode().splitlines()
+    assert sorted(line.split(" ", 4)[4] for line in printed) == sorted(
+        ["2027-03-04 10:20:30 ERROR up", "  at b", "caf\ufffd closed", "03/04/2027 10:20:30 which"]
+    )
+    assert {"2027-03-04T09:20:30", "2027-04-03T10:20:30"} < {line[:19] for line in printed}
+
+
+def test_a_pipe_that_pauses_is_stored_as_it_comes(server):
+    command = [*COMMAND, "import", "-", "--data", server.data]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, env=clean_environment(), bufsize=0) as child:
+        child.stdin.write(b"first line of several\nhal")
+        eventually(server.rows)
+        child.stdin.write(b"f\n")
+    assert (child.returncode, [row["body"] for row in server.rows()]) == (0, ["first line of several", "half"])
