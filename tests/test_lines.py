@@ -252,3 +252,7 @@ def test_a_long_line_of_broken_bytes_still_fits_records():
 def test_an_unusable_option_is_named(style):
     with pytest.raises(BadInput, match="--" + next(iter(style)).replace("_", "-")):
         Style(**style)
+
+
+def test_a_line_of_spaces_is_no_row():
+    assert column("body", "a\n \t \n  b\n") == ["a", "  b"]

@@ -33,6 +33,16 @@ def trimmed(text: Text) -> Text:
     return Text(cursor.at, cursor.limit - cursor.at)
 
 
+@cfunc
+@inline
+@nogil
+def is_blank(text: Text) -> Flag:
+    cursor = enter(text)
+    while cursor.at < cursor.limit and cursor.at[0] in b" \t":
+        cursor.at += 1
+    return cursor.at == cursor.limit
+
+
 @final
 @cclass
 class LineReader:
@@ -168,6 +178,8 @@ class LineReader:
         most = LINE_BYTES_MAX if sound else BROKEN_BYTES_MAX
         partial: Flag = self.partial or text.size > most
         self.progress.undecodable += not sound
+        if not partial and is_blank(text):
+            return
         while text.size:
             size = min(text.size, most)
             while most - 3 < size < text.size and text.start[size] & 0xC0 == 0x80:
