@@ -1,6 +1,7 @@
 """The agent and `import`: how soon a line can be queried, what idling costs, and how fast a file is read."""
 
 import argparse
+import cProfile
 import json
 import os
 import random
@@ -17,6 +18,8 @@ import psutil
 
 from bench.stores import PATIENCE_S, Ripstop
 from bench.workload import workload
+from ripstop.collect.lines import Lines, Place
+from ripstop.collect.style import Style
 
 PROGRAM = str(Path(sys.executable).with_name("ripstop"))
 LATENCY_LINES, IDLE_S = 40, 20
@@ -83,6 +86,17 @@ def rates(folder: Path, count: int) -> None:
         print(f"{way}: {count / seconds[way]:,.0f} lines a second, {seconds['OTLP'] / seconds[way]:.2f} of OTLP's rate")
 
 
+def python_calls(count: int = 200_000) -> None:
+    """Lines are walked without the GIL, so Python's share should go by the stretch of a file, not by the line."""
+    forms = {"text": b"2027-01-02 10:00:00 INFO request %d\n", "JSON": b'{"level":"info","msg":"request","n":%d}\n'}
+    for name, form in forms.items():
+        content, lines = b"".join(form % number for number in range(count)), Lines(Style(), None, "node", Place())
+        with cProfile.Profile() as profile:
+            while raw := content[lines.place.offset : lines.place.offset + lines.wanted]:
+                lines.take(raw, True, time.time())
+        print(f"{name}: {sum(entry.callcount for entry in profile.getstats()) / count:.4f} Python calls a line")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--lines", type=int, default=2_000_000)
@@ -90,6 +104,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         quiet_agent(Path(folder))
         rates(Path(folder), count)
+    python_calls()
 
 
 if __name__ == "__main__":
