@@ -30,12 +30,12 @@ class Agent:
         sampler = Sampler(spool, config)
         self._delivery = Delivery(spool, Client(link), config.allow_focus, sampler.focus)
         sources: list[Callable[[], None]] = [sampler.run]
-        if config.globs:
-            sources.append(Files(spool, config.globs, list(config.exclude)).run)
+        if globs := config.globs:
+            sources.append(Files(spool, globs, list(config.exclude)).run)
         if config.journald or config.journald_directory:
             sources.append(Journald(spool, config.journald_directory).run)
         if config.relay or config.grpc_relay:
-            from ripstop.agent.relay import Relay  # it loads the server's libraries, which triple the memory
+            from ripstop.agent.relay import Relay  # it loads the server's libraries, which cost memory
 
             sources.append(Relay(spool, config.relay, config.grpc_relay).run)
         self._failures: list[Exception] = []

@@ -36,8 +36,8 @@ class Stopped(Exception):
 class Spool:
     """Any thread may call any method."""
 
-    def __init__(self, folder: Path, node: str, size_max: int, disk: Disk | None = None) -> None:
-        self.node, self._size_max, self._disk = node, size_max, disk or Disk()
+    def __init__(self, folder: Path, node: str, size_max: int) -> None:
+        self.node, self._size_max, self._disk = node, size_max, Disk()
         self.stopping, self._changed = threading.Event(), threading.Condition()
         self._lock = FolderLock(self._disk, folder)
         self._disk.make_folder(folder / SPOOL)
