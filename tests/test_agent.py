@@ -115,11 +115,14 @@ def test_an_agent_obeys_a_focus_only_if_its_configuration_allows(start_server, s
         assert done.returncode and hint in done.stderr.decode()
 
 
+RELAYING = r"(?s)OTLP from http://(\S+).* gRPC from (\S+)"  # delivery may complain between the two
+
+
 def test_local_otlp_is_relayed_byte_for_byte_while_the_server_is_away(start_server, start_agent):
     server = start_server()
     server.stop()
     agent = start_agent(server, "--relay", "127.0.0.1:0", "--grpc-relay", "127.0.0.1:0")
-    http, rpc = eventually(lambda: re.search(r"http://(\S+)\n.* gRPC from (\S+)", agent.log.read_text())).groups()
+    http, rpc = eventually(lambda: re.search(RELAYING, agent.log.read_text())).groups()
     odd = log_request("by HTTP").replace(b"HTTP", b"HTT\xff")
     for headers, status in (({}, 200), ({"Origin": "https://example.com", "Authorization": "Bearer"}, 401)):
         (connection := HTTPConnection(http)).request("POST", "/v1/logs", odd, PROTOBUF | headers)
