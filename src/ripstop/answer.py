@@ -70,6 +70,7 @@ class Answer(Struct):
     warnings: list[str]
     stats: Stats
     explain: list[dict[str, str | int]] | UnsetType = UNSET
+    highlights: list[list[str]] | UnsetType = UNSET
     logs: list[Raw] | UnsetType = UNSET  # of a trace
     nearby: list[Raw] | UnsetType = UNSET  # of a line's context
     missed: int | UnsetType = UNSET  # by a tail

@@ -18,6 +18,11 @@ class Unauthorized(RipstopError):
     status = 401
 
 
+class Forbidden(RipstopError):
+    code = "forbidden"
+    status = 403
+
+
 class NotFound(RipstopError):
     code = "not_found"
     status = 404

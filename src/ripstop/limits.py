@@ -53,3 +53,8 @@ SQL_MEMORY_BYTES = 512 * MiB
 SQL_SECONDS = 30
 # Every answer repeats these lists.
 EVIDENCE_ITEMS_MAX = 100
+
+# How long a stolen cookie, or an address left in a terminal, is of use.
+SESSION_S, SIGN_IN_CODE_S = 24 * 3600, 600
+# Each is kept in memory. Past this, the oldest ends.
+SESSIONS_MAX = 1000

@@ -42,7 +42,7 @@ class Relay:
         async with AsyncExitStack() as stack:
             stack.push_async_callback(ingest.close)
             if self._http:
-                door = HttpDoor(otlp_routes(ingest, access, True))
+                door = HttpDoor(otlp_routes(ingest), access, True)
                 log.info("relaying OTLP from http://%s", await open_http(stack, door, self._http, "--relay"))
             if self._grpc:
                 address = await open_grpc(stack, GrpcDoor(ingest, access, True), self._grpc, "--grpc-relay")

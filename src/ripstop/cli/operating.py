@@ -1,6 +1,7 @@
 """The commands that run and look after a store."""
 
 import glob
+import sys
 from collections.abc import Iterator
 from contextlib import ExitStack
 from typing import Annotated, Any
@@ -9,18 +10,18 @@ import typer
 
 from ripstop.cli.options import Data, Json, Server, Tail, client_for
 from ripstop.cli.terminal import log_to_stderr, print_json, print_lines, shown
+from ripstop.errors import RipstopError
 from ripstop.folder import default_folder
 from ripstop.units import SECOND, format_size, parse_duration, parse_size
 
 app = typer.Typer()
+Listen = Annotated[str, typer.Option(metavar="HOST:PORT", help="For HTTP. Port 0 picks a free one.")]
 
 
 @app.command()
 def serve(
     data: Data = None,
-    listen: Annotated[
-        str, typer.Option(metavar="HOST:PORT", help="For HTTP. Port 0 picks a free one.")
-    ] = "127.0.0.1:4318",
+    listen: Listen = "127.0.0.1:4318",
     grpc_listen: Annotated[str, typer.Option(metavar="HOST:PORT", help="For OTLP over gRPC.")] = "127.0.0.1:4317",
     memory: Annotated[str, typer.Option(metavar="SIZE", help="One budget for intake, sealing and queries.")] = "256MiB",
     journal_file: Annotated[str, typer.Option(metavar="SIZE", help="A journal file this large is sealed.")] = "64MiB",
@@ -61,7 +62,27 @@ def serve(
             own_files = glob.escape(str(store.folder.resolve())) + "/*"
             config = Config(tail=tuple(tail or ()), exclude=(own_files,), allow_focus=True)
             stack.enter_context(Agent(config, store.folder / "agent", LocalLink(store)))
-        serve(store, *addresses)
+        serve(store, *addresses, greet=sys.stdout.isatty())  # any other output may be collected, and read by others
+
+
+@app.command()
+def console(context: typer.Context, data: Data = None, server: Server = None) -> None:
+    """Print an address that signs in to the console, once."""
+    from ripstop.client.remote import RemoteLink
+
+    with client_for(context) as client:
+        if not isinstance(client.link, RemoteLink):
+            raise RipstopError("no server is running on this folder; start one with `ripstop serve`")
+        print_lines([shown(client.link.console_address())])
+
+
+@app.command()
+def demo(listen: Listen = "127.0.0.1:0") -> None:
+    """Run a throwaway store, fed by a made-up fleet, to try the console on."""
+    from ripstop.demo.run import run_demo
+    from ripstop.server.listeners import Address
+
+    run_demo(Address.parse(listen))
 
 
 @app.command()

@@ -27,7 +27,7 @@ class RemoteLink:
             usable = False
         if not usable:
             raise BadInput("a server's address is written like http://127.0.0.1:4318, with the token given apart")
-        self._url, self._prefix, self._patience_s = url, parts.path.rstrip("/"), patience_s
+        self.url, self._prefix, self._patience_s = url, parts.path.rstrip("/"), patience_s
         connection_type = HTTPSConnection if parts.scheme == "https" else HTTPConnection
         self._connection = connection_type(parts.netloc, timeout=CONNECT_TIMEOUT_S)
         self._headers = {"Authorization": f"Bearer {token}"} if token else {}
@@ -74,11 +74,19 @@ class RemoteLink:
         except BaseException as error:
             connection.close()
             if isinstance(error, OSError | HTTPException):
-                raise Unreachable(f"no answer from {self._url}: {error}") from None
+                raise Unreachable(f"no answer from {self.url}: {error}") from None
             raise
+
+    def console_address(self) -> str:
+        return sign_in_address(self.url, msgspec.json.decode(self.call("console/code", {}))["code"])
 
     def close(self) -> None:
         self._connection.close()
+
+
+def sign_in_address(url: str, code: str) -> str:
+    """A browser sends nothing after the `#`, so no proxy logs the code."""
+    return f"{url.rstrip('/')}/#code={code}"
 
 
 def _read_exactly(response: HTTPResponse, size: int) -> bytes:

@@ -3,31 +3,19 @@
 import os
 import sys
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import suppress
-from typing import NamedTuple
 
 import psutil
 
-from ripstop.otlp.write import Value, attributes, request_of, sized, whole, wide
-from ripstop.units import SECOND
+from ripstop.collect.points import COUNTER, GAUGE, LEVEL, Point, metrics_of
+from ripstop.otlp.write import request_of
 
-GAUGE, LEVEL, COUNTER = range(3)  # a level is a sum that can fall
-CUMULATIVE = 2
 CPU_MODES = {"user": "user", "system": "system", "nice": "nice", "idle": "idle", "iowait": "iowait", "steal": "steal"}
 CPU_MODES |= {"irq": "interrupt", "softirq": "softirq"}
 PROCESSES_MAX = 20  # of the busiest, and as many of the largest
 # Each container and snap has its own of these.
 PASSING_DEVICES = ("loop", "ram", "veth", "cali", "lxc")
-
-
-class Point(NamedTuple):
-    name: str
-    unit: str
-    kind: int
-    value: int | float
-    attributes: Mapping[str, Value] = {}
-    started_s: float = 0  # if not when the host did
 
 
 class Host:
@@ -39,15 +27,12 @@ class Host:
 
     def sample(self, with_processes: bool) -> bytes:
         """A part that this host does not show, as in some containers, is left out."""
-        now, metrics = time.time_ns(), dict[tuple[str, str, int], bytes]()
+        now, points = time.time_ns(), list[Point]()
         self._process_cpu = self._process_cpu if with_processes else {}
         for part in (self._cpu, _memory, _disks, _filesystems, _network, *[self._processes] * with_processes):
             with suppress(OSError, psutil.Error, NotImplementedError):
-                for name, unit, kind, value, labels, started_s in part():
-                    point = wide(2, int(started_s or self._booted_s) * SECOND) * (kind != GAUGE) + wide(3, now)
-                    point += wide(4 if isinstance(value, float) else 6, value) + attributes(7, labels)
-                    metrics[name, unit, kind] = metrics.get((name, unit, kind), b"") + sized(1, point)
-        return request_of(self._resource, b"".join(_metric(*head, points) for head, points in metrics.items()))
+                points += part()
+        return request_of(self._resource, metrics_of(points, now, self._booted_s))
 
     def _cpu(self) -> Iterator[Point]:
         times, before = psutil.cpu_times()._asdict(), self._cpu_s
@@ -81,13 +66,6 @@ class Host:
                 yield Point("process.cpu.utilization", "1", GAUGE, share, labels)
             for mode, seconds in zip(("user", "system"), info["cpu_times"], strict=False):
                 yield Point("process.cpu.time", "s", COUNTER, seconds, labels | {"cpu.mode": mode}, info["create_time"])
-
-
-def _metric(name: str, unit: str, kind: int, points: bytes) -> bytes:
-    data = (
-        sized(5, points) if kind == GAUGE else sized(7, points + whole(2, CUMULATIVE) + whole(3, 1) * (kind == COUNTER))
-    )
-    return sized(2, sized(1, name) + sized(3, unit) + data)
 
 
 def _memory() -> Iterator[Point]:

@@ -12,6 +12,7 @@ from ripstop.limits import PAGE_ROWS_MAX
 from ripstop.otlp.batch import Signal
 from ripstop.query.aggregate import Totals
 from ripstop.query.evidence import combined
+from ripstop.query.highlight import highlights
 from ripstop.query.history import History
 from ripstop.query.request import Selection, Window, WindowedRequest, parse_window, whole_window
 from ripstop.query.rows import find_page
@@ -39,6 +40,7 @@ class TailRequest(Struct, forbid_unknown_fields=True):
     ignore_case: bool = False
     after: Annotated[int, Meta(ge=0, le=2**62)] | None = None  # an earlier answer's snapshot
     limit: Annotated[int, Meta(ge=1, le=PAGE_ROWS_MAX)] = 1000
+    highlight: bool = False
 
 
 def _find(history: History, signal: Signal, filter: Filter, window: Window, newest: bool, limit: int) -> Answer:
@@ -101,6 +103,8 @@ def answer_tail(history: History, request: TailRequest) -> Answer:
         key=lambda row: [int(part) for part in bytes(memoryview(row)[7:70]).split(b'"')[0].split(b"-")[1:]]
     )
     answer.missed = 0
+    if request.highlight:
+        answer.highlights = highlights(answer.rows, Selection(signal, filter, window))
     if answer.next_page:
         totals = Totals(Search(history, Selection(signal, filter, window)), [], None)
         totals.run()

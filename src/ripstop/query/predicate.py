@@ -274,7 +274,7 @@ def _compile_term(term: syntax.Term, signal: Signal) -> Predicate:
         return Ordered(signal, field, relation, text)
     spellings = {text, text.lower()} if field in IDS else {text}
     parts: list[Predicate] = [Equals(signal, field, spelling) for spelling in spellings]
-    parts += [Pattern(signal, field, f"^{_as_pattern(text)}$", True)] if fold else []
+    parts += [Pattern(signal, field, f"^{as_pattern(text)}$", True)] if fold else []
     return Disjunction(parts) if len(parts) > 1 else parts[0]
 
 
@@ -282,7 +282,7 @@ def _contains(signal: Signal, field: str | None, text: str, fold: bool) -> Predi
     if not text:
         return Conjunction([])
     if fold and not text.isascii():
-        return Pattern(signal, field, _as_pattern(text), True)
+        return Pattern(signal, field, as_pattern(text), True)
     return Contains(signal, field, text, fold)
 
 
@@ -295,7 +295,7 @@ def _levels(relation: str, name: str) -> list[str]:
     return [level for other, level in enumerate(LEVELS) if other and ORDERINGS[relation][0](other, rank)]
 
 
-def _as_pattern(text: str) -> str:
+def as_pattern(text: str) -> str:
     return re.sub(r"[!-/:-@\[-^`{-~]", r"\\\g<0>", text)
 
 

@@ -18,7 +18,7 @@ from ripstop.query.syntax import Filter, parse_filter
 from ripstop.units import TIME_END, parse_time
 
 SEAL_BYTES = 16
-FREE_BETWEEN_PAGES = {"page", "start", "end", "limit", "budget", "explain"}
+FREE_BETWEEN_PAGES = {"page", "start", "end", "limit", "budget", "explain", "highlight"}
 
 
 class Budget(Struct, forbid_unknown_fields=True, frozen=True):
@@ -47,6 +47,7 @@ class PagedRequest(Request, kw_only=True):
 class RowsRequest(PagedRequest, kw_only=True):
     order: Literal["newest", "oldest"] = "newest"
     limit: Annotated[int, Meta(ge=1, le=PAGE_ROWS_MAX)] = 100
+    highlight: bool = False
 
 
 class AggregateRequest(PagedRequest, kw_only=True):

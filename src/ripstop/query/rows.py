@@ -10,6 +10,7 @@ from ripstop.limits import PAGE_BYTES_MAX
 from ripstop.otlp.arrays import Numbers
 from ripstop.otlp.find import Key
 from ripstop.query.evidence import conclude
+from ripstop.query.highlight import highlights
 from ripstop.query.history import History
 from ripstop.query.render import render
 from ripstop.query.request import Budget, RowsRequest, Window, page_token, select
@@ -22,7 +23,10 @@ from ripstop.query.walk import Walk
 def answer_rows(history: History, request: RowsRequest) -> Answer:
     search = Search(history, select(request, history), request.explain)
     token_for = partial(page_token, request, history=history)
-    return find_page(search, request.order == "newest", request.limit, request.budget, token_for)
+    answer = find_page(search, request.order == "newest", request.limit, request.budget, token_for)
+    if request.highlight:
+        answer.highlights = highlights(answer.rows, search.selection)
+    return answer
 
 
 def find_page(

@@ -9,7 +9,7 @@ from msgspec import Meta
 
 from ripstop.errors import BadInput, Unavailable
 from ripstop.limits import API_REQUEST_BYTES_MAX, BODY_SILENCE_S, QUERIES_WAITING_MAX
-from ripstop.server.access import Access
+from ripstop.roles import ADMINS
 from ripstop.server.body import FIRST_LEASE_BYTES_MAX, read_body
 from ripstop.server.http import JSON, Route, Routes
 from ripstop.server.ingest import Ingest
@@ -21,16 +21,17 @@ from ripstop.store.store import Store
 
 
 class Api:
-    def __init__(self, store: Store, ingest: Ingest, access: Access) -> None:
-        self._store, self._ingest, self._access = store, ingest, access
+    def __init__(self, store: Store, ingest: Ingest) -> None:
+        self._store, self._ingest = store, ingest
         self._lanes = {lane: Workers(lane, count) for lane, count in {"query": 3, "chore": 2, "sql": 1}.items()}
 
     def routes(self) -> Routes:
-        routes = {f"/api/{name}": Route(one.method, partial(self._call, name)) for name, one in OPERATIONS.items()}
-        return routes | {"/api/traces/*": routes["/api/traces"], "/api/batches": Route("POST", self._ship)}
+        routes = {
+            f"/api/{name}": Route(one.method, one.roles, partial(self._call, name)) for name, one in OPERATIONS.items()
+        }
+        return routes | {"/api/traces/*": routes["/api/traces"], "/api/batches": Route("POST", ADMINS, self._ship)}
 
     async def _ship(self, request: web.BaseRequest) -> web.Response:
-        self._access.check(request.headers)
         with self._ingest.lease() as lease:
             try:
                 body = await read_body(request, self._ingest.size_max + SHIPMENT_BYTES, self._ingest, lease)
@@ -43,7 +44,6 @@ class Api:
         return web.Response(body=msgspec.msgpack.encode(receipt), content_type=MEDIA_TYPE)
 
     async def _call(self, name: str, request: web.BaseRequest) -> web.StreamResponse:
-        self._access.check(request.headers)
         operation, store = OPERATIONS[name], self._store
         with self._ingest.lease() as lease:
             content: bytes | dict[str, str] = dict(request.query)

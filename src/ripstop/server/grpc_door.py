@@ -10,6 +10,7 @@ from ripstop.errors import BadInput, RipstopError, Timeout, Unavailable
 from ripstop.ledger import Lease
 from ripstop.limits import BODY_SILENCE_S
 from ripstop.otlp.batch import Signal
+from ripstop.roles import SENDERS
 from ripstop.server.access import Access
 from ripstop.server.ingest import Ingest
 from ripstop.server.rpc_status import RETRY_INFO, status_of_error
@@ -42,7 +43,7 @@ class GrpcDoor:
 
     async def _export(self, signal: Signal, messages: AsyncIterator[bytes], context: grpc.aio.ServicerContext) -> bytes:
         try:
-            self._access.check_sender(dict(context.invocation_metadata()), self._on_loopback)
+            self._access.admit(SENDERS, dict(context.invocation_metadata()), self._on_loopback)
             lease = self._ingest.lease()
             try:
                 parcel = Parcel(signal, await self._read(messages, lease))

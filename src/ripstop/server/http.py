@@ -8,10 +8,16 @@ import msgspec
 from aiohttp import web
 
 from ripstop.errors import BadInput, NotFound, RipstopError, Unavailable, WrongMethod
+from ripstop.roles import ANYONE, Role
+from ripstop.server.access import Access, names_loopback
 from ripstop.server.rpc_status import RETRY_AFTER_S
 
 JSON = "application/json"
 log = logging.getLogger(__name__)
+
+
+def json_response(content: object) -> web.Response:
+    return web.Response(body=msgspec.json.encode(content), content_type=JSON)
 
 
 def as_json(_: web.BaseRequest, error: RipstopError) -> tuple[bytes, str]:
@@ -20,6 +26,7 @@ def as_json(_: web.BaseRequest, error: RipstopError) -> tuple[bytes, str]:
 
 class Route(NamedTuple):
     method: str
+    roles: frozenset[Role]
     handle: Callable[[web.BaseRequest], Awaitable[web.StreamResponse]]
     explain: Callable[[web.BaseRequest, RipstopError], tuple[bytes, str]] = as_json  # a body, and its type
 
@@ -28,8 +35,9 @@ Routes = dict[str, Route]  # by path. One that ends in `*` serves all that start
 
 
 class HttpDoor:
-    def __init__(self, routes: Routes) -> None:
-        self._routes = routes | {"/healthz": Route("GET", _health)}
+    def __init__(self, routes: Routes, access: Access, on_loopback: bool) -> None:
+        self._access, self._on_loopback = access, on_loopback
+        self._routes = routes | {"/healthz": Route("GET", ANYONE, _health)}
         self._prefixed = [(path[:-1], route) for path, route in routes.items() if path.endswith("*")]
 
     async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
@@ -40,6 +48,8 @@ class HttpDoor:
                 raise NotFound("there is nothing at this path; OTLP goes to /v1/logs, /v1/metrics and /v1/traces")
             if request.method != route.method:
                 raise WrongMethod(f"this path takes {route.method}")
+            local = self._on_loopback and names_loopback(request.headers.get("host", ""))
+            self._access.admit(route.roles, request.headers, local)
             return await route.handle(request)
         except RipstopError as error:
             return _refuse(request, route, error)

@@ -9,6 +9,7 @@ from ripstop.errors import RipstopError
 from ripstop.ledger import PATIENCE_S, Lease, Ledger, out_of_memory
 from ripstop.limits import KiB
 from ripstop.otlp.batch import Batch
+from ripstop.server.latencies import Latencies
 from ripstop.server.workers import Workers
 from ripstop.shipment import Shipment
 from ripstop.store.intake import Parcel, unpack, unwrap
@@ -34,6 +35,7 @@ class Ingest:
         self._waiting: list[tuple[Batch, asyncio.Future[RipstopError | None]]] = []
         self._committing: asyncio.Task[None] | None = None
         self._stalled = False
+        self.acks = Latencies()  # from when a request has been read until it is durable
 
     def lease(self) -> Lease:
         return self._sink.ledger.lease("intake")
@@ -56,24 +58,26 @@ class Ingest:
 
     async def accept(self, parcel: Parcel, lease: Lease) -> None:
         """Return once the request is durable."""
-        size = len(parcel.body)
+        size, began = len(parcel.body), time.monotonic()
         if not parcel.encoding and size <= INLINE_BYTES_MAX and lease.resize(REQUEST_COPIES_MAX * size):
             batch = unwrap(parcel, self.size_max, lease)
         else:
             batch = await self._unwrappers.run(unwrap, parcel, self.size_max, lease)
         lease.resize(min(lease.size, size + len(batch.patch) + len(batch.payload) * (batch.payload is not parcel.body)))
-        await self._commit([batch])
+        await self._commit([batch], began)
 
     async def accept_shipments(self, shipments: list[Shipment], lease: Lease) -> None:
-        await self._commit(await self._unwrappers.run(unpack, shipments, self.size_max, lease))
+        began = time.monotonic()
+        await self._commit(await self._unwrappers.run(unpack, shipments, self.size_max, lease), began)
 
-    async def _commit(self, batches: list[Batch]) -> None:
+    async def _commit(self, batches: list[Batch], began: float) -> None:
         outcomes = [asyncio.get_running_loop().create_future() for _ in batches]
         self._waiting += zip(batches, outcomes, strict=True)
         self._committing = self._committing or asyncio.create_task(self._commit_waiting())
         for outcome in outcomes:
             if refusal := await outcome:
                 raise refusal
+        self.acks.add(time.monotonic() - began)
 
     def count_rejection(self, error: RipstopError) -> None:
         self._sink.counters[f"rejected_{error.code}"] += 1

@@ -7,7 +7,7 @@ from aiohttp import web
 
 from ripstop.errors import RipstopError, UnsupportedMedia
 from ripstop.otlp.batch import Signal
-from ripstop.server.access import Access, names_loopback
+from ripstop.roles import SENDERS
 from ripstop.server.body import read_body
 from ripstop.server.http import JSON, Route, Routes
 from ripstop.server.ingest import Ingest
@@ -18,10 +18,9 @@ PROTOBUF = "application/x-protobuf"
 PATHS = {"/v1/logs": Signal.logs, "/v1/metrics": Signal.metrics, "/v1/traces": Signal.spans}
 
 
-def otlp_routes(ingest: Ingest, access: Access, on_loopback: bool) -> Routes:
+def otlp_routes(ingest: Ingest) -> Routes:
     async def export(signal: Signal, request: web.BaseRequest) -> web.Response:
         headers = request.headers
-        access.check_sender(headers, on_loopback and names_loopback(headers.get("host", "")))
         type = headers.get("content-type", "").partition(";")[0].strip().lower()
         if type not in (PROTOBUF, JSON, "application/protobuf"):
             raise UnsupportedMedia(f"the content type must be {PROTOBUF} or {JSON}")
@@ -38,4 +37,4 @@ def otlp_routes(ingest: Ingest, access: Access, on_loopback: bool) -> Routes:
             return msgspec.json.encode({"code": status.code, "message": status.message}), JSON
         return status.SerializeToString(), PROTOBUF
 
-    return {path: Route("POST", partial(export, signal), explain) for path, signal in PATHS.items()}
+    return {path: Route("POST", SENDERS, partial(export, signal), explain) for path, signal in PATHS.items()}

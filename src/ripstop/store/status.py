@@ -1,11 +1,12 @@
 """What a store says about itself."""
 
+import time
 from collections import Counter
 from importlib.metadata import version
 from typing import Any
 
 from ripstop.store.store import Store
-from ripstop.units import SECOND
+from ripstop.units import SECOND, format_time
 
 
 def status_of(store: Store) -> dict[str, Any]:
@@ -16,6 +17,7 @@ def status_of(store: Store) -> dict[str, Any]:
         rows.update({signal: span.rows for signal, span in summary.spans.items()})
     return {
         "version": version("ripstop"),
+        "time": format_time(time.time_ns()),
         "folder": str(store.folder),
         "batches": journal.next_number - 1,
         "segments": {

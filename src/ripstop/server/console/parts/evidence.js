@@ -1,0 +1,44 @@
+// The one line that says whether an answer is complete, or why not. It opens to the details.
+
+import { now } from "../lib/api.js";
+import { counted, duration, visible, whole } from "../lib/format.js";
+import { between, moment } from "../lib/time.js";
+import { html } from "../lib/ui.js";
+
+const SILENCE_MS = 60_000; // six of an agent's usual reports
+
+export const isSilent = (node) => node.tracked && now() - Date.parse(node.received) > SILENCE_MS;
+
+/** `unfinished` says why the answer is not yet whole, if it is not. */
+export function Evidence({ evidence, window, unfinished, children }) {
+  const { unavailable = [], gaps = [], gap_count = 0, freshness = [] } = evidence ?? {};
+  const fellSilent = (node) => isSilent(node) && window.start <= Date.parse(node.received) && Date.parse(node.received) < window.end;
+  const silent = window ? freshness.filter(fellSilent) : [];
+  const doubts = [
+    unavailable.length && `${counted(unavailable.length, "source")} could not be read`,
+    gap_count && `${counted(gap_count, "gap")} in collection`,
+    silent.length && `${counted(silent.length, "node")} fell silent`,
+  ].filter(Boolean).join(", ");
+  const broken = evidence && !evidence.complete;
+  const verdict = broken ? "Incomplete" : unfinished || (evidence ? "Complete" : "Loading");
+  const kind = broken ? "unreadable" : verdict !== "Complete" ? "waiting" : doubts ? "gap" : "ok";
+  const line = html`<b class="verdict ${kind}">${verdict}</b>${doubts && `${verdict === "Complete" ? ", but" : ":"} ${doubts}`}`;
+  return html`<div class="evidence" role="status">
+    ${doubts
+      ? html`<details>
+          <summary>${line}</summary>
+          <ul>
+            ${unavailable.map((one) => html`<li>${visible(`${one.source}, ${between(one.from, one.to)}: ${one.reason}`)}</li>`)}
+            ${gaps.map((gap) => html`<li>${visible(`${gap.node ?? "Any node"}, ${between(gap.from, gap.to)}: ${gap.reason}`)}</li>`)}
+            ${gap_count > gaps.length && html`<li>and ${whole(gap_count - gaps.length)} more gaps</li>`}
+            ${silent.map((one) => html`<li>${visible(one.node)} last reported at ${moment(one.received)}, ${duration(now() - Date.parse(one.received))} ago</li>`)}
+          </ul>
+        </details>`
+      : html`<span>${line}</span>`}
+    <span class="aside">${children}</span>
+  </div>`;
+}
+
+export const Problem = ({ error }) => error && html`<pre class="problem" role="alert">${visible(error.message)}</pre>`;
+
+export const Warnings = ({ answer }) => answer?.warnings.map((text) => html`<p class="warning">${visible(text)}</p>`);
