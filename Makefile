@@ -2,17 +2,23 @@ PYTHON ?= python3
 BIN := .venv/bin
 KERNELS := $(wildcard src/ripstop/kernels/*.py) setup.py pyproject.toml
 
-.PHONY: run test bench agent-soak model simulate experiments
+.PHONY: run test browser bench agent-soak model simulate experiments
 
 run: .venv/product
 	$(BIN)/ripstop serve --host-metrics $(FLAGS)
 
-test: .venv/tools
+test: .venv/tools browser
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/pytest
+
+# The system's Chromium if there is one; else Debian's, for root; else Playwright's own.
+browser: .venv/tools
+	$(BIN)/python -m bench.browser \
+	|| { [ "$$(id -u)" = 0 ] && apt-get update && apt-get install --yes chromium; } \
+	|| $(BIN)/playwright install chromium
 
 bench: .venv/tools
 	$(BIN)/python -m bench.peers $(or $(FLAGS),text)

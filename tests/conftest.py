@@ -4,6 +4,8 @@ from ripstop.seal import groups, sort
 from ripstop.store.store import Store
 from support.server import Server
 
+pytest_plugins = ["support.browser"]
+
 
 @pytest.fixture
 def store(tmp_path):

@@ -14,17 +14,18 @@ export function Evidence({ evidence, window, unfinished, children }) {
   const { unavailable = [], gaps = [], gap_count = 0, freshness = [] } = evidence ?? {};
   const fellSilent = (node) => isSilent(node) && window.start <= Date.parse(node.received) && Date.parse(node.received) < window.end;
   const silent = window ? freshness.filter(fellSilent) : [];
+  const broken = evidence && !evidence.complete;
   const doubts = [
+    broken && !unavailable.length && "more rows came than can be shown",
     unavailable.length && `${counted(unavailable.length, "source")} could not be read`,
     gap_count && `${counted(gap_count, "gap")} in collection`,
     silent.length && `${counted(silent.length, "node")} fell silent`,
   ].filter(Boolean).join(", ");
-  const broken = evidence && !evidence.complete;
   const verdict = broken ? "Incomplete" : unfinished || (evidence ? "Complete" : "Loading");
   const kind = broken ? "unreadable" : verdict !== "Complete" ? "waiting" : doubts ? "gap" : "ok";
   const line = html`<b class="verdict ${kind}">${verdict}</b>${doubts && `${verdict === "Complete" ? ", but" : ":"} ${doubts}`}`;
   return html`<div class="evidence" role="status">
-    ${doubts
+    ${unavailable.length + gap_count + silent.length
       ? html`<details>
           <summary>${line}</summary>
           <ul>

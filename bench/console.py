@@ -1,0 +1,58 @@
+"""Time the console, from Enter until a frame has both the first rows and the histogram."""
+
+import argparse
+import tempfile
+import time
+from contextlib import closing
+from pathlib import Path
+from statistics import median
+
+from bench.browser import chromium
+from bench.stores import RIPSTOP, Ripstop
+from bench.workload import LINE_GAP_US, NEEDLES, workload
+
+FILTERS = ["", "level>=warn", "node=host-0007", NEEDLES[3], "error", "e", "failed OR refused", r'~"\d+ (ms|bytes)"']
+FILTERS += ["NOT INFO", "no-such-text"]
+ROUNDS = 5
+# The old chart goes when the new search begins. A timeout set in a frame's callback runs once that frame is painted.
+STOPWATCH = """() => void (window.took = new Promise((done) => addEventListener("keydown", (key) => {
+    const old = document.querySelector(".chart canvas");
+    const look = () => !old.isConnected && ["canvas", ".row, .nothing"].every((it) => document.querySelector(it))
+        ? setTimeout(() => done(performance.now() - key.timeStamp)) : requestAnimationFrame(look);
+    requestAnimationFrame(look);
+}, { once: true })))"""
+
+
+def time_searches(server: Ripstop, start_ms: int, end_ms: int) -> None:
+    with chromium() as browser:
+        page, took = browser.new_page(viewport={"width": 1440, "height": 900}), {filter: [] for filter in FILTERS}
+        window = (time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(ms / 1e3)) for ms in (start_ms, end_ms))
+        page.goto("http://127.0.0.1:{}/?from={}&to={}".format(server.port, *window))
+        page.get_by_label("Token").fill(server.token)
+        page.keyboard.press("Enter")
+        for filter in FILTERS * ROUNDS:
+            page.get_by_text("Complete", exact=True).wait_for()
+            page.get_by_label("Filter").fill(filter)
+            page.wait_for_timeout(300)  # as a person would, between the last key and Enter
+            page.evaluate(STOPWATCH)
+            page.keyboard.press("Enter")
+            took[filter].append(page.evaluate("window.took"))
+    for filter, (first, *again) in took.items():
+        print(f"{filter or '(everything)':28} first {first:4.0f} ms, again {median(again):4.0f} ms")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--lines", type=int, default=2_000_000)
+    parser.add_argument("--corpus", type=Path)
+    arguments = parser.parse_args()
+    start_ms = time.time_ns() // 10**6 - 3600_000
+    payloads = [batch.payload for batch in workload("text", arguments.corpus, arguments.lines, start_ms * 10**6, 1)]
+    with tempfile.TemporaryDirectory() as folder, closing(Ripstop(RIPSTOP, Path(folder, "data"))) as server:
+        server.send(payloads, 4)
+        server.flush()
+        time_searches(server, start_ms, start_ms + arguments.lines * LINE_GAP_US // 1000 + 10_000)
+
+
+if __name__ == "__main__":
+    main()

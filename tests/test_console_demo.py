@@ -1,0 +1,112 @@
+"""The console's other views, on `ripstop demo`."""
+
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+from playwright.sync_api import expect
+
+from support.browser import search, verdict
+from support.server import COMMAND, clean_environment, eventually, run
+
+
+@pytest.fixture(scope="module")
+def demo(tmp_path_factory):
+    log = tmp_path_factory.mktemp("demo") / "out"
+    with log.open("wb") as out, subprocess.Popen([*COMMAND, "demo"], stdout=out, env=clean_environment()) as process:
+        try:
+            folder = eventually(lambda: re.search(r"#code=(?s:.*)--data (\S+)`", log.read_text()), 90)[1]
+            yield folder
+        finally:
+            process.terminate()
+    assert process.returncode == 0 and not Path(folder).exists()
+
+
+@pytest.fixture
+def page(page, demo):
+    page.goto(run("console", "--data", demo).stdout.decode().strip())
+    return page
+
+
+def visit(page, view):
+    page.get_by_role("navigation").first.get_by_role("link", name=view).click()
+
+
+def legend(page):
+    return page.locator("figcaption > span:not(.step)")
+
+
+def test_an_error_leads_to_its_trace_and_back_to_its_lines(page):
+    search(page, '"could not place" level=error')
+    expect(verdict(page)).to_contain_text("Complete, but 1 gap in collection")
+    page.locator(".row.is-error").first.click()
+    page.get_by_role("link", name="Open the trace").click()
+    spans = page.locator(".row.fall")
+    names = "POST /orders gateway", "POST /orders checkout", "SELECT stock postgres", "INSERT orders postgres"
+    expect(spans).to_contain_text(names)
+    root, insert = (spans.nth(place).locator(".track i").bounding_box() for place in (0, 3))
+    assert root["x"] < insert["x"] and root["width"] / 2 < insert["width"] < root["width"]
+    expect(spans.locator(".event")).to_have_count(3)
+    expect(page.locator(".panel")).to_contain_text("timed out waiting for a lock on orders")
+    page.locator(".list .row.log").last.click()
+    expect(page.locator(".whole-body")).to_contain_text("upstream timeout")
+
+
+def test_spans_are_searched_and_open_their_trace(page):
+    visit(page, "Traces")
+    search(page, "duration_ms>=2000")
+    page.get_by_role("button", name="Roots only").click()
+    expect(page.locator(".row.span.is-error").first).to_contain_text("gateway")
+    expect(page.locator(".row.span", has_text="postgres")).to_have_count(0)
+    expect(page.locator(".shade.gap")).to_have_count(2)
+    page.locator(".row.span.is-error").first.click()
+    expect(verdict(page)).to_contain_text("4 spans · 3 services")
+
+
+def test_metrics_are_charted_as_suits_their_kind_and_can_be_grouped_and_filtered(page):
+    visit(page, "Metrics")
+    expect(legend(page)).to_have_text(["p50", "p95", "p99"])
+    page.get_by_label("Find a metric").fill("REQUESTS")
+    expect(page.locator(".names a")).to_have_count(1)
+    page.locator(".names a").click()
+    expect(legend(page)).to_have_text(["rate"])
+    page.locator(".u-over").hover()
+    expect(page.locator(".tip")).to_have_text(re.compile(r"rate[12](\.\d+)?/s"))  # the shop gets about two a second
+    page.get_by_label("Group by").select_option("node")
+    expect(legend(page)).to_have_text(["web-1", "web-2", "web-3"])
+    expect(page.locator(".shade.gap")).to_have_count(1)
+    search(page, "node=web-1 OR node=web-2")
+    page.reload()
+    expect(legend(page)).to_have_text(["web-1", "web-2"])
+    expect(page.locator(".shade.gap")).to_have_count(0)
+
+
+def test_nodes_show_freshness_skew_gaps_and_host_charts(page):
+    visit(page, "Nodes")
+    expect(page.get_by_text("Reporting")).to_have_count(6)
+    expect(page.get_by_role("row").filter(has_text="app-1")).to_contain_text("+1.4 s")
+    expect(page.get_by_role("row").filter(has_text="web-3")).to_contain_text("the agent was not running")
+    expect(page.locator(".shade.gap")).to_have_count(6)
+    page.get_by_role("link", name="db-1").click()
+    expect(legend(page)).to_have_text(["db-1", "db-1", "db-1", "/", "read", "write", "receive", "transmit"])
+
+
+def test_the_pipeline_shows_rates_the_ledger_and_rejections(page):
+    visit(page, "Pipeline")
+    expect(page.locator(".tile", has_text="Ingest")).to_have_text(re.compile(r"Ingest[1-9]"))
+    expect(page.locator(".tile", has_text="Acknowledgement")).to_have_text(re.compile(r"\d (µs|ms|s)"))
+    expect(page.get_by_role("row", name="sealing")).to_contain_text("80 MiB")
+    page.request.post(page.url.split("?")[0] + "v1/logs", data="not OTLP")
+    expect(page.get_by_role("row", name="unsupported media type")).to_contain_text("1")
+
+
+def test_every_view_fits_a_phone_and_the_theme_is_kept(page):
+    page.set_viewport_size({"width": 375, "height": 700})
+    page.get_by_title("Switch the theme").click()
+    page.reload()
+    expect(page.locator("html")).to_have_css("color-scheme", "dark")
+    for view in ("Logs", "Metrics", "Traces", "Nodes", "Pipeline"):
+        visit(page, view)
+        expect(page.locator("canvas").first).to_be_visible()
+        assert page.locator("main").evaluate("main => [main.scrollWidth, document.body.scrollWidth]") == [375, 375]
