@@ -1,4 +1,4 @@
-"""Time the console, from Enter until a frame has both the first rows and the histogram."""
+"""Time the console, from Enter until a frame has both the first rows and the histogram, and until that is whole."""
 
 import argparse
 import tempfile
@@ -15,11 +15,16 @@ FILTERS = ["", "level>=warn", "node=host-0007", NEEDLES[3], "error", "e", "faile
 FILTERS += ["NOT INFO", "no-such-text"]
 ROUNDS = 5
 # The old chart goes when the new search begins. A timeout set in a frame's callback runs once that frame is painted.
-STOPWATCH = """() => void (window.took = new Promise((done) => addEventListener("keydown", (key) => {
-    const old = document.querySelector(".chart canvas");
-    const look = () => !old.isConnected && ["canvas", ".row, .nothing"].every((it) => document.querySelector(it))
-        ? setTimeout(() => done(performance.now() - key.timeStamp)) : requestAnimationFrame(look);
-    requestAnimationFrame(look);
+STOPWATCH = """() => void (window.took = new Promise((done) => addEventListener("keydown", async (key) => {
+    const old = document.querySelector("canvas"), times = [];
+    for (const selectors of [["canvas", ".row, .nothing"], [".verdict.ok"]]) {
+        const there = () => !old.isConnected && selectors.every((one) => document.querySelector(one));
+        if (times.length && there()) break;
+        do await new Promise(requestAnimationFrame); while (!there());
+        await new Promise(setTimeout);
+        times.push(performance.now() - key.timeStamp);
+    }
+    done([times[0], times.at(-1)]);
 }, { once: true })))"""
 
 
@@ -37,8 +42,9 @@ def time_searches(server: Ripstop, start_ms: int, end_ms: int) -> None:
             page.evaluate(STOPWATCH)
             page.keyboard.press("Enter")
             took[filter].append(page.evaluate("window.took"))
-    for filter, (first, *again) in took.items():
-        print(f"{filter or '(everything)':28} first {first:4.0f} ms, again {median(again):4.0f} ms")
+    for filter, ((painted, counted), *again) in took.items():
+        repeated = median(times[1] for times in again)
+        print(f"{filter or '(everything)':26} painted {painted:3.0f} ms, whole {counted:3.0f}; again {repeated:3.0f}")
 
 
 def main() -> None:

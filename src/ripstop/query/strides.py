@@ -15,7 +15,7 @@ STRIDE_ROWS = 65536
 class Strides:
     """Iterating narrows the search's window to each stride in turn. With a `step`, strides end on its edges.
 
-    Only keys are read to find where a stride ends, so it can end inside a source, even if all sources start together.
+    A stride ends where a source begins if that will do. Otherwise keys are read, so that it can end inside a source.
     """
 
     def __init__(self, search: Search, budget: Budget, newest_first: bool, step: int | None = None) -> None:
@@ -29,8 +29,10 @@ class Strides:
         try:
             while True:
                 search.window, count = rest, min(rows_left, STRIDE_ROWS)
-                keys = Walk(search, self._newest_first, count + 1, filtered=False).run()[0]
-                boundary: Key | None = tuple(keys[count].tolist()) if len(keys) > count else None
+                found, boundary = (False, None) if self._budget.rows or self._step else self._between_sources()
+                if not found:
+                    keys = Walk(search, self._newest_first, count + 1, filtered=False).run()[0]
+                    boundary = tuple(keys[count].tolist()) if len(keys) > count else None
                 if boundary and (step := self._step):
                     edge, least = boundary[0] // step * step, int(keys[0, 0]) // step * step + step
                     if edge < least and not first and count == rows_left:
@@ -45,6 +47,24 @@ class Strides:
                     return
         finally:
             search.window = self.whole
+
+    def _between_sources(self) -> tuple[bool, Key | None]:
+        """Say whether the sources' bounds alone give the stride an end, and which. Reading keys takes about 70 ms."""
+        window, rows = self._search.window, 0
+        first, last = window.high, window.low  # of the sources so far
+        for source in Walk(self._search, self._newest_first, 1).promising():
+            start = source.last if self._newest_first else source.first
+            apart = start < first if self._newest_first else start > last  # so no source is read twice
+            if rows >= STRIDE_ROWS * (1 if apart else 2) and window.low < start < window.high:
+                return self._advances(start), start
+            if (rows := rows + source.rows) > 4 * STRIDE_ROWS:
+                return False, None
+            first, last = min(first, source.first), max(last, source.last)
+        return True, None
+
+    def _advances(self, boundary: Key) -> bool:
+        covered = self.split(self._search.window, boundary)[0]
+        return covered.low < covered.high
 
     def split(self, window: Window, boundary: Key) -> tuple[Window, Window]:
         """Return what comes before the boundary, in the order of the search, and the rest."""

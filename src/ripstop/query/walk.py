@@ -28,7 +28,7 @@ class Walk:
 
     def advance(self) -> bool:
         """Walk the search's window, and return whether enough rows are now held."""
-        self._search.visit_all(self._promising(), self._visit)
+        self._search.visit_all(self.promising(), self._visit)
         return self._threshold is not None
 
     def run(self) -> tuple[Numbers, Numbers, Numbers]:
@@ -57,7 +57,7 @@ class Walk:
     def _beats(self, bound: Key) -> bool:
         return self._threshold is None or bound < self._threshold
 
-    def _promising(self) -> Iterator[Source]:
+    def promising(self) -> Iterator[Source]:
         """A shelf is opened only when its bound is the best that is left."""
         shelves = self._search.shelves(self._sign < 0)
         shelf = next(shelves, None)

@@ -36,27 +36,33 @@ export async function call(name, request = {}, signal = undefined) {
   throw Object.assign(new Error(message), { status: response.status });
 }
 
-/** Runs `load` whenever `keys` change, and again `everyMs` after each end. It never shows other keys' answer. */
+/**
+ * Runs `load` whenever `keys` change, and again `everyMs` after each end. It never shows other keys' answer.
+ * `load` is given an AbortSignal, and a function that takes the answer so far.
+ */
 export function useAnswer(load, keys, everyMs = 0) {
   const [, redraw] = useState();
   const state = useRef({}).current;
   if (!state.keys?.every((key, place) => Object.is(key, keys[place]))) {
-    Object.assign(state, { keys, answer: null, error: null, stopped: false });
+    Object.assign(state, { keys, answer: null, error: null, stopped: false, loading: true });
   }
   useLayoutEffect(() => {
     const controller = new AbortController();
     const settle = (outcome) => controller.signal.aborted || redraw({ ...Object.assign(state, outcome) });
     state.stop = () => {
-      settle({ stopped: !state.answer });
+      settle({ stopped: state.loading, loading: false });
       controller.abort();
     };
     (async () => {
       do {
-        await load(controller.signal).then((answer) => settle({ answer, error: null }), (error) => settle({ error }));
+        await load(controller.signal, (answer) => state.loading && settle({ answer })).then(
+          (answer) => settle({ answer, error: null, loading: false }),
+          (error) => settle({ error, loading: false }),
+        );
         await pause(everyMs);
       } while (everyMs && !controller.signal.aborted);
     })();
     return () => controller.abort();
   }, keys);
-  return { ...state, loading: !(state.answer || state.error || state.stopped), stop: () => state.stop() };
+  return { ...state, stop: () => state.stop() };
 }

@@ -4,42 +4,58 @@ import { call } from "./api.js";
 import { joinEvidence } from "./evidence.js";
 import { visible } from "./format.js";
 import { colourFor } from "./theme.js";
-import { stepFor } from "./time.js";
+import { iso, stepFor } from "./time.js";
 
 const LINES_MAX = 20;
+const SLICE_MS = 400, QUICK_MS = 4; // after a quick slice, the rest is too near to be worth a picture
 
-async function aggregate(request, window, step, signal) {
-  const answer = await call("aggregate", { ...request, ...window.request, step: step.name }, signal);
-  const first = Math.floor(window.start / step.ms);
-  const times = Array.from({ length: Math.ceil(window.end / step.ms) - first }, (_, place) => (first + place) * step.ms);
-  const groups = new Map();
-  for (const row of answer.rows) {
+const timesIn = ({ start, end }, { ms }) =>
+  Array.from({ length: Math.ceil(end / ms) - Math.floor(start / ms) }, (_, place) => (Math.floor(start / ms) + place) * ms);
+
+/** Adds the rows of one aggregate to `groups`, which holds a value for each of `times`. */
+function gather(groups, rows, times, step) {
+  for (const row of rows) {
     const label = Object.values(row.group).map((value) => (value === null ? "(none)" : visible(value))).join(", ");
     if (!groups.has(label)) groups.set(label, times.map(() => null));
-    const value = request.measure ? row.value : row.count;
+    const value = "value" in row ? row.value : row.count;
     // A string here is a NaN or an infinity.
-    groups.get(label)[Math.round(Date.parse(row.time) / step.ms) - first] = typeof value === "number" ? value : null;
+    groups.get(label)[Math.round((Date.parse(row.time) - times[0]) / step.ms)] = typeof value === "number" ? value : null;
   }
-  return { ...answer, times, groups };
+  return groups;
 }
 
-/** Counts by one field, whose `values` are stacked in this order, each in the colour of its name. */
-export async function loadBars(request, field, values, window, signal) {
-  const step = stepFor(window);
-  const { groups, ...answer } = await aggregate({ ...request, by: [field] }, window, step, signal);
-  const series = values.filter((label) => groups.has(label)).map((label) => {
-    const counts = groups.get(label);
-    return { label, colour: label, values: counts, total: counts.reduce((sum, count) => sum + count, 0) };
-  });
-  return { ...answer, window, step, series, bars: true, total: series.reduce((sum, one) => sum + one.total, 0) };
+/**
+ * Counts by one field, whose `values` are stacked in this order, each in the colour of its name.
+ * It counts from the newest, in slices that each take a moment, and passes on what it has after each.
+ */
+export async function loadBars(request, field, values, window, signal, show = () => {}) {
+  const step = stepFor(window), times = timesIn(window, step), groups = new Map();
+  let left = times.length, steps = Math.ceil(left / 16), elapsedMs = 0, evidence;
+  for (;;) {
+    const to = times[left] ?? window.end, from = Math.max(window.start, times[(left = Math.max(0, left - steps))]);
+    const answer = await call("aggregate", { ...request, by: [field], step: step.name, from: iso(from), to: iso(to) }, signal);
+    gather(groups, answer.rows, times, step);
+    evidence = joinEvidence([{ evidence }, answer]);
+    elapsedMs += answer.stats.elapsed_ms;
+    steps = Math.ceil(steps * Math.min(16, SLICE_MS / answer.stats.elapsed_ms));
+    const series = values.filter((label) => groups.has(label)).map((label) => {
+      const counts = [...groups.get(label)];
+      return { label, colour: label, values: counts, total: counts.reduce((sum, count) => sum + count, 0) };
+    });
+    const total = series.reduce((sum, one) => sum + one.total, 0);
+    const bars = { bars: true, window, step, times, series, total, evidence, elapsedMs, uncountedBefore: left ? from : null };
+    if (!left) return bars;
+    if (answer.stats.elapsed_ms > QUICK_MS) show(bars);
+  }
 }
 
 /** `measures` maps a label to each. Of many groups, those with the highest peaks are kept. */
 export async function loadLines(request, measures, window, signal, convert = (value) => value) {
-  const step = stepFor(window, 1e3), names = Object.keys(measures);
-  const answers = await Promise.all(names.map((name) => aggregate({ ...request, measure: measures[name] }, window, step, signal)));
-  const lines = answers.flatMap(({ groups }, place) =>
-    [...groups].map(([group, found]) => {
+  const step = stepFor(window, 1e3), times = timesIn(window, step), names = Object.keys(measures);
+  const ask = (name) => call("aggregate", { ...request, ...window.request, step: step.name, measure: measures[name] }, signal);
+  const answers = await Promise.all(names.map(ask));
+  const lines = answers.flatMap(({ rows }, place) =>
+    [...gather(new Map(), rows, times, step)].map(([group, found]) => {
       const values = found.map((value) => (value === null ? null : convert(value)));
       const label = [group, (names.length > 1 || !group) && names[place]].filter(Boolean).join(", ");
       return { label, values, peak: Math.max(...values.filter((value) => value !== null)) };
@@ -49,5 +65,5 @@ export async function loadLines(request, measures, window, signal, convert = (va
     .sort((a, b) => a.label.localeCompare(b.label, "en", { numeric: true }))
     .map((line, place) => ({ ...line, colour: colourFor(place) }));
   const estimated = answers.some((answer) => answer.rows.some((row) => row.error));
-  return { ...answers[0], evidence: joinEvidence(answers), window, step, series, estimated, omitted: lines.length - series.length };
+  return { ...answers[0], evidence: joinEvidence(answers), window, step, times, series, estimated, omitted: lines.length - series.length };
 }

@@ -35,7 +35,7 @@ function Plot({ data, height, format, zooms }) {
   const latest = useRef();
   latest.current = data;
   const { start, end } = data.window;
-  const stretches = (data.stretches ?? unknownStretches(data.evidence)).filter((one) => one.start < end && one.end > start);
+  const stretches = (data.stretches ?? unknownStretches(data.evidence, data.uncountedBefore)).filter((one) => one.start < end && one.end > start);
   useLayoutEffect(() => {
     const chart = new uPlot(options(latest, element.current.clientWidth, height, format, zooms, setCursor), columns(data), element.current);
     const observer = new ResizeObserver(([{ contentRect }]) => chart.setSize({ width: Math.floor(contentRect.width), height }));

@@ -18,7 +18,7 @@ export function Evidence({ evidence, window, unfinished, children }) {
   const doubts = [
     broken && !unavailable.length && "more rows came than can be shown",
     unavailable.length && `${counted(unavailable.length, "source")} could not be read`,
-    gap_count && `${counted(gap_count, "gap")} in collection`,
+    gap_count && `${gap_count > gaps.length ? "at least " : ""}${counted(gap_count, "gap")} in collection`,
     silent.length && `${counted(silent.length, "node")} fell silent`,
   ].filter(Boolean).join(", ");
   const verdict = broken ? "Incomplete" : unfinished || (evidence ? "Complete" : "Loading");

@@ -49,15 +49,16 @@ const isSearching = (pages) => pages.busy && (!pages.first || pages.slow);
 
 export function Progress({ pages, chart, window, noun }) {
   const stop = () => {
-    if (pages.next !== null) pages.stop();
+    if (pages.busy) pages.stop();
     chart.stop();
   };
-  const share = pages.reached && (window.end - Date.parse(pages.reached)) / (window.end - window.start);
-  const underWay = pages.next && (pages.stopped || pages.slow || !chart.answer);
+  const counts = chart.answer, underWay = pages.next && (pages.stopped || pages.slow);
+  const reached = underWay ? Date.parse(pages.reached) : counts?.uncountedBefore;
   return html`
-    ${underWay
-      ? html`<span>${whole(pages.count)} found back to ${moment(pages.reached)}, in ${counted(pages.examined, "row")}</span><progress value=${share} />`
-      : chart.answer && html`<span>${chart.answer.evidence.complete ? "" : "At least "}${counted(chart.answer.total, noun)} in ${duration(chart.answer.stats.elapsed_ms)}</span>`}
+    ${reached
+      ? html`<span>${whole(underWay ? pages.count : counts.total)} found back to ${moment(reached)}${underWay && `, in ${counted(pages.examined, "row")}`}</span>
+          <progress value=${(window.end - reached) / (window.end - window.start)} />`
+      : counts && html`<span>${!counts.evidence.complete && "At least "}${counted(counts.total, noun)} in ${duration(counts.elapsedMs)}</span>`}
     ${unfinished(pages, chart) === "Searching" && html`<button onClick=${stop}>Stop</button>`}
     ${pages.next !== null && (pages.stopped || (pages.error && pages.error.status !== 400)) && html`<button onClick=${() => pages.resume()}>Continue</button>`}
   `;

@@ -26,7 +26,7 @@ export function Logs({ view, window }) {
   const live = Boolean(view.live), request = { ...filterOf(view), ...window.request }, keys = [window, view.anycase];
   const pages = usePages(request, keys, live);
   const chart = useAnswer(
-    (signal) => loadBars(request, "level", LEVELS, live ? resolveWindow(view) : window, signal),
+    (signal, show) => loadBars(request, "level", LEVELS, live ? resolveWindow(view) : window, signal, show),
     keys,
     live ? LIVE_CHART_EVERY_MS : 0,
   );

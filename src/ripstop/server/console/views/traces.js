@@ -27,7 +27,7 @@ function Spans({ view, window }) {
   const scope = { signal: "spans", ...window.request }, request = { ...scope, ...filterOf(view), filter };
   const keys = [window, view.anycase, view.roots];
   const pages = usePages(request, keys);
-  const chart = useAnswer((signal) => loadBars(request, "status", ["error", "ok", "unset"], window, signal), keys);
+  const chart = useAnswer((signal, show) => loadBars(request, "status", ["error", "ok", "unset"], window, signal, show), keys);
   const durations = useAnswer((signal) => loadLines(request, QUANTILES, window, signal), keys);
   const charts = { ...chart, stop: () => (chart.stop(), durations.stop()) };
   const evidence = joinEvidence([chart.answer, durations.answer, pages]);
