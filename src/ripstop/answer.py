@@ -75,6 +75,27 @@ class Answer(Struct):
     nearby: list[Raw] | UnsetType = UNSET  # of a line's context
     missed: int | UnsetType = UNSET  # by a tail
 
+    def caveats(self) -> list[str]:
+        """Return, in words, whatever a reader must know."""
+        evidence, unlisted = self.evidence, self.evidence.gap_count - len(self.evidence.gaps)
+        notes = [f"warning: {warning}" for warning in self.warnings]
+        notes += (f"incomplete: {it.source}{_between(it.start, it.end)}: {it.reason}" for it in evidence.unavailable)
+        notes += (f"gap: {gap.node or 'any node'}{_between(gap.start, gap.end)}: {gap.reason}" for gap in evidence.gaps)
+        return notes + [f"and {unlisted} more gaps"] * (unlisted > 0)
+
+
+class Reason(Struct):
+    code: str
+    message: str
+
+
+class Refusal(Struct):
+    error: Reason
+
+
+def _between(start: str | None, end: str | None) -> str:
+    return f" ({start} to {end})" if start and end else ""
+
 
 def json_number(number: float) -> float | str:
     """JSON has no NaN or infinity, so those are strings."""

@@ -80,6 +80,9 @@ class Locked(RipstopError):
         self.address = address  # empty unless the holder is a server
 
 
+REFUSAL_CODES = [RipstopError.code, *(type.code for type in RipstopError.__subclasses__() if type.status != 500)]
+
+
 def error_for_status(status: int, message: str) -> RipstopError:
     types = {type.status: type for type in RipstopError.__subclasses__() if type.status != 500}
     return types.get(503 if status in (429, 502, 504) else status, RipstopError)(message)

@@ -39,6 +39,10 @@ PAGE_ROWS_MAX = 10_000
 PAGE_BYTES_MAX = 16 * MiB
 # Each group is a Python object.
 GROUPS_MAX = 100_000
+# Of a LogQL query: its points in time, and those times its series. Samples are held in arrays, and then as text.
+STEPS_MAX, SAMPLES_MAX = 11_000, 1_000_000
+# Each runs a query whenever a Batch has come.
+TAILS_MAX = 64
 # Each is a pass over every source.
 GROUP_FIELDS_MAX = 16
 # Each term may cost a pass over every source.

@@ -31,12 +31,12 @@ def eventually(check, seconds=30):
 
 
 class Server:
-    def __init__(self, data, *flags, token=TOKEN):
+    def __init__(self, data, *flags, token=TOKEN, environment=None):
         self.data, self.log, self.token = data, data.with_suffix(".log"), token
         listeners = ["--listen", "127.0.0.1:0", "--grpc-listen", "127.0.0.1:0"]
         with self.log.open("wb") as log:
             command = [*COMMAND, "serve", "--data", data, *listeners, *flags]
-            environment = clean_environment(RIPSTOP_TOKEN=token)
+            environment = clean_environment(RIPSTOP_TOKEN=token, **environment or {})
             self.process = subprocess.Popen(command, stdout=log, stderr=log, env=environment)
         found = eventually(self._announcement)
         self.url, self.address, self.grpc_address = found[1], found[2], found[3]
@@ -64,6 +64,10 @@ class Server:
         response = self.request(method, f"/api/{name}", body, {"Authorization": f"Bearer {self.token}"})
         assert response.status == 200, response.content
         return json.loads(response.content)
+
+    def get(self, path, **headers):
+        named = {name.replace("_", "-"): value for name, value in headers.items()}
+        return self.request("GET", path, None, {"Authorization": f"Bearer {self.token}"} | named)
 
     def rows(self, filter="", **request):
         return self.call("query", filter=filter, **{"order": "oldest", "limit": 10_000} | request)["rows"]

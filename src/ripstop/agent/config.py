@@ -10,6 +10,7 @@ from msgspec import field
 from ripstop.collect.style import Style
 from ripstop.errors import BadInput
 from ripstop.limits import SPOOL_BYTES, MiB
+from ripstop.toml import read_toml
 from ripstop.units import SECOND, parse_duration, parse_size
 
 
@@ -61,7 +62,6 @@ class Config(Input, frozen=True, kw_only=True):
 def read_config(path: Path | None, flags: dict[str, object]) -> Config:
     """A flag wins over the file."""
     try:
-        written = msgspec.toml.decode(path.read_text("utf-8-sig")) if path else {}
-        return msgspec.convert(written | flags, Config)
-    except (msgspec.MsgspecError, UnicodeError) as error:
-        raise BadInput(f"{path} is not an agent's configuration in UTF-8 TOML: {error}") from None
+        return msgspec.convert((read_toml(path) if path else {}) | flags, Config)
+    except msgspec.MsgspecError as error:
+        raise BadInput(f"{path} is not an agent's configuration: {error}") from None

@@ -23,7 +23,7 @@ for commands in (operating, collecting, loading, asking, copying):
 def main() -> None:
     tune_allocators()
     try:
-        app()
+        app(prog_name="ripstop")
     except RipstopError as error:
         complain(str(error))
         sys.exit(2 if isinstance(error, BadInput) else 1)

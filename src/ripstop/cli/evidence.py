@@ -18,13 +18,7 @@ class Caveats:
         self._complete, self.snapshot = True, 0
 
     def note(self, page: Answer) -> Answer:
-        evidence = page.evidence
-        notes = [f"warning: {warning}" for warning in page.warnings]
-        notes += (f"incomplete: {it.source}{_between(it.start, it.end)}: {it.reason}" for it in evidence.unavailable)
-        notes += (f"gap: {gap.node or 'any node'}{_between(gap.start, gap.end)}: {gap.reason}" for gap in evidence.gaps)
-        notes += [f"and {evidence.gap_count - len(evidence.gaps)} more gaps"] * (
-            evidence.gap_count > len(evidence.gaps)
-        )
+        evidence, notes = page.evidence, page.caveats()
         if page.explain is not UNSET:
             notes += (f"{line['file']}: {line['sources']} {line['fate']}" for line in page.explain)
             notes.append(", ".join(f"{name.replace('_', ' ')} {n}" for name, n in asdict(page.stats).items()))
@@ -47,7 +41,3 @@ class Caveats:
         self.tell()
         if error is None and not self._complete:
             raise typer.Exit(INCOMPLETE)
-
-
-def _between(start: str | None, end: str | None) -> str:
-    return f" ({start} to {end})" if start and end else ""

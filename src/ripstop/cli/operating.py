@@ -8,6 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
+from ripstop.cli.config import ConfigFile
 from ripstop.cli.options import Data, Json, Server, Tail, client_for
 from ripstop.cli.terminal import log_to_stderr, print_json, print_lines, shown
 from ripstop.errors import RipstopError
@@ -18,8 +19,9 @@ app = typer.Typer()
 Listen = Annotated[str, typer.Option(metavar="HOST:PORT", help="For HTTP. Port 0 picks a free one.")]
 
 
-@app.command()
+@app.command(context_settings={"auto_envvar_prefix": "RIPSTOP"})
 def serve(
+    config: ConfigFile = None,
     data: Data = None,
     listen: Listen = "127.0.0.1:4318",
     grpc_listen: Annotated[str, typer.Option(metavar="HOST:PORT", help="For OTLP over gRPC.")] = "127.0.0.1:4317",
@@ -37,7 +39,7 @@ def serve(
         bool, typer.Option("--host-metrics", help="Sample this host, as --tail also does.")
     ] = False,
 ) -> None:
-    """Run the store."""
+    """Run the store. A flag wins over its variable, such as RIPSTOP_MEMORY, and that over the file."""
     from ripstop.agent.agent import Agent
     from ripstop.agent.config import Config
     from ripstop.client.local import LocalLink
@@ -60,8 +62,8 @@ def serve(
     with Store(data or default_folder(), settings) as store, ExitStack() as stack:
         if tail or host_metrics:
             own_files = glob.escape(str(store.folder.resolve())) + "/*"
-            config = Config(tail=tuple(tail or ()), exclude=(own_files,), allow_focus=True)
-            stack.enter_context(Agent(config, store.folder / "agent", LocalLink(store)))
+            collected = Config(tail=tuple(tail or ()), exclude=(own_files,), allow_focus=True)
+            stack.enter_context(Agent(collected, store.folder / "agent", LocalLink(store)))
         serve(store, *addresses, greet=sys.stdout.isatty())  # any other output may be collected, and read by others
 
 

@@ -17,11 +17,15 @@ if TYPE_CHECKING:
     from ripstop.kernels.cells import Column, View
     from ripstop.kernels.clock import Clock
     from ripstop.kernels.from_json import ENUMS, protobuf_of_json
+    from ripstop.kernels.from_loki import protobuf_of_push
     from ripstop.kernels.hashing import same_bytes
+    from ripstop.kernels.json_in import go_unescaped
     from ripstop.kernels.json_out import escaped
+    from ripstop.kernels.labels import parsed_label
     from ripstop.kernels.lines import LineReader
     from ripstop.kernels.locate import Locator
     from ripstop.kernels.members import extract_member, list_members
+    from ripstop.kernels.names import label_name
     from ripstop.kernels.outline import join_request, split_request
     from ripstop.kernels.rebuild import Rebuilder
     from ripstop.kernels.records import Records, gather
@@ -31,6 +35,7 @@ if TYPE_CHECKING:
     from ripstop.kernels.search import mark_containing, mark_equal
     from ripstop.kernels.severity import severity_of_priority
     from ripstop.kernels.shred import Plan, Shredder
+    from ripstop.kernels.streams import RECORD_LABELS, StreamWriter
     from ripstop.kernels.validate import Validator
 else:
     from ripstop.kernels._compiled import *  # noqa: F403

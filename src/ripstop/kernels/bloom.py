@@ -12,6 +12,7 @@ from ripstop.kernels.cells import View
 from ripstop.kernels.hashing import GOLDEN, hash_text, mix
 from ripstop.kernels.json_in import BARE, next_member, parse_double, token_text
 from ripstop.kernels.json_out import bits_of, double_of
+from ripstop.kernels.names import put_label_name
 from ripstop.kernels.wire import enter
 
 GRAM_BITS = declare(Code, 19)  # a byte for each stays in the second-level cache
@@ -61,8 +62,17 @@ def needle_hashes(needle: Input) -> list[int]:
     return [cast(U64, gram_at(address(needle[place]))) << 64 - GRAM_BITS for place in range(needle.shape[0] - 3)]
 
 
-def key_hash(key: Input) -> int:
-    return hash_text(text_of(key), 0)
+@cfunc
+@nogil
+def hash_key(key: Text, scratch: Buffer) -> U64:
+    """Keys are filed under their names as labels, so that both spellings find them."""
+    scratch.size = 0
+    put_label_name(scratch, key)
+    return hash_text(scratch.since(0), 0)
+
+
+def key_hash(key: Input, built_in: Flag) -> int:
+    return hash_text(text_of(key), 1) if built_in else hash_key(text_of(key), Buffer())
 
 
 def text_hash(key: U64, text: Input) -> int:
@@ -104,14 +114,15 @@ class ValueHashes:
                     self.add(hash_number(key, double_of(view.number(row)) if doubles else cast(I64, view.number(row))))
 
     def add_objects(self, view: View) -> None:
-        """Add the members of JSON objects. Their keys and strings are hashed as written, escapes and all."""
+        """Add the members of JSON objects. Their strings are hashed as written, escapes and all."""
         name = declare(Text)
+        scratch = Buffer()
         bits: U64 = 0
         with nogil:
             for row in range(view.rows):
                 cursor = enter(view.text(row))
                 while next_member(member := address(cursor), address(name)):
-                    key = hash_text(name, 0)
+                    key = hash_key(name, scratch)
                     self.add(key)
                     if cursor.kind == BARE and parse_double(token_text(member), address(bits)):
                         self.add(hash_number(key, double_of(bits)))

@@ -4,20 +4,20 @@ import cython
 from cython import address, cclass, cfunc, declare, final, nogil
 
 from ripstop.kernels.buffer import Buffer, ascii_text, text_of
-from ripstop.kernels.c import I64, U8, U64, Code, Cursor, Flag, Size, Text, Void
+from ripstop.kernels.c import I64, U8, U64, Code, Flag, Size, Text, Void
 from ripstop.kernels.clock import Clock
 from ripstop.kernels.hashing import Interner, same_text
 from ripstop.kernels.json_in import (
     BARE,
     END,
     QUOTED,
-    next_token,
     parse_double,
     parse_integer,
     put_unescaped,
     put_unhexed,
     token_text,
 )
+from ripstop.kernels.json_walk import JsonWalker
 from ripstop.kernels.severity import named_severity
 from ripstop.kernels.stamps import is_digit, is_letter, peek, take
 from ripstop.kernels.wire import VARINT, WIDE, enter, open_field, put_number, put_sized
@@ -28,7 +28,8 @@ SEVERITY_KEY = declare(Code, 1)
 TRACE_KEY = declare(Code, 2)  # and the span's follows
 KEYS_BY_MEANING = [
     "time ts timestamp @timestamp t @t _time date datetime asctime Time Timestamp time_local time_iso8601 t.$date",
-    "level lvl severity levelname loglevel log_level log.level @l Level LogLevel severity_text level_name",
+    "level lvl severity levelname loglevel log_level log.level @l Level LogLevel severity_text level_name "
+    "LEVEL SEVERITY Severity detected_level",
     "trace_id traceId traceID trace.id TraceId",
     "span_id spanId spanID span.id SpanId",
 ]
@@ -48,13 +49,29 @@ def define_keys() -> None:
 define_keys()
 
 
+@cfunc
+@nogil
+def meaning_of(key: Text) -> cython.int:
+    known = KNOWN_KEYS.find(key)
+    return KEY_MEANINGS[known] if known >= 0 else -1
+
+
+@cfunc
+@nogil
+def put_id(out: Buffer, of_span: cython.int, text: Text) -> Void:
+    """Write a log record's trace id or span id, if this is one."""
+    before, mark = out.size, open_field(out, 9 + of_span)
+    if text.size == 32 >> of_span and put_unhexed(out, text):
+        out.close_length(mark)
+    else:
+        out.size = before
+
+
 @final
 @cclass
-class FieldWriter:
-    out: Buffer
+class FieldWriter(JsonWalker):
     clock: Clock
     key: Buffer
-    cursor: Cursor
     start: Size
     time: I64
     severity: cython.int
@@ -82,16 +99,7 @@ class FieldWriter:
     @nogil
     def put_ids(self) -> Void:
         for place in range(2):
-            before, mark = self.out.size, open_field(self.out, 9 + place)
-            if self.ids[place].size == 32 >> place and put_unhexed(self.out, self.ids[place]):
-                self.out.close_length(mark)
-            else:
-                self.out.size = before
-
-    @cfunc
-    @nogil
-    def step(self) -> cython.int:
-        return next_token(address(self.cursor))
+            put_id(self.out, place, self.ids[place])
 
     @cfunc
     @nogil
@@ -162,8 +170,7 @@ class FieldWriter:
     @nogil
     def is_the_time(self, key: Text, value: Text) -> Flag:
         """Note what the field says of the record. Of several that say the same, the first counts."""
-        known = KNOWN_KEYS.find(key)
-        meaning = KEY_MEANINGS[known] if known >= 0 else -1
+        meaning = meaning_of(key)
         if meaning == TIME_KEY and not self.time:
             self.time = self.clock.read(value)
             return self.time != 0

@@ -3,22 +3,20 @@
 import cython
 from cython import address, cast, cclass, cfunc, declare, final, nogil
 
-from ripstop import errors, limits
-from ripstop.kernels.buffer import Buffer, ascii_text, text_of
-from ripstop.kernels.c import U32, U64, Cursor, Flag, Input, RuleRef, Size, Text
-from ripstop.kernels.hashing import Interner, same_text
+from ripstop import limits
+from ripstop.kernels.buffer import text_of
+from ripstop.kernels.c import U32, U64, Flag, Input, RuleRef, Size, Text, Void
+from ripstop.kernels.hashing import Interner
 from ripstop.kernels.json_in import (
-    BARE,
     END,
     QUOTED,
-    finish_value,
-    next_token,
     parse_double,
     parse_integer,
     parse_whole_double,
     put_token_bytes,
     token_text,
 )
+from ripstop.kernels.json_walk import JsonWalker
 from ripstop.kernels.schema import (
     BOOL,
     DOUBLE,
@@ -36,7 +34,7 @@ from ripstop.kernels.schema import (
     UINT32,
     wire_of,
 )
-from ripstop.kernels.wire import SIZED, enter, open_field, put_tag, put_wire_number, zigzag
+from ripstop.kernels.wire import SIZED, open_field, put_tag, put_wire_number, zigzag
 
 ENUMS = {
     "SEVERITY_NUMBER": [
@@ -82,75 +80,51 @@ def names_field(key: Text, name: Text) -> Flag:
     return place == key.size
 
 
+@cfunc
+@nogil
+def field_named(message: cython.int, key: Text) -> cython.int:
+    """Return its number, or 0."""
+    for number in range(1, NUMBERS if key.size else 0):
+        rule = address(RULES[message][number])
+        if rule.type and rule.name.start[0] == key.start[0] | 32 and names_field(key, rule.name):
+            return number
+    return 0
+
+
 @final
 @cclass
-class JsonReader:
+class JsonReader(JsonWalker):
     """Each method begins with the first token of its value already passed."""
-
-    cursor: Cursor
-    out: Buffer
-    expected: cython.p_const_char
-
-    @cfunc
-    @nogil
-    def step(self) -> cython.int:
-        return next_token(address(self.cursor))
-
-    @cfunc
-    @nogil
-    def fail(self, expected: cython.p_const_char) -> Flag:
-        self.expected = expected
-        return False
-
-    @cfunc
-    @nogil
-    def is_word(self, word: cython.p_const_char) -> Flag:
-        return self.cursor.kind == BARE and same_text(token_text(address(self.cursor)), ascii_text(word))
 
     @cfunc
     @nogil
     def read_message(self, message: cython.int, depth: Size) -> Flag:
         if depth > MESSAGE_DEPTH_MAX:
             return self.fail(b"a value that is nested less deeply")
-        if self.cursor.kind != ord("{"):
-            return self.fail(b"an object")
-        if self.step() == ord("}"):
-            return True
-        while self.cursor.kind == QUOTED:
-            key = token_text(address(self.cursor))
-            number = NUMBERS - 1
-            while number and not (RULES[message][number].type and names_field(key, RULES[message][number].name)):
-                number -= 1
-            if self.step() != ord(":"):
-                return self.fail(b"a colon")
-            self.step()
+        key = declare(Text)
+        more = self.first_key(address(key))
+        while more:
+            number = field_named(message, key)
             if number == 0 or self.is_word(b"null"):
-                if not finish_value(address(self.cursor)):
-                    return self.fail(b"a value")
-            elif not self.read_field(address(RULES[message][number]), number, depth):
-                return False
-            if self.step() != ord(","):
-                return self.cursor.kind == ord("}") or self.fail(b"a comma or }")
-            self.step()
-        return self.fail(b"a key in quotes")
+                self.skip()
+            else:
+                self.read_field(address(RULES[message][number]), number, depth)
+            more = self.next_key(address(key))
+        return self.expected == cython.NULL
 
     @cfunc
     @nogil
-    def read_field(self, rule: RuleRef, number: cython.int, depth: Size) -> Flag:
+    def read_field(self, rule: RuleRef, number: cython.int, depth: Size) -> Void:
         if not rule.repeated and rule.type != PACKED:
-            return self.read_value(rule, number, depth)
-        if self.cursor.kind != ord("["):
-            return self.fail(b"an array")
-        if self.step() == ord("]"):
-            return True
-        mark = open_field(self.out, number) if rule.type == PACKED else 0
-        while self.read_number(rule.child) if rule.type == PACKED else self.read_value(rule, number, depth):
-            if self.step() != ord(","):
-                if mark:
-                    self.out.close_length(mark)
-                return self.cursor.kind == ord("]") or self.fail(b"a comma or ]")
-            self.step()
-        return False
+            self.read_value(rule, number, depth)
+            return
+        more = self.first_item()
+        mark = open_field(self.out, number) if more and rule.type == PACKED else 0
+        while more:
+            more = self.read_number(rule.child) if rule.type == PACKED else self.read_value(rule, number, depth)
+            more = more and self.next_item()
+        if mark:
+            self.out.close_length(mark)
 
     @cfunc
     @nogil
@@ -192,14 +166,8 @@ class JsonReader:
 
 def protobuf_of_json(root: cython.int, request: Input, size_max: Size) -> bytes:
     reader = JsonReader()
-    reader.out = Buffer(request.shape[0] // 2, size_max)
-    reader.cursor = enter(text_of(request))
+    reader.begin(request, size_max)
     with nogil:
-        done: Flag = reader.step() == END or reader.read_message(root, 0)
-        done = done and (reader.step() == END or reader.fail(b"the end of the request"))
-    if reader.out.overflowed:
-        raise errors.TooLarge(f"as protobuf, the request is larger than {size_max} bytes")
-    if not done:
-        place = reader.cursor.start - text_of(request).start
-        raise errors.BadInput(f"this is not OTLP JSON: expected {reader.expected.decode()} at byte {place}")
-    return reader.out.to_bytes()
+        if reader.step() != END:
+            reader.read_message(root, 0)
+    return reader.finish("OTLP JSON", request)

@@ -6,8 +6,8 @@ from cython.cimports.libc.math import floor
 from cython.cimports.libc.stdlib import strtod
 from cython.cimports.libc.string import memchr, memcpy
 
-from ripstop.kernels.buffer import Buffer
-from ripstop.kernels.c import F64, I64, U8, U32, U64, Bytes, Code, CursorRef, Flag, Size, Text, Void
+from ripstop.kernels.buffer import Buffer, load_u64, text_of
+from ripstop.kernels.c import F64, I64, U8, U32, U64, Bytes, Code, CursorRef, Flag, Input, Size, Text, Void
 from ripstop.kernels.json_out import bits_of
 from ripstop.kernels.schema import BYTES, ID
 from ripstop.kernels.wire import BROKEN, payload
@@ -16,6 +16,26 @@ from ripstop.kernels.wire import BROKEN, payload
 END = declare(Code, 0)
 QUOTED = declare(Code, 1)
 BARE = declare(Code, 2)
+EACH_BYTE = declare(cython.const[cython.ulonglong], 0x0101010101010101)
+
+
+@cfunc
+@inline
+@nogil
+def closing_quote(at: Bytes, limit: Bytes) -> Bytes:
+    """Or `limit`. Eight bytes are tested at once for a quote or a backslash; the lowest that is flagged is one."""
+    while at < limit:
+        while limit - at >= 8:
+            quotes: U64 = load_u64(at) ^ EACH_BYTE * 0x22
+            slashes: U64 = load_u64(at) ^ EACH_BYTE * 0x5C
+            if flags := ((quotes - EACH_BYTE) & ~quotes | (slashes - EACH_BYTE) & ~slashes) & EACH_BYTE << 7:
+                at += ((flags - 1 & ~flags) >> 7 & EACH_BYTE) * EACH_BYTE >> 56
+                break
+            at += 8
+        if at == limit or at[0] == ord('"'):
+            break
+        at += 2 if at[0] == ord("\\") and at + 1 < limit else 1
+    return at
 
 
 @cfunc
@@ -30,9 +50,7 @@ def next_token(cursor: CursorRef) -> cython.int:
     if at == limit:
         cursor.kind = END
     elif at[0] == ord('"'):
-        at += 1
-        while at < limit and at[0] != ord('"'):
-            at += 2 if at[0] == ord("\\") and at + 1 < limit else 1
+        at = closing_quote(at + 1, limit)
         cursor.kind = QUOTED if at < limit else BROKEN
         at += at < limit
     elif at[0] in b"{}[],:":
@@ -143,6 +161,39 @@ def put_unescaped(out: Buffer, text: Text) -> Flag:
             return False
     out.put(at, limit - at)
     return True
+
+
+@cfunc
+@nogil
+def put_go_unescaped(out: Buffer, text: Text) -> Flag:
+    """Go has JSON's escapes, and some more."""
+    at, limit = text.start, text.start + text.size
+    while (slash := cast(Bytes, memchr(at, ord("\\"), limit - at))) != cython.NULL:
+        out.put(at, slash - at)
+        letter = slash[1] if slash + 1 < limit else 0
+        octal: Flag = letter in b"0123"
+        size: Size = 4 if octal or letter == ord("x") else 6 if letter == ord("u") else 10 if letter == ord("U") else 2
+        at = slash + size
+        if size > limit - slash:
+            return False
+        point: I64 = 0
+        for place in range(2 - octal, size):
+            point = point << 4 - octal | hex_value(slash[place]) if point >= 0 else -1
+        if not 0 <= point <= 0x10FFFF or point >> 11 == 0x1B:
+            return False
+        if size > 4:
+            put_code_point(out, point)
+        elif size == 4 or letter in b"av":
+            out.put_byte(point if size == 4 else 7 if letter == ord("a") else 11)
+        elif not put_unescaped(out, Text(slash, 2)):
+            return False
+    out.put(at, limit - at)
+    return True
+
+
+def go_unescaped(text: Input) -> bytes | None:
+    out = Buffer()
+    return out.to_bytes() if put_go_unescaped(out, text_of(text)) else None
 
 
 @cfunc

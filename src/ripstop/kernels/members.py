@@ -3,15 +3,20 @@
 from cython import address, declare, nogil
 
 from ripstop.kernels.buffer import Buffer, text_of
-from ripstop.kernels.c import U64, Filled, Input, Text
+from ripstop.kernels.c import U64, Filled, Flag, Input, Text
 from ripstop.kernels.cells import Column, View
 from ripstop.kernels.hashing import Interner, hash_text, same_text
 from ripstop.kernels.json_in import BARE, QUOTED, next_member, parse_double, parse_integer, put_unescaped, token_text
+from ripstop.kernels.names import put_label_name
 from ripstop.kernels.wire import enter
 
 
-def extract_member(view: View, key: Input) -> tuple[Column, Column, Column, Column]:
-    """Return the values of an escaped key by type: strings, integers, doubles, and the JSON of all others."""
+def extract_member(view: View, key: Input, as_label: Flag) -> tuple[Column, Column, Column, Column]:
+    """Return the values of an escaped key by type: strings, integers, doubles, and the JSON of all others.
+
+    With `as_label`, it is that of the first key whose name as a label this is.
+    """
+    label = Buffer()
     strings, integers, doubles, others = Column(view.rows), Column(view.rows), Column(view.rows), Column(view.rows)
     name = declare(Text)
     bits: U64 = 0
@@ -19,7 +24,10 @@ def extract_member(view: View, key: Input) -> tuple[Column, Column, Column, Colu
         for row in range(view.rows):
             cursor = enter(view.text(row))
             while next_member(member := address(cursor), address(name)):
-                if not same_text(name, text_of(key)):
+                if as_label:
+                    label.size = 0
+                    put_label_name(label, name)
+                if not same_text(label.since(0) if as_label else name, text_of(key)):
                     continue
                 value = token_text(member)
                 if cursor.kind == QUOTED:

@@ -2,8 +2,9 @@
 
 import struct
 from collections.abc import Mapping
+from typing import Any
 
-Value = str | bytes | bool | int
+Value = str | bytes | bool | int | float | list[Any] | dict[str, Any] | None
 
 
 def varint(number: int) -> bytes:
@@ -19,7 +20,9 @@ def whole(field: int, number: int) -> bytes:
 
 
 def wide(field: int, number: int | float) -> bytes:
-    return varint(field << 3 | 1) + struct.pack("<d" if isinstance(number, float) else "<q", number)
+    return varint(field << 3 | 1) + (
+        struct.pack("<d", number) if isinstance(number, float) else (number % 2**64).to_bytes(8, "little")
+    )
 
 
 def sized(field: int, content: bytes | str) -> bytes:
@@ -29,7 +32,13 @@ def sized(field: int, content: bytes | str) -> bytes:
 
 def any_value(value: Value) -> bytes:
     """Bytes are text whose encoding is not to be trusted."""
-    return sized(1, value) if isinstance(value, str | bytes) else whole(2 if isinstance(value, bool) else 3, value)
+    if isinstance(value, str | bytes):
+        return sized(1, value)
+    if isinstance(value, int):
+        return whole(2 if isinstance(value, bool) else 3, value)
+    if isinstance(value, list):
+        return sized(5, b"".join(sized(1, any_value(item)) for item in value))
+    return b"" if value is None else wide(4, value) if isinstance(value, float) else sized(6, attributes(1, value))
 
 
 def attributes(field: int, values: Mapping[str, Value]) -> bytes:

@@ -1,8 +1,10 @@
 """Answers a request for numbers: counts and a measure, by any fields and by step of time."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import reduce
+from operator import or_
 from typing import Any, NamedTuple
 
 import msgspec
@@ -13,16 +15,16 @@ from ripstop.answer import Answer, json_number
 from ripstop.errors import BadInput, Damaged
 from ripstop.otlp.batch import Signal
 from ripstop.query.evidence import conclude
-from ripstop.query.fields import labels_of, layers_of
-from ripstop.query.groups import GROUP_BYTES, Axis, Group, Groups, group_rows, time_axis
+from ripstop.query.fields import NEVER_NULL, Field, is_costly, labels_of, layers_of
+from ripstop.query.groups import GROUP_BYTES, Axis, Group, Groups, Steps, group_rows
 from ripstop.query.history import History
-from ripstop.query.measures import MEASURES, Measure, Results, Table
-from ripstop.query.predicate import TextTest
+from ripstop.query.measures import MEASURES, Measure, Results, Sum, Table
+from ripstop.query.predicate import Exists, TextTest
 from ripstop.query.quantiles import Quantile
 from ripstop.query.request import AggregateRequest, Budget, page_token, select
 from ripstop.query.search import Search
 from ripstop.query.series import BEFORE, LOOKBACK_NS, HistogramQuantile, Rate, SeriesMeasure
-from ripstop.query.sources import Scan, SegmentShelf, Source
+from ripstop.query.sources import PartialScan, Scan, SegmentShelf, Source
 from ripstop.query.strides import Strides
 from ripstop.segment.tally import TALLIED
 from ripstop.units import SECOND, TIME_END, format_time, parse_duration
@@ -47,7 +49,7 @@ def answer_aggregate(history: History, request: AggregateRequest) -> Answer:
     if request.budget and not step:
         raise BadInput("a `budget` needs a `step`, on whose edges pages can end")
     search = Search(history, select(request, history), request.explain)
-    totals = Totals(search, list(dict.fromkeys(request.by)), step, request.measure)
+    totals = Totals(search, list(dict.fromkeys(request.by)), Steps(step) if step else None, request.measure)
     strides = Strides(search, request.budget or Budget(), False, step)
     totals.look_back()
     for _ in strides if request.budget else [None]:
@@ -58,18 +60,28 @@ def answer_aggregate(history: History, request: AggregateRequest) -> Answer:
 
 
 class Totals:
-    def __init__(self, search: Search, by: list[str], step: int | None, measure: str | None = None) -> None:
-        self._search, self._by, self._step, self._named = search, by, step, measure
-        self._question = repr((search.selection.filter, by, step, measure))
+    def __init__(
+        self,
+        search: Search,
+        by: Sequence[Field],
+        steps: Steps | None,
+        measure: str | None = None,
+        total_of: Field | None = None,
+    ) -> None:
+        self._search, self._by, self._steps, self._named = search, by, steps, measure
+        self._question = repr((search.selection.filter, by, steps, measure, total_of))
         self.groups, self._counting = Groups(), True
-        if not (by or step):
+        if not (by or steps):
             self.groups.add([()], [0])
-        self._measure, self._series = _measures(measure, search.selection.signal, step)
+        self._measure, self._series = (
+            (Sum(total_of), None) if total_of else _measures(measure, search.selection.signal, steps)
+        )
+        self._deriving = any(map(is_costly, by))
         # A plain count is nearly as quick as keeping it, so that is kept only once it has been asked for again.
-        cache, costly = search.history.cache, measure or search.predicate.cost >= TextTest.cost
+        cache, costly = search.history.cache, self._measure or self._deriving or search.predicate.cost >= TextTest.cost
         self._keeping = not self._series and (costly or cache.get(self._question))
         cache.put(self._question, True, len(self._question))
-        self.fields = [*by, self._measure.field] if self._measure else by
+        self.fields = [name for name in (*by, self._measure and self._measure.field) if isinstance(name, str)]
 
     def look_back(self) -> None:
         search, window = self._search, self._search.window
@@ -89,19 +101,23 @@ class Totals:
             return
         for _ in Strides(search, Budget(), False):
             search.visit_all(search.every_source(False), self._visit)
-            step, end = self._step, search.window.high[0]
-            still_open = [not step or group[0] + step > end for group in self.groups.numbers]  # type: ignore[operator]
+            reached = self._steps.number(search.window.high[0]) if self._steps else None
+            still_open = [reached is None or group[0] >= reached for group in self.groups.numbers]
             self._series.end_stride(np.array(still_open, np.bool_))
 
     def _unknown_sources(self) -> Iterator[Source]:
         """Yield the sources that must be read. Manifests and earlier answers stand in for the others."""
         search = self._search
-        tallied = not (search.filtered or self._measure) and set(self._by) <= set(TALLIED[search.selection.signal])
+        signal = search.selection.signal
+        # A field that is not tallied is no obstacle where no row has it.
+        others = [] if search.filtered else [field for field in self._by if field not in TALLIED[signal]]
+        absent = [Exists(signal, field) for field in others if field not in NEVER_NULL]
+        tallied = not (search.filtered or self._measure) and sum(test.filed for test in absent) == len(others)
         for shelf in search.shelves(False):
             sources = search.sources(shelf)
             if tallied and sources and isinstance(shelf, SegmentShelf):
                 with suppress(Damaged, OSError):  # visiting them will say what is wrong
-                    sources = self._count_tallies(shelf, sources)
+                    sources = self._count_tallies(shelf, sources, absent)
             for source in search.joined(shelf, sources):
                 if (part := shelf.cache.get((shelf.identity(source), self._question))) and search.holds(source):
                     search.note(shelf, "skipped: an earlier answer was kept", len(source.parts) or 1)
@@ -109,15 +125,21 @@ class Totals:
                 else:
                     yield source
 
-    def _count_tallies(self, shelf: SegmentShelf, sources: list[Source]) -> list[Source]:
-        tallies, step = shelf.segment.tallies(shelf.table_name), self._step
-        usable = np.zeros(shelf.span.sources, np.bool_)
+    def _count_tallies(self, shelf: SegmentShelf, sources: list[Source], absent: list[Exists]) -> list[Source]:
+        tallies, steps = shelf.segment.tallies(shelf.table_name), self._steps
+        usable, needed = np.zeros(shelf.span.sources, np.bool_), reduce(or_, (one.possible(shelf) for one in absent), 0)
         for source in sources:
-            if (grain := tallies.steps[source.place]) and self._search.holds(source):
-                usable[source.place] = not step or not step % grain or source.first[0] // step == source.last[0] // step
+            if (grain := tallies.steps[source.place]) and self._search.holds(source) and not needed >> source.place & 1:
+                usable[source.place] = (
+                    not steps
+                    or steps.keep_whole(grain, tallies.edged[source.place])
+                    or steps.number(source.first[0]) == steps.number(source.last[0])
+                )
         if len(chosen := np.flatnonzero(usable.take(tallies.groups))):
-            axes: list[Axis] = [time_axis(tallies.times.take(chosen), step)] if step else []
-            axes += ((tallies.codes[field].take(chosen), tallies.labels) for field in self._by)
+            axes: list[Axis] = [steps.axis(tallies.times.take(chosen))] if steps else []
+            for field in self._by:
+                codes = tallies.codes.get(str(field))
+                axes.append((np.zeros_like(chosen), [None]) if codes is None else (codes.take(chosen), tallies.labels))
             groups, _, places = group_rows(axes, len(chosen))
             self._add(Part(groups, np.bincount(places(), tallies.counts.take(chosen)).astype(np.int64).tolist()))
             self._search.note(shelf, "skipped: counted in the manifest", int(usable.sum()))
@@ -126,8 +148,12 @@ class Totals:
     def _visit(self, scan: Scan) -> None:
         search, series, part, points = self._search, self._series, Part([], []), None
         if len(rows := search.matching(scan)) and self._counting:
-            axes = [time_axis(scan["time"].numbers.take(rows), self._step)] if self._step else []
-            axes += (labels_of(layers_of(scan, name), rows) for name in self._by)
+            axes = [self._steps.axis(scan["time"].numbers.take(rows))] if self._steps else []
+            if self._deriving and len(rows) < scan.rows:
+                matched = PartialScan(scan, rows)
+                axes += (labels_of(layers_of(matched, name), np.arange(len(rows))) for name in self._by)
+            else:
+                axes += (labels_of(layers_of(scan, name), rows) for name in self._by)
             groups, counts, places = group_rows(axes, len(rows))
             part = Part(groups, counts, self._measure.part(scan, rows, places()) if self._measure else None)
             points = series and series.points_of(scan, rows, places())
@@ -148,16 +174,21 @@ class Totals:
         self._search.caller.hold(self.groups.size + 3 * measuring)
         return numbers
 
+    def results(self) -> Results:
+        if measure := self._series or self._measure:
+            return measure.results()
+        if self._named == "rate" and (steps := self._steps):
+            return {number: {"value": count * SECOND / steps.length} for number, count in enumerate(self.groups.counts)}
+        return {}
+
     def rows(self) -> list[Raw]:
         """In order of time, and within a step the largest first."""
-        rows, timed, counts = [], bool(self._step), self.groups.counts
-        results: Results = measure.results() if (measure := self._series or self._measure) else {}
-        if self._named == "rate" and not measure and self._step:
-            results = {number: {"value": count * SECOND / self._step} for number, count in enumerate(counts)}
+        rows, steps, counts, results = [], self._steps, self.groups.counts, self.results()
+        timed = bool(steps)
         blank = {} if not self._named else {"value": None} | ({"resets": 0} if self._named == "rate" else {})
         order = sorted(self.groups.numbers.items(), key=lambda item: (item[0][:timed], -counts[item[1]], repr(item[0])))
         for group, number in order:
-            row: dict[str, Any] = {"time": format_time(group[0])} if timed else {}  # type: ignore[arg-type]
+            row: dict[str, Any] = {"time": format_time(group[0] * steps.length)} if steps else {}  # type: ignore[arg-type, operator]
             labels = (Raw(label) if isinstance(label, bytes) else label for label in group[timed:])
             row |= {"group": dict(zip(self._by, labels, strict=True)), "count": counts[number]} | blank
             row |= {name: json_number(n) for name, n in results.get(number, {}).items()}
@@ -165,8 +196,8 @@ class Totals:
         return rows
 
 
-def _measures(text: str | None, signal: Signal, step: int | None) -> tuple[Measure | None, SeriesMeasure | None]:
-    if text == "rate" and signal != Signal.metrics and not step:
+def _measures(text: str | None, signal: Signal, steps: Steps | None) -> tuple[Measure | None, SeriesMeasure | None]:
+    if text == "rate" and signal != Signal.metrics and not steps:
         raise BadInput(f"the rate of {signal.name} is their count a second, which needs a `step`")
     if text in (None, "rate"):
         return None, Rate() if text and signal == Signal.metrics else None

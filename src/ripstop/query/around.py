@@ -49,23 +49,29 @@ def _find(history: History, signal: Signal, filter: Filter, window: Window, newe
     return find_page(search, newest, limit, None, lambda _: "more")
 
 
-def answer_trace(history: History, request: TraceRequest) -> Answer:
+def find_spans(history: History, request: TraceRequest, signal: Signal = Signal.spans) -> Answer:
+    """Or, for that signal, the trace's log lines."""
     if not re.fullmatch("[0-9a-fA-F]{1,64}", request.id):
         raise BadInput("a trace id is written in hexadecimal")
     filter = Term("trace_id", "=", request.id.lower().zfill(32))
     window = whole_window(history, *parse_window(request.start, request.end))
-    spans, logs = (
-        _find(history, signal, filter, window, False, PAGE_ROWS_MAX) for signal in (Signal.spans, Signal.logs)
-    )
+    answer = _find(history, signal, filter, window, False, PAGE_ROWS_MAX)
+    if answer.next_page:
+        answer.evidence.complete = False
+        answer.warnings.append(
+            f"this trace is larger than a page; query for trace_id={filter.value} to page through it"
+        )
+    return answer
+
+
+def answer_trace(history: History, request: TraceRequest) -> Answer:
+    spans, logs = find_spans(history, request), find_spans(history, request, Signal.logs)
     rows = [msgspec.json.decode(row) for row in spans.rows]
     known = {None, *(row["span_id"] for row in rows)}
     spans.rows = [
         Raw(msgspec.json.encode(row | {"parent_missing": row["parent_span_id"] not in known})) for row in rows
     ]
-    if spans.next_page or logs.next_page:
-        spans.evidence.complete = False
-        spans.warnings.append(f"this trace is larger than a page; query for trace_id={filter.value} to page through it")
-    spans.logs = logs.rows
+    spans.logs, spans.warnings = logs.rows, spans.warnings or logs.warnings
     return combined(spans, logs)
 
 
@@ -94,17 +100,22 @@ def answer_context(history: History, request: ContextRequest) -> Answer:
 
 
 def answer_tail(history: History, request: TailRequest) -> Answer:
-    """A reader holds only a number. If more has come than fits a page, it gets the newest and a count of the rest."""
     signal, filter = Signal[request.signal], parse_filter(request.filter, request.ignore_case)
     after = history.snapshot if request.after is None else request.after
+    answer = find_tail(history, signal, filter, after, request.limit)
+    if request.highlight:
+        answer.highlights = highlights(answer.rows, signal, filter)
+    return answer
+
+
+def find_tail(history: History, signal: Signal, filter: Filter, after: int, limit: int) -> Answer:
+    """A reader holds only a number. If more has come than fits a page, it gets the newest and a count of the rest."""
     window = whole_window(history)._replace(since=after, floor=after + 1)
-    answer = _find(history, signal, filter, window, True, request.limit)
+    answer = _find(history, signal, filter, window, True, limit)
     answer.rows.sort(
         key=lambda row: [int(part) for part in bytes(memoryview(row)[7:70]).split(b'"')[0].split(b"-")[1:]]
     )
     answer.missed = 0
-    if request.highlight:
-        answer.highlights = highlights(answer.rows, Selection(signal, filter, window))
     if answer.next_page:
         totals = Totals(Search(history, Selection(signal, filter, window)), [], None)
         totals.run()

@@ -101,7 +101,7 @@ def _shown(time: int | None) -> str | None:
 def _unknown_fields(search: Search, by: Iterable[str]) -> list[str]:
     hints = dict.fromkeys(by, "")
     for term in terms_of(search.selection.filter):
-        if term.field is not None:
+        if isinstance(term.field, str):
             written = term.field + ("=" if term.operator == EXISTS else term.operator + term.value)
             hints[term.field] = f"; to search for it as text, put it in quotes: {quoted(written)}"
     known = search.fields_found.union(BUILT_IN_FIELDS[search.selection.signal])

@@ -1,5 +1,7 @@
 """Finds a field's values in a source, wherever each row keeps them, and tests or groups them."""
 
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -48,6 +50,29 @@ class Layer(NamedTuple):
         return rows if self.present is None else rows & self.present
 
 
+class Derived(ABC):
+    """A field that a front end works out from the stored ones. It is hashable, and its repr says all about it."""
+
+    @property
+    def costly(self) -> bool:
+        return False
+
+    @property
+    def places(self) -> list[tuple[str, str]] | None:
+        """If all its values are stored ones, where those are."""
+        return None
+
+    @abstractmethod
+    def layers(self, scan: Scan) -> list[Layer]: ...
+
+
+Field = str | Derived
+
+
+def is_costly(field: Field) -> bool:
+    return isinstance(field, Derived) and field.costly
+
+
 @lru_cache(1024)
 def places_of(signal: Signal, field: str) -> list[tuple[str, str]]:
     """Return where to look, in order, and under which key. A prefix reaches what another field of its name hides."""
@@ -58,25 +83,38 @@ def places_of(signal: Signal, field: str) -> list[tuple[str, str]]:
     return places + [(prefix, key)] * (prefix in (RECORD, RESOURCE) and bool(key))
 
 
-def layers_of(scan: Scan, field: str) -> list[Layer]:
+def layers_of(scan: Scan, field: Field) -> list[Layer]:
     """A list of layers is cached whole, and charged for all that it holds on to."""
 
     def gather() -> tuple[list[Layer], int]:
-        layers: list[Layer] = []
-        for place, key in places_of(scan.shelf.signal, field):
-            found = built_in(scan, key) if place == BUILT_IN else _members(scan.get(place), key)
-            found += _promoted(scan, key) if place == RECORD else []
-            if found and layers:
-                free = ~presence(layers, scan.rows)
-                found = [layer._replace(present=free & presence([layer], scan.rows)) for layer in found]
-            layers += found
-            if any(layer.present is None for layer in found):
-                break
+        if isinstance(field, Derived):
+            layers = field.layers(scan)
+        else:
+            layers = first_found((_stored(scan, *where) for where in places_of(scan.shelf.signal, field)), scan.rows)
         return layers, sum(layer.size() for layer in layers)
 
-    if layers := scan.remember(("field", field), gather):
+    if (layers := scan.remember(("field", field), gather)) and isinstance(field, str):
         scan.fields_found.add(field)
     return layers
+
+
+def _stored(scan: Scan, place: str, key: str) -> list[Layer]:
+    found = built_in(scan, key) if place == BUILT_IN else members(scan.get(place), key)
+    return found + _promoted(scan, key) if place == RECORD else found
+
+
+def first_found(candidates: Iterable[list[Layer]], rows: int) -> list[Layer]:
+    """Give each row its value from the first that has one."""
+    layers: list[Layer] = []
+    for found in candidates:
+        layers += restricted(found, ~presence(layers, rows)) if found and layers else found
+        if any(layer.present is None for layer in found):
+            break
+    return layers
+
+
+def restricted(layers: list[Layer], rows: Mask) -> list[Layer]:
+    return [layer._replace(present=rows if layer.present is None else rows & layer.present) for layer in layers]
 
 
 def presence(layers: list[Layer], rows: int) -> Mask:
@@ -91,15 +129,15 @@ def built_in(scan: Scan, name: str) -> list[Layer]:
         ns = scan.get("duration_ns")
         return [Layer(DOUBLES, Cells(from_numpy(ns.numbers / 1e6, DOUBLE)), None, ns.valid)] if ns else []
     columns = ("value", "value_int") if name == "value" else (name,)
-    return [layer for column in columns for layer in _column(scan.get(column))]
+    return [layer for column in columns for layer in column_layers(scan.get(column))]
 
 
 def _promoted(scan: Scan, key: str) -> list[Layer]:
     scan.load(names := [Attribute(type, key).column for type in ATTRIBUTE_TYPES])
-    return [layer for name in names for layer in _column(scan.columns[name])]
+    return [layer for name in names for layer in column_layers(scan.columns[name])]
 
 
-def _column(cells: Cells | None) -> list[Layer]:
+def column_layers(cells: Cells | None) -> list[Layer]:
     if cells is None:
         return []
     if cells.coded:
@@ -119,11 +157,11 @@ def _column(cells: Cells | None) -> list[Layer]:
     return [Layer(DOUBLES, cells, None, ~strange & present), named]
 
 
-def _members(objects: Cells | None, key: str) -> list[Layer]:
+def members(objects: Cells | None, key: str, as_label: bool = False) -> list[Layer]:
     if objects is None:
         return []
     texts, layers = objects.dictionary if objects.coded else objects, []
-    for kind, column in enumerate(kernels.extract_member(texts.view, kernels.escaped(key.encode()))):
+    for kind, column in enumerate(kernels.extract_member(texts.view, kernels.escaped(key.encode()), as_label)):
         if column.filled:
             values = Cells(from_kernel(column, MEMBER_TYPES[kind])).narrowed()
             layer = (
@@ -144,7 +182,7 @@ def numbers_in(layer: Layer) -> Numbers | None:
     return Cells(pc.if_else(spelled, texts, "nan").cast(DOUBLE)).numbers
 
 
-def numbers_of(scan: Scan, field: str, rows: Numbers) -> Numbers:
+def numbers_of(scan: Scan, field: Field, rows: Numbers) -> Numbers:
     """A row that has no number there gets NaN."""
     values = np.full(len(rows), np.nan)
     for layer in layers_of(scan, field):

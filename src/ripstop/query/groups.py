@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from ripstop.otlp.arrays import Numbers
 from ripstop.query.fields import Label
 
 Axis = tuple[Numbers, Sequence[Label]]  # each row's place in a list of values, and the list
-Group = tuple[Label, ...]  # the step's start, if there are steps, and then each field's value
+Group = tuple[Label, ...]  # the step's number, if there are steps, and then each field's value
 GROUP_BYTES = 400  # as Python objects, and as a row of the answer
 
 
@@ -19,10 +20,26 @@ class TooManyGroups(BadInput):
     pass
 
 
-def time_axis(times: Numbers, step: int) -> Axis:
-    steps = times // step
-    first = int(steps.min())
-    return steps - first, range(first * step, int(times.max()) + 1, step)
+class Steps(NamedTuple):
+    """Stretches of time, numbered from the one that starts at `origin`. With a `cut`, each is two, and so numbered."""
+
+    length: int
+    origin: int = 0
+    cut: int = 0
+
+    def number(self, times: Any) -> Any:
+        """Of one time, or of each in an array."""
+        since = times - self.origin
+        return 2 * (since // self.length) + (since % self.length >= self.cut) if self.cut else since // self.length
+
+    def axis(self, times: Numbers) -> Axis:
+        numbers = self.number(times)
+        first = int(numbers.min())
+        return numbers - first, range(first, int(numbers.max()) + 1)
+
+    def keep_whole(self, grain: int, edged: bool) -> bool:
+        """Do rows that share a step of this length also share one of these? `edged` says that one lies on its start."""
+        return not (self.length % grain or self.cut % grain) and self.origin % grain <= (not edged)
 
 
 def group_rows(axes: Sequence[Axis], rows: int) -> tuple[list[Group], list[int], Callable[[], Numbers]]:

@@ -7,19 +7,19 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from msgspec import Raw
 
+from ripstop.otlp.batch import Signal
 from ripstop.otlp.tables import SEARCHED
 from ripstop.query.predicate import as_pattern
-from ripstop.query.request import Selection
 from ripstop.query.syntax import CONTAINS, Filter, Not, Term
 
 EDGE = "\ufdd0"  # Unicode sets it aside for a program's own use
 PAGE_CHARACTERS_MAX, MATCHES_MAX = 2**20, 32
 
 
-def highlights(rows: list[Raw], selection: Selection) -> list[list[str]]:
+def highlights(rows: list[Raw], signal: Signal, filter: Filter) -> list[list[str]]:
     """Cut the start of each row's text into pieces, every second of which is a match. Without one there are none."""
-    searched = SEARCHED[selection.signal]
-    if not (rows and (pattern := "|".join(_patterns(selection.filter, searched)))):
+    searched = SEARCHED[signal]
+    if not (rows and (pattern := "|".join(_patterns(filter, searched)))):
         return [[] for _ in rows]
     values = (msgspec.json.decode(row, type=dict[str, Raw])[searched] for row in rows)
     texts = [_text_of(value)[: PAGE_CHARACTERS_MAX // len(rows)].replace(EDGE, "\ufffd") for value in values]

@@ -7,7 +7,7 @@ import numpy as np
 
 from ripstop.otlp.arrays import Numbers
 from ripstop.otlp.tables import KEY
-from ripstop.query.fields import numbers_of
+from ripstop.query.fields import Field, numbers_of
 from ripstop.query.groups import distinct_rows
 from ripstop.query.sources import Scan
 
@@ -33,7 +33,7 @@ def summed(table: Table, *keys: str) -> Table:
 
 
 class Measure(ABC):
-    def __init__(self, field: str) -> None:
+    def __init__(self, field: Field) -> None:
         self.field, self.size = field, 0
         self._tables: list[Table] = []
 

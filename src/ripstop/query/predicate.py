@@ -18,7 +18,18 @@ from ripstop.otlp.arrays import INT, TEXT, Cells, Mask, Numbers, from_numpy, mas
 from ripstop.otlp.batch import Signal
 from ripstop.otlp.tables import SEARCHED
 from ripstop.query import fields, syntax
-from ripstop.query.fields import BUILT_IN, DOUBLES, INTEGERS, NUMBER, STRINGS, Layer, layers_of, numbers_in, numbers_of
+from ripstop.query.fields import (
+    BUILT_IN,
+    DOUBLES,
+    INTEGERS,
+    NUMBER,
+    STRINGS,
+    Field,
+    Layer,
+    layers_of,
+    numbers_in,
+    numbers_of,
+)
 from ripstop.query.literals import required_texts
 from ripstop.query.ranges import ranges_of
 from ripstop.query.sources import PartialScan, Scan, SegmentShelf, Shelf
@@ -32,7 +43,7 @@ ORDERINGS = {
     ">=": (operator.ge, "greater_equal"),
 }
 IDS = {"trace_id", "span_id", "parent_span_id"}
-GRAMS_PROBED_MAX = 24
+GRAMS_PROBED_MAX, DERIVING_COST = 24, 30
 TRIAL = pa.array([""])
 
 
@@ -106,14 +117,15 @@ class Disjunction(Combination):
 
 
 class Exists(Predicate):
-    def __init__(self, signal: Signal, field: str) -> None:
-        self._field, places = field, fields.places_of(signal, field)
-        filed = all(place != BUILT_IN or key in filters.FILTERED_FIELDS for place, key in places)
-        self._filed_keys = {key for _, key in places} if filed else set()
-        self._hashes = list(map(filters.key_hash, self._filed_keys))
+    def __init__(self, signal: Signal, field: Field) -> None:
+        self._field, places = field, fields.places_of(signal, field) if isinstance(field, str) else field.places
+        self.filed = places is not None and all(at != BUILT_IN or key in filters.FILTERED_FIELDS for at, key in places)
+        self._hashes = list({filters.key_hash(key, place == BUILT_IN) for place, key in places or ()})
+        if fields.is_costly(field):
+            self.cost = DERIVING_COST
 
     def possible(self, shelf: Shelf) -> int:
-        return shelf.may_hold(self._hashes) if self._hashes else EVERY_GROUP
+        return shelf.may_hold(self._hashes) if self.filed else EVERY_GROUP
 
     def matches(self, scan: Scan) -> Mask:
         return fields.presence(layers_of(scan, self._field), scan.rows)
@@ -135,13 +147,11 @@ class ValueTest(Exists):
 
 
 class Equals(ValueTest):
-    def __init__(self, signal: Signal, field: str, text: str) -> None:
+    def __init__(self, signal: Signal, field: Field, text: str) -> None:
         super().__init__(signal, field)
         self._text, self._bytes, self._number = text, text.encode(), _number_in(text)
         if text not in fields.NON_FINITE:
-            self._hashes = [
-                hashed for key in self._filed_keys for hashed in filters.equal_hashes(key, text, self._number)
-            ]
+            self._hashes = [hashed for key in self._hashes for hashed in filters.equal_hashes(key, text, self._number)]
 
     def possible(self, shelf: Shelf) -> int:
         return super().possible(shelf) & (shelf.may_come_from(self._text) if self._field == "node" else EVERY_GROUP)
@@ -157,13 +167,13 @@ class Equals(ValueTest):
 class Ordered(ValueTest):
     """Against a number, texts that spell numbers count as those. Against any other text, texts compare by bytes."""
 
-    def __init__(self, signal: Signal, field: str, relation: str, text: str) -> None:
+    def __init__(self, signal: Signal, field: Field, relation: str, text: str) -> None:
         super().__init__(signal, field)
         self._text, self._number, (self._compare, self._function) = text, _number_in(text), ORDERINGS[relation]
 
     def possible(self, shelf: Shelf) -> int:
         possible = super().possible(shelf)
-        if possible and self._number is not None and isinstance(shelf, SegmentShelf):
+        if possible and self._number is not None and isinstance(shelf, SegmentShelf) and isinstance(self._field, str):
             ranges = ranges_of(shelf, self._field, lambda scan: numbers_of(scan, self._field, np.arange(scan.rows)))
             if ranges.ends is not None:
                 reach = self._compare(ranges.ends, float(self._number)).any(axis=1)
@@ -172,7 +182,7 @@ class Ordered(ValueTest):
 
     def matches(self, scan: Scan) -> Mask:
         began, found = time.perf_counter(), super().matches(scan)
-        if self._number is not None and isinstance(scan.shelf, SegmentShelf):
+        if self._number is not None and isinstance(scan.shelf, SegmentShelf) and isinstance(self._field, str):
             ranges_of(scan.shelf, self._field).note_visit(scan, time.perf_counter() - began, not found.any())
         return found
 
@@ -192,7 +202,7 @@ class TextTest(ValueTest):
 
     cost = 10
 
-    def __init__(self, signal: Signal, field: str | None, required: list[list[str]]) -> None:
+    def __init__(self, signal: Signal, field: Field | None, required: list[list[str]]) -> None:
         """A match contains every text of at least one list in `required`."""
         super().__init__(signal, field or SEARCHED[signal])
         self._bare, self._required = field is None, [[text.encode() for text in texts] for texts in required]
@@ -205,11 +215,13 @@ class TextTest(ValueTest):
         return reduce(operator.or_, map(shelf.may_contain, self._grams))
 
     def matches(self, scan: Scan) -> Mask:
-        return self._matches(fields.built_in(scan, self._field), scan.rows) if self._bare else super().matches(scan)
+        return (
+            self._matches(fields.built_in(scan, str(self._field)), scan.rows) if self._bare else super().matches(scan)
+        )
 
 
 class Contains(TextTest):
-    def __init__(self, signal: Signal, field: str | None, text: str, fold: bool) -> None:
+    def __init__(self, signal: Signal, field: Field | None, text: str, fold: bool) -> None:
         super().__init__(signal, field, [[text]])
         self._needle, self._fold = (text.lower() if fold else text).encode(), fold
 
@@ -220,12 +232,12 @@ class Contains(TextTest):
 class Pattern(TextTest):
     cost = 20
 
-    def __init__(self, signal: Signal, field: str | None, pattern: str, fold: bool) -> None:
-        self._options, self._fold = pc.MatchSubstringOptions(pattern, ignore_case=fold), fold
-        try:
-            pc.match_substring_regex(TRIAL, options=self._options)
-        except pa.ArrowInvalid as error:
-            raise BadInput(f"{pattern!r} is not an RE2 pattern: {str(error).partition(': ')[2]}") from None
+    def __init__(self, signal: Signal, field: Field | None, pattern: str, fold: bool) -> None:
+        self._options = pc.MatchSubstringOptions(pattern, ignore_case=fold)
+        matches_empty(pattern)
+        if pattern.startswith("(?i)"):
+            pattern, fold = pattern[4:], True
+        self._fold = fold
         super().__init__(signal, field, required_texts(pattern, fold))
         needles = [max(texts, key=len) for texts in self._required] if all(self._required) else []
         self._needles = [needle.lower() if fold else needle for needle in needles]
@@ -278,7 +290,7 @@ def _compile_term(term: syntax.Term, signal: Signal) -> Predicate:
     return Disjunction(parts) if len(parts) > 1 else parts[0]
 
 
-def _contains(signal: Signal, field: str | None, text: str, fold: bool) -> Predicate:
+def _contains(signal: Signal, field: Field | None, text: str, fold: bool) -> Predicate:
     if not text:
         return Conjunction([])
     if fold and not text.isascii():
@@ -293,6 +305,14 @@ def _levels(relation: str, name: str) -> list[str]:
     if relation == "=":
         return [LEVELS[rank]]
     return [level for other, level in enumerate(LEVELS) if other and ORDERINGS[relation][0](other, rank)]
+
+
+def matches_empty(pattern: str) -> bool:
+    """Raise BadInput unless it is valid."""
+    try:
+        return bool(mask_of(pc.match_substring_regex(TRIAL, pattern))[0])
+    except pa.ArrowInvalid as error:
+        raise BadInput(f"{pattern!r} is not an RE2 pattern: {str(error).partition(': ')[2]}") from None
 
 
 def as_pattern(text: str) -> str:

@@ -124,10 +124,15 @@ def render(scan: Scan, rows: Numbers, bytes_max: int) -> list[bytes]:
     return rendered
 
 
-def _render(scan: Scan, rows: Numbers, bytes_max: int) -> list[bytes]:
+def render_only(scan: Scan, rows: Numbers, columns: list[str]) -> list[bytes]:
+    """As if all other columns were null."""
+    return _render(scan, rows, 2**62, columns)
+
+
+def _render(scan: Scan, rows: Numbers, bytes_max: int, only: list[str] | None = None) -> list[bytes]:
     pieces, names, needed = _pieces(scan.shelf.signal, scan.shelf.attribute_columns())
-    scan.load(needed)
-    views = {name: cells.view for name, cells in scan.columns.items() if cells}
+    scan.load(only or needed)
+    views = {name: cells.view for name in only or needed if (cells := scan.columns[name])}
     if scan.shelf.signal == Signal.metrics:
         valued = fields.presence(fields.built_in(scan, "value"), scan.rows)
         views[NO_VALUE] = view_of(pa.DictionaryArray.from_arrays(np.zeros(scan.rows, np.int8), ["null"], mask=valued))

@@ -25,7 +25,7 @@ def answer_rows(history: History, request: RowsRequest) -> Answer:
     token_for = partial(page_token, request, history=history)
     answer = find_page(search, request.order == "newest", request.limit, request.budget, token_for)
     if request.highlight:
-        answer.highlights = highlights(answer.rows, search.selection)
+        answer.highlights = highlights(answer.rows, search.selection.signal, search.selection.filter)
     return answer
 
 

@@ -9,6 +9,7 @@ import lark
 
 from ripstop.errors import BadInput
 from ripstop.limits import FILTER_CHARACTERS_MAX, FILTER_NESTING_MAX
+from ripstop.query.fields import Field
 
 CONTAINS, EXISTS = "contains", "exists"
 
@@ -17,7 +18,7 @@ CONTAINS, EXISTS = "contains", "exists"
 class Term:
     """With no `field`, it is about the body, or a span's or metric's name."""
 
-    field: str | None
+    field: Field | None
     operator: str  # CONTAINS, EXISTS, ~, =, <, <=, > or >=
     value: str = ""
     ignore_case: bool = False

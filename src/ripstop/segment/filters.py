@@ -32,18 +32,20 @@ def _value_hashes(columns: Columns) -> Numbers:
             cells = Cells(array.cast("string") if attribute and attribute.type == "bool" else array)
             if cells.coded and name != "level":  # only the levels' dictionary has words that no row uses
                 cells = cells.dictionary
-            found.add_column(key_hash(attribute.key if attribute else name), cells.view, array.type == DOUBLE)
+            found.add_column(
+                key_hash(attribute.key if attribute else name, not attribute), cells.view, array.type == DOUBLE
+            )
     hashes = np.sort(np.frombuffer(found.hashes, np.uint64))
     return np.concatenate([hashes[:1], hashes[1:][hashes[1:] != hashes[:-1]]])
 
 
-def key_hash(key: str) -> int:
-    return kernels.key_hash(kernels.escaped(key.encode()))
+def key_hash(key: str, built_in: bool) -> int:
+    return kernels.key_hash(kernels.escaped(key.encode()), built_in)
 
 
-def equal_hashes(key: str, text: str, number: float | None) -> list[int]:
+def equal_hashes(hashed_key: int, text: str, number: float | None) -> list[int]:
     """Return each hash under which an equal value may have been filed."""
-    hashed_key, raw = key_hash(key), text.encode()
+    raw = text.encode()
     hashes = [kernels.text_hash(hashed_key, spelling) for spelling in {raw, kernels.escaped(raw)}]
     return hashes if number is None else [*hashes, kernels.number_hash(hashed_key, number)]
 

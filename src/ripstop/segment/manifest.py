@@ -21,6 +21,7 @@ class Tally(Struct, frozen=True):
 
     step: int
     counts: list[int]  # four numbers a count: steps since the group's first, two places in `labels`, and the rows
+    edged: bool  # does a row lie exactly on a step's start?
 
 
 class RowGroup(Struct, omit_defaults=True):

@@ -34,7 +34,9 @@ def count_rows(columns: Columns, names: list[str], labels: dict[str, int]) -> Ta
                 [labels.setdefault(cells.dictionary.values[code], len(labels)) for code in found]
                 for cells, found in zip((outer, inner), codes, strict=True)
             ]
-            return Tally(step, np.column_stack([buckets, *texts, counts[places]]).ravel().tolist())
+            return Tally(
+                step, np.column_stack([buckets, *texts, counts[places]]).ravel().tolist(), not (times % step).all()
+            )
     return None
 
 
@@ -43,6 +45,7 @@ class Tallies:
 
     def __init__(self, table: Table) -> None:
         self.labels, self.steps = table.labels, [group.tally.step if group.tally else 0 for group in table.groups]
+        self.edged = [bool(group.tally and group.tally.edged) for group in table.groups]
         parts = [np.array(group.tally.counts if group.tally else [], np.int64).reshape(-1, 4) for group in table.groups]
         self.groups = np.repeat(np.arange(len(parts)), [len(part) for part in parts])
         buckets, *codes, self.counts = np.concatenate(parts).T.copy()
@@ -51,4 +54,5 @@ class Tallies:
             np.array([group.first[0] for group in table.groups])[self.groups],
             np.array(self.steps)[self.groups],
         )
-        self.times = np.maximum(firsts, (firsts // steps + buckets) * steps)  # each within its step and its row group
+        starts = (firsts // steps + buckets) * steps + ~np.array(self.edged)[self.groups]
+        self.times = np.maximum(firsts, starts)  # each within its step and its row group

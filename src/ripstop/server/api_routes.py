@@ -1,14 +1,17 @@
 """The calls under /api."""
 
+from collections.abc import Callable
 from functools import partial
-from typing import Annotated
+from typing import Annotated, TypeVar
 
 import msgspec
 from aiohttp import web
 from msgspec import Meta
 
 from ripstop.errors import BadInput, Unavailable
+from ripstop.ledger import Lease
 from ripstop.limits import API_REQUEST_BYTES_MAX, BODY_SILENCE_S, QUERIES_WAITING_MAX
+from ripstop.query.history import History
 from ripstop.roles import ADMINS
 from ripstop.server.body import FIRST_LEASE_BYTES_MAX, read_body
 from ripstop.server.http import JSON, Route, Routes
@@ -18,6 +21,8 @@ from ripstop.server.workers import Workers
 from ripstop.shipment import MEDIA_TYPE, SHIPMENT_BYTES, SHIPMENTS_MAX, Shipment
 from ripstop.store.operations import OPERATIONS, begin, perform
 from ripstop.store.store import Store
+
+T = TypeVar("T")
 
 
 class Api:
@@ -29,7 +34,7 @@ class Api:
         routes = {
             f"/api/{name}": Route(one.method, one.roles, partial(self._call, name)) for name, one in OPERATIONS.items()
         }
-        return routes | {"/api/traces/*": routes["/api/traces"], "/api/batches": Route("POST", ADMINS, self._ship)}
+        return routes | {"/api/batches": Route("POST", ADMINS, self._ship)}
 
     async def _ship(self, request: web.BaseRequest) -> web.Response:
         with self._ingest.lease() as lease:
@@ -51,17 +56,31 @@ class Api:
                 content = await read_body(request, API_REQUEST_BYTES_MAX, self._ingest, lease)
             if isinstance(content, dict) and name == "traces":
                 content["id"] = request.path.rpartition("/")[2]
-            workers = self._lanes[operation.lane]
             if operation.streams:
-                return await stream_items(request, begin(store, name, content), workers)
-            if workers.waiting >= QUERIES_WAITING_MAX:
-                raise Unavailable(f"{workers.waiting} queries are already waiting; try again shortly")
-            answer = await workers.run(perform, store, name, content, lambda: request.transport is None)
-            response = web.Response(body=answer, content_type=JSON)
-            if len(answer) > FIRST_LEASE_BYTES_MAX:  # it stays leased for as long as a slow reader takes
-                await self._ingest.make_room(lease, 2 * len(answer))
-                await send_within(request, response, BODY_SILENCE_S)
-            return response
+                return await stream_items(request, begin(store, name, content), self._lanes[operation.lane])
+            answer = await self._run(operation.lane, perform, store, name, content, lambda: request.transport is None)
+            return await self._send(request, lease, answer, JSON)
+
+    async def look(self, request: web.BaseRequest, at: Callable[[History], T]) -> T:
+        """Run a query for as long as its caller stays."""
+        return await self._run("query", self._store.query, at, lambda: request.transport is None)
+
+    async def ask(
+        self, request: web.BaseRequest, lease: Lease, answer: Callable[[History], bytes], type: str = JSON
+    ) -> web.Response:
+        return await self._send(request, lease, await self.look(request, answer), type)
+
+    async def _run(self, lane: str, function: Callable[..., T], *arguments: object) -> T:
+        if (workers := self._lanes[lane]).waiting >= QUERIES_WAITING_MAX:
+            raise Unavailable(f"{workers.waiting} queries are already waiting; try again shortly")
+        return await workers.run(function, *arguments)
+
+    async def _send(self, request: web.BaseRequest, lease: Lease, answer: bytes, type: str) -> web.Response:
+        response = web.Response(body=answer, headers={"Content-Type": type})
+        if len(answer) > FIRST_LEASE_BYTES_MAX:  # it stays leased for as long as a slow reader takes
+            await self._ingest.make_room(lease, 2 * len(answer))
+            await send_within(request, response, BODY_SILENCE_S)
+        return response
 
     async def close(self) -> None:
         for workers in self._lanes.values():

@@ -40,3 +40,11 @@ async def _next_part(request: web.BaseRequest) -> bytes:
         raise Timeout(f"no more of the body came for {BODY_SILENCE_S} seconds") from None
     except web.RequestPayloadError as error:
         raise BadInput(f"the body is malformed: {error}") from None
+
+
+def type_of(request: web.BaseRequest) -> str:
+    return request.headers.get("content-type", "").partition(";")[0].strip().lower()
+
+
+def encoding_of(request: web.BaseRequest) -> str:
+    return request.headers.get("content-encoding", "").strip().lower().removeprefix("identity")

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import msgspec
 from aiohttp import web
 
+from ripstop.answer import Reason, Refusal
 from ripstop.errors import BadInput, NotFound, RipstopError, Unavailable, WrongMethod
 from ripstop.roles import ANYONE, Role
 from ripstop.server.access import Access, names_loopback
@@ -21,11 +22,15 @@ def json_response(content: object) -> web.Response:
 
 
 def as_json(_: web.BaseRequest, error: RipstopError) -> tuple[bytes, str]:
-    return msgspec.json.encode({"error": {"code": error.code, "message": str(error)}}), JSON
+    return msgspec.json.encode(Refusal(Reason(error.code, str(error)))), JSON
+
+
+def as_text(_: web.BaseRequest, error: RipstopError) -> tuple[bytes, str]:
+    return f"{error}\n".encode(errors="replace"), "text/plain; charset=utf-8"
 
 
 class Route(NamedTuple):
-    method: str
+    methods: str  # as in an Allow header
     roles: frozenset[Role]
     handle: Callable[[web.BaseRequest], Awaitable[web.StreamResponse]]
     explain: Callable[[web.BaseRequest, RipstopError], tuple[bytes, str]] = as_json  # a body, and its type
@@ -46,8 +51,8 @@ class HttpDoor:
         try:
             if route is None:
                 raise NotFound("there is nothing at this path; OTLP goes to /v1/logs, /v1/metrics and /v1/traces")
-            if request.method != route.method:
-                raise WrongMethod(f"this path takes {route.method}")
+            if request.method != route.methods and request.method not in route.methods.split(", "):
+                raise WrongMethod(f"this path takes {route.methods}")
             local = self._on_loopback and names_loopback(request.headers.get("host", ""))
             self._access.admit(route.roles, request.headers, local)
             return await route.handle(request)
@@ -64,7 +69,9 @@ def _refuse(request: web.BaseRequest, route: Route | None, error: RipstopError) 
     headers = {"Retry-After": str(RETRY_AFTER_S)} if isinstance(error, Unavailable) else {}
     headers |= {"WWW-Authenticate": "Bearer"} if error.status == 401 else {}
     body, type = (route.explain if route else as_json)(request, error)
-    return web.Response(status=error.status, body=body, content_type=type, headers=headers)
+    return web.Response(
+        status=error.status, body=body, headers=headers | {"Content-Type": type, "X-Content-Type-Options": "nosniff"}
+    )
 
 
 async def _health(_: web.BaseRequest) -> web.Response:

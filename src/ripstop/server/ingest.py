@@ -59,7 +59,12 @@ class Ingest:
     async def accept(self, parcel: Parcel, lease: Lease) -> None:
         """Return once the request is durable."""
         size, began = len(parcel.body), time.monotonic()
-        if not parcel.encoding and size <= INLINE_BYTES_MAX and lease.resize(REQUEST_COPIES_MAX * size):
+        if (
+            not parcel.encoding
+            and parcel.form in ("protobuf", "json")
+            and size <= INLINE_BYTES_MAX
+            and lease.resize(REQUEST_COPIES_MAX * size)
+        ):
             batch = unwrap(parcel, self.size_max, lease)
         else:
             batch = await self._unwrappers.run(unwrap, parcel, self.size_max, lease)

@@ -8,7 +8,7 @@ from aiohttp import web
 from ripstop.errors import RipstopError, UnsupportedMedia
 from ripstop.otlp.batch import Signal
 from ripstop.roles import SENDERS
-from ripstop.server.body import read_body
+from ripstop.server.body import encoding_of, read_body, type_of
 from ripstop.server.http import JSON, Route, Routes
 from ripstop.server.ingest import Ingest
 from ripstop.server.rpc_status import status_of_error
@@ -20,14 +20,14 @@ PATHS = {"/v1/logs": Signal.logs, "/v1/metrics": Signal.metrics, "/v1/traces": S
 
 def otlp_routes(ingest: Ingest) -> Routes:
     async def export(signal: Signal, request: web.BaseRequest) -> web.Response:
-        headers = request.headers
-        type = headers.get("content-type", "").partition(";")[0].strip().lower()
+        type = type_of(request)
         if type not in (PROTOBUF, JSON, "application/protobuf"):
             raise UnsupportedMedia(f"the content type must be {PROTOBUF} or {JSON}")
-        encoding = headers.get("content-encoding", "").strip().lower().removeprefix("identity")
         with ingest.lease() as lease:
             body = await read_body(request, ingest.size_max, ingest, lease)
-            await ingest.accept(Parcel(signal, body, encoding, type == JSON), lease)
+            await ingest.accept(
+                Parcel(signal, body, encoding_of(request), "json" if type == JSON else "protobuf"), lease
+            )
         return web.Response(body=b"{}" if type == JSON else b"", content_type=type)
 
     def explain(request: web.BaseRequest, error: RipstopError) -> tuple[bytes, str]:

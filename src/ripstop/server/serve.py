@@ -5,6 +5,7 @@ import gc
 import logging
 import signal
 from contextlib import AsyncExitStack
+from functools import partial
 
 import uvloop
 
@@ -15,10 +16,14 @@ from ripstop.server.access import Access, is_loopback
 from ripstop.server.api_routes import Api
 from ripstop.server.console_routes import Console
 from ripstop.server.grpc_door import GrpcDoor
-from ripstop.server.http import HttpDoor, Route
+from ripstop.server.http import HttpDoor, Route, as_text
 from ripstop.server.ingest import Ingest
 from ripstop.server.listeners import Address, open_grpc, open_http
+from ripstop.server.loki_routes import Loki
+from ripstop.server.openapi import describe
 from ripstop.server.otlp_routes import otlp_routes
+from ripstop.server.prometheus import expose
+from ripstop.server.tempo_routes import tempo_routes
 from ripstop.server.vitals import Vitals
 from ripstop.store.store import Store
 
@@ -42,7 +47,10 @@ async def _serve(store: Store, http_address: Address, grpc_address: Address, gre
         stack.push_async_callback(api.close)
         stack.callback(asyncio.create_task(vitals.keep_sampling()).cancel)
         routes = otlp_routes(ingest) | api.routes() | Console(ingest, access).routes()
+        routes |= Loki(store, ingest, api, stopping).routes() | tempo_routes(ingest, api, routes.pop("/api/traces"))
         routes["/api/vitals"] = Route("GET", READERS, vitals.answer)
+        routes["/api/openapi.json"] = Route("GET", READERS, describe)
+        routes["/metrics"] = Route("GET", READERS, partial(expose, store, ingest, api), as_text)
         http_door = HttpDoor(routes, access, is_loopback(http_address.host))
         http_address = await open_http(stack, http_door, http_address, "--listen")
         grpc_door = GrpcDoor(ingest, access, is_loopback(grpc_address.host))

@@ -16,6 +16,7 @@ from ripstop.shipment import Origin, Shipment
 from ripstop.store.settings import REQUEST_COPIES_MAX
 from ripstop.units import format_size
 
+PUSH_GROWTH_MAX = 20  # an empty entry of two bytes becomes a record of 17, which is then copied
 CODECS = {"gzip": "gzip", "x-gzip": "gzip", "deflate": "gzip", "zstd": "zstd"}  # Arrow's gzip reads zlib's framing too
 
 
@@ -23,7 +24,7 @@ class Parcel(NamedTuple):
     signal: Signal
     body: bytes
     encoding: str = ""
-    is_json: bool = False
+    form: str = "protobuf"  # or json, loki-protobuf or loki-json
 
 
 def too_large(size_max: int) -> TooLarge:
@@ -35,10 +36,29 @@ def unwrap(parcel: Parcel, size_max: int, lease: Lease) -> Batch:
     body = inflate(parcel.body, parcel.encoding, size_max, lease) if parcel.encoding else parcel.body
     if len(body) > size_max:
         raise too_large(size_max)
-    if parcel.is_json:
-        lease.require(min(len(parcel.body) + 3 * len(body), REQUEST_COPIES_MAX * size_max))
-        body = kernels.protobuf_of_json(parcel.signal, body, size_max)
+    if parcel.form == "loki-protobuf":
+        body = _unsnappy(body, size_max, lease)
+    if parcel.form != "protobuf":
+        growth = 3 if parcel.form == "json" else PUSH_GROWTH_MAX
+        lease.require(min(len(parcel.body) + growth * len(body), REQUEST_COPIES_MAX * size_max))
+        if parcel.form == "json":
+            body = kernels.protobuf_of_json(parcel.signal, body, size_max)
+        else:
+            body = kernels.protobuf_of_push(body, parcel.form == "loki-json", size_max)
     return admit(parcel.signal, body, size_max, lambda: lease.require(REQUEST_COPIES_MAX * len(body)))
+
+
+def _unsnappy(body: bytes, size_max: int, lease: Lease) -> bytes:
+    """A block begins with its inflated size."""
+    head = re.match(rb"[\x80-\xff]{0,4}[\0-\x7f]", body)
+    size = sum((byte & 127) << 7 * place for place, byte in enumerate(head[0])) if head else 0
+    if size > size_max:
+        raise too_large(size_max)
+    lease.require(lease.size + size)
+    try:
+        return pa.decompress(body, size, "snappy", asbytes=True)  # type: ignore[no-any-return]
+    except OSError:
+        raise BadInput("the body is not snappy; JSON needs `Content-Type: application/json`") from None
 
 
 def unpack(shipments: list[Shipment], size_max: int, lease: Lease) -> list[Batch]:

@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple, TypeVar
 import msgspec
 from msgspec import Struct
 
+from ripstop.answer import Answer, Freshness
 from ripstop.errors import BadInput
 from ripstop.query.aggregate import answer_aggregate
 from ripstop.query.around import ContextRequest, TailRequest, TraceRequest, answer_context, answer_tail, answer_trace
@@ -26,6 +27,10 @@ class NoRequest(Struct, forbid_unknown_fields=True):
     pass
 
 
+class Nodes(Struct):
+    rows: list[Freshness]
+
+
 class MarksRequest(Struct, forbid_unknown_fields=True):
     prefix: str
 
@@ -35,10 +40,12 @@ Gone = Callable[[], bool]  # has the caller left?
 
 
 class Operation(NamedTuple):
+    summary: str
     method: str
     roles: frozenset[Role]
     request: type[Struct]
     run: Callable[[Store, Any, Gone], Any]
+    answer: object = Answer
     lane: Literal["query", "chore", "sql"] = "query"  # what may take long must not hold up queries
     streams: bool = False
 
@@ -53,8 +60,12 @@ def _marks(store: Store, request: MarksRequest) -> object:
     return {stream: mark for stream, mark in store.marks.copy().items() if stream.startswith(request.prefix)}
 
 
-def _nodes(history: History, _: NoRequest) -> object:
-    return {"rows": history.freshness(len(history.nodes))}
+def _nodes(history: History, _: NoRequest) -> Nodes:
+    return Nodes(history.freshness(len(history.nodes)))
+
+
+def _focus(store: Store, request: FocusRequest) -> object:
+    return store.focus.ask(request)
 
 
 def _sql(store: Store, request: SqlRequest, gone: Gone) -> object:
@@ -71,21 +82,21 @@ def _doing(act: Callable[[Store, Any], object]) -> Callable[[Store, Any, Gone], 
 
 
 OPERATIONS = {
-    "query": Operation("POST", READERS, RowsRequest, _asking(answer_rows)),
-    "aggregate": Operation("POST", READERS, AggregateRequest, _asking(answer_aggregate)),
-    "context": Operation("POST", READERS, ContextRequest, _asking(answer_context)),
-    "sql": Operation("POST", READERS, SqlRequest, _sql, "sql"),
-    "fields": Operation("GET", READERS, FieldsRequest, _asking(answer_fields)),
-    "traces": Operation("GET", READERS, TraceRequest, _asking(answer_trace)),
-    "tail": Operation("GET", READERS, TailRequest, _asking(answer_tail)),
-    "nodes": Operation("GET", READERS, NoRequest, _asking(_nodes)),
-    "status": Operation("GET", READERS, NoRequest, lambda store, *_: status_of(store)),
-    "marks": Operation("POST", ADMINS, MarksRequest, _doing(_marks)),
-    "focus": Operation("POST", ADMINS, FocusRequest, _doing(lambda store, request: store.focus.ask(request))),
-    "seal": Operation("POST", ADMINS, NoRequest, _seal, "chore"),
-    "verify": Operation("POST", ADMINS, VerifyRequest, _doing(verify), "chore"),
-    "export": Operation("POST", ADMINS, WindowedRequest, _doing(export), "chore", streams=True),
-    "backup": Operation("POST", ADMINS, NoRequest, _doing(backup), "chore", streams=True),
+    "query": Operation("Find rows", "POST", READERS, RowsRequest, _asking(answer_rows)),
+    "aggregate": Operation("Count and measure rows", "POST", READERS, AggregateRequest, _asking(answer_aggregate)),
+    "context": Operation("Find the lines around one", "POST", READERS, ContextRequest, _asking(answer_context)),
+    "sql": Operation("Run one SELECT", "POST", READERS, SqlRequest, _sql, lane="sql"),
+    "fields": Operation("List fields, or one's values", "GET", READERS, FieldsRequest, _asking(answer_fields)),
+    "traces": Operation("Find a trace's spans and lines", "GET", READERS, TraceRequest, _asking(answer_trace)),
+    "tail": Operation("Find rows stored since a snapshot", "GET", READERS, TailRequest, _asking(answer_tail)),
+    "nodes": Operation("List nodes, stalest first", "GET", READERS, NoRequest, _asking(_nodes), Nodes),
+    "status": Operation("Describe the store", "GET", READERS, NoRequest, lambda store, *_: status_of(store), dict),
+    "marks": Operation("Say how far imports have got", "POST", ADMINS, MarksRequest, _doing(_marks), dict[str, str]),
+    "focus": Operation("Ask a node for closer metrics", "POST", ADMINS, FocusRequest, _doing(_focus), dict[str, str]),
+    "seal": Operation("Move the journal into Segments", "POST", ADMINS, NoRequest, _seal, dict, "chore"),
+    "verify": Operation("Check all that is stored", "POST", ADMINS, VerifyRequest, _doing(verify), dict, "chore"),
+    "export": Operation("Stream Batches", "POST", ADMINS, WindowedRequest, _doing(export), None, "chore", streams=True),
+    "backup": Operation("Stream a copy", "POST", ADMINS, NoRequest, _doing(backup), None, "chore", streams=True),
 }
 
 

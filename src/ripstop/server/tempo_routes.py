@@ -1,0 +1,51 @@
+"""As much of Tempo's API as Grafana needs to show a trace."""
+
+from functools import partial
+
+import msgspec
+from aiohttp import web
+
+from ripstop.errors import NotFound, Unavailable
+from ripstop.otlp.spans import request_of_spans
+from ripstop.otlp.write import sized, whole
+from ripstop.query.around import TraceRequest, find_spans
+from ripstop.query.history import History
+from ripstop.roles import READERS
+from ripstop.server.api_routes import Api
+from ripstop.server.http import Route, Routes, as_text
+from ripstop.server.ingest import Ingest
+
+PROTOBUF, PARTIAL = "application/protobuf", 1
+
+
+def tempo_routes(ingest: Ingest, api: Api, native: Route) -> Routes:
+    """`native` answers at the older path for callers who do not ask for protobuf."""
+
+    async def trace(enveloped: bool, request: web.BaseRequest) -> web.StreamResponse:
+        if not enveloped and "protobuf" not in request.headers.get("accept", ""):
+            return await native.handle(request)
+        with ingest.lease() as lease:
+            return await api.ask(request, lease, partial(_trace, request.path.rpartition("/")[2], enveloped), PROTOBUF)
+
+    return {
+        "/api/echo": Route("GET", READERS, _echo, as_text),
+        "/api/v2/traces/*": Route("GET", READERS, partial(trace, True), as_text),
+        "/api/traces/*": Route("GET", READERS, partial(trace, False)),
+    }
+
+
+def _trace(id: str, enveloped: bool, history: History) -> bytes:
+    """Grafana's `start` and `end` are only a hint of where to look; all of time is searched."""
+    answer = find_spans(history, TraceRequest(id=id))
+    complete = answer.evidence.complete
+    trouble = "; ".join(note for note in answer.caveats() if not note.startswith("gap"))
+    if not (complete or (enveloped and answer.rows)):  # only the newer answer has a place to say so
+        raise Unavailable(trouble)
+    if not answer.rows:
+        raise NotFound("no span of this trace is stored")
+    spans = request_of_spans(map(msgspec.json.decode, answer.rows))
+    return sized(1, spans) + (whole(3, PARTIAL) + sized(4, trouble)) * (not complete) if enveloped else spans
+
+
+async def _echo(_: web.BaseRequest) -> web.Response:
+    return web.Response(text="echo")
