@@ -1,19 +1,18 @@
-"""Time LogQL queries beside their native twins, each over windows that neither has been asked about."""
+"""Time LogQL queries beside their native twins, over a window that moves, taking turns to go first."""
 
 import argparse
 import json
-import random
 import tempfile
 import time
 from contextlib import closing
 from pathlib import Path
-from statistics import median
+from statistics import geometric_mean
 from urllib.parse import urlencode
 
 from bench.stores import RIPSTOP, Ripstop
 from bench.workload import LINE_GAP_US, NEEDLES, workload
 
-SECOND, ROUNDS, ALL = 10**9, 9, '{service_name=~".+"}'
+SECOND, ROUNDS, ALL = 10**9, 12, '{service_name=~".+"}'
 STEPPED = {"step": "2s"}
 TWINS = {
     "newest 100": (ALL, {"limit": 100}),
@@ -39,7 +38,7 @@ def timed(server: Ripstop, *call: object) -> tuple[float, dict]:
     return (time.perf_counter() - began) * 1e3, json.loads(content)
 
 
-def compare(server: Ripstop, logql: str, native: dict, start: int, end: int) -> list[float]:
+def compare(server: Ripstop, logql: str, native: dict, start: int, end: int, first: int) -> list[float]:
     """Return the milliseconds of each. A range takes in its end, so the native window is a nanosecond later."""
     lines = "limit" in native
     asked = {
@@ -57,7 +56,7 @@ def compare(server: Ripstop, logql: str, native: dict, start: int, end: int) -> 
             native | {"from": start + (not lines), "to": end + (not lines)},
         ),
     ]
-    order = random.sample(range(2), 2)  # the second finds the caches warm
+    order = first, 1 - first  # the second finds the caches warm
     found = dict(zip(order, (timed(server, *calls[place]) for place in order), strict=True))
     samples = [sample for series in found[0][1]["data"]["result"] for sample in series["values"]]
     total = len(samples) if lines else sum(float(value) for _, value in samples) * (2 if "measure" in native else 1)
@@ -77,8 +76,8 @@ def main() -> None:
         server.send(payloads, 4)
         server.flush()
         for name, twins in TWINS.items():
-            windows = [(start + 2 * SECOND * turn, start + 2 * SECOND * (steps - turn)) for turn in range(ROUNDS)]
-            logql, native = map(median, zip(*(compare(server, *twins, *window) for window in windows), strict=True))
+            windows = [(start + 2 * SECOND * turn, start + 2 * SECOND * (steps - turn), turn % 2) for turn in range(ROUNDS)]
+            logql, native = map(geometric_mean, zip(*(compare(server, *twins, *window) for window in windows), strict=True))
             print(f"{name:24} LogQL {logql:7.2f} ms, native {native:7.2f} ms: {logql / native:.2f}")
 
 

@@ -70,8 +70,9 @@ class Evaluation:
         search = search_logs(
             self._history, metric.logs.filter, first_end - metric.range, first_end + times[-1] - times[0]
         )
-        # Cut so that each range is a whole number of parts. The first range ends where step 0 begins.
-        steps = Steps(times.step, first_end, -metric.range % times.step) if len(times) > 1 else None
+        # Cut so that each range is a whole number of parts. They do not move with the window, so counts can be kept.
+        first_step, origin = divmod(first_end, times.step)
+        steps = Steps(times.step, origin, -metric.range % times.step) if len(times) > 1 else None
         by: list[Field] = [LabelSet(stages)] if names is None else [field_for(name, stages) for name in names]
         totals = Totals(search, by, steps, total_of=LineBytes() if in_bytes else None)
         totals.run()
@@ -87,7 +88,8 @@ class Evaluation:
         enters, leaves = np.zeros(len(groups), np.int64), np.ones(len(groups), np.int64)
         if steps:
             step, after_cut = np.divmod(np.array([group[0] for group in groups], np.int64), 2 if steps.cut else 1)
-            enters, leaves = step + 1, step + 1 + (after_cut * steps.cut + metric.range) // steps.length
+            enters = step - first_step + 1
+            leaves = enters + (after_cut * steps.cut + metric.range) // steps.length
 
         def summed(amounts: Numbers) -> Numbers:
             changes = matrix.zeros(len(labels), len(times) + 1)
