@@ -76,8 +76,12 @@ def main() -> None:
         server.send(payloads, 4)
         server.flush()
         for name, twins in TWINS.items():
-            windows = [(start + 2 * SECOND * turn, start + 2 * SECOND * (steps - turn), turn % 2) for turn in range(ROUNDS)]
-            logql, native = map(geometric_mean, zip(*(compare(server, *twins, *window) for window in windows), strict=True))
+            windows = [
+                (start + 2 * SECOND * turn, start + 2 * SECOND * (steps - turn), turn % 2) for turn in range(ROUNDS)
+            ]
+            logql, native = map(
+                geometric_mean, zip(*(compare(server, *twins, *window) for window in windows), strict=True)
+            )
             print(f"{name:24} LogQL {logql:7.2f} ms, native {native:7.2f} ms: {logql / native:.2f}")
 
 

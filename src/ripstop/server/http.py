@@ -14,6 +14,7 @@ from ripstop.server.access import Access, names_loopback
 from ripstop.server.rpc_status import RETRY_AFTER_S
 
 JSON = "application/json"
+HEALTH_PATHS = "/healthz", "/ready"  # Vector asks the second of a Loki
 log = logging.getLogger(__name__)
 
 
@@ -42,7 +43,7 @@ Routes = dict[str, Route]  # by path. One that ends in `*` serves all that start
 class HttpDoor:
     def __init__(self, routes: Routes, access: Access, on_loopback: bool) -> None:
         self._access, self._on_loopback = access, on_loopback
-        self._routes = routes | {"/healthz": Route("GET", ANYONE, _health)}
+        self._routes = routes | dict.fromkeys(HEALTH_PATHS, Route("GET", ANYONE, _health))
         self._prefixed = [(path[:-1], route) for path, route in routes.items() if path.endswith("*")]
 
     async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
