@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 KERNELS := $(wildcard src/ripstop/kernels/*.py) setup.py pyproject.toml
 
-.PHONY: run test browser bench agent-soak model simulate experiments
+.PHONY: run test browser bench crashes kills fuzz soak agent-soak model simulate experiments
 
 run: .venv/product
 	$(BIN)/ripstop serve --host-metrics $(FLAGS)
@@ -22,6 +22,14 @@ browser: .venv/tools
 
 bench: .venv/tools
 	$(BIN)/python -m bench.peers $(or $(FLAGS),text)
+
+crashes kills soak: .venv/tools
+	$(BIN)/python -m lab.$(@:crashes=crash) $(FLAGS)
+
+# Needs clang, with its sanitizers' libraries.
+fuzz: .venv/tools
+	$(BIN)/pip install --quiet --editable '.[fuzz]'
+	$(BIN)/python -m lab.fuzz $(FLAGS)
 
 agent-soak: .venv/tools
 	SOAK_SEEDS=5 SOAK_SECONDS=40 $(BIN)/pytest -s tests/test_agent_under_fire.py

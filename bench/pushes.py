@@ -17,11 +17,15 @@ def as_json(streams: list[Stream]) -> bytes:
 
 
 def as_protobuf(streams: list[Stream]) -> bytes:
+    return pa.compress(as_plain_protobuf(streams), "snappy", asbytes=True)
+
+
+def as_plain_protobuf(streams: list[Stream]) -> bytes:
     parts = []
     for labels, entries in streams:
         pairs = ", ".join(f"{name}={json.dumps(value, ensure_ascii=False)}" for name, value in labels.items())
         parts.append(sized(1, sized(1, f"{{{pairs}}}") + b"".join(sized(2, _entry(*entry)) for entry in entries)))
-    return pa.compress(b"".join(parts), "snappy", asbytes=True)
+    return b"".join(parts)
 
 
 def _entry(time: int, line: str, metadata: dict[str, str] | None = None) -> bytes:

@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import resource
 import shutil
 import tempfile
 from contextlib import suppress
@@ -33,10 +34,14 @@ class File:
 
     def append(self, *parts: Any) -> int:
         """Return the offset at which the parts, all sequences of bytes, begin."""
-        start, waiting = self.size, list(parts)
+        self.write(start := self.size, *parts)
+        return start
+
+    def write(self, offset: int, *parts: Any) -> None:
+        waiting = list(parts)
         while waiting:
-            written = os.pwritev(self._descriptor, waiting[:WRITE_PARTS_MAX], self.size)
-            self.size += written
+            offset += (written := self.write_some(waiting[:WRITE_PARTS_MAX], offset))
+            self.size = max(self.size, offset)
             whole = 0
             while whole < len(waiting) and written >= len(waiting[whole]):
                 written -= len(waiting[whole])
@@ -44,7 +49,9 @@ class File:
             del waiting[:whole]
             if written:
                 waiting[0] = memoryview(waiting[0])[written:]
-        return start
+
+    def write_some(self, parts: list[Any], offset: int) -> int:
+        return os.pwritev(self._descriptor, parts, offset)
 
     def sync(self) -> None:
         sync_data(self._descriptor)
@@ -91,11 +98,14 @@ class Disk:
     def names(self, folder: Path) -> list[str]:
         return sorted(os.listdir(folder))
 
-    def make_folder(self, path: Path) -> None:
-        if not path.is_dir():
-            self.make_folder(path.parent)
-            path.mkdir(0o700, exist_ok=True)
-            self.sync_folder(path.parent)
+    def add_folder(self, path: Path) -> None:
+        path.mkdir(0o700, parents=True, exist_ok=True)
+
+    def sync_above(self, path: Path) -> None:
+        """Make the whole way to it durable, as far as we could have made that."""
+        for parent in path.resolve().parents:
+            if os.access(parent, os.R_OK | os.W_OK):
+                self.sync_folder(parent)
 
     def sync_folder(self, path: Path) -> None:
         with self.open(path) as folder:
@@ -105,10 +115,7 @@ class Disk:
         os.replace(source, target)
 
     def link(self, source: Path, target: Path) -> None:
-        """Give a file a second, durable name."""
-        self.remove(target)
         os.link(source, target)
-        self.sync_folder(target.parent)
 
     def remove(self, path: Path) -> None:
         """Remove a file or a whole folder, if it is there."""
@@ -135,3 +142,8 @@ class Disk:
         self.write(draft, content)
         self.rename(draft, path)
         self.sync_folder(path.parent)
+
+
+def allow_all_descriptors() -> None:
+    with suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)

@@ -75,9 +75,9 @@ class Locked(RipstopError):
 
     code = "locked"
 
-    def __init__(self, message: str, address: str) -> None:
+    def __init__(self, message: str, address: str, certificate: str) -> None:
         super().__init__(message)
-        self.address = address  # empty unless the holder is a server
+        self.address, self.certificate = address, certificate  # empty unless the holder is a server
 
 
 REFUSAL_CODES = [RipstopError.code, *(type.code for type in RipstopError.__subclasses__() if type.status != 500)]

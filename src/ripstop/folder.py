@@ -2,6 +2,7 @@
 
 import os
 import secrets
+from contextlib import ExitStack
 from pathlib import Path
 
 from ripstop.disk import Disk, File
@@ -18,25 +19,35 @@ def default_folder() -> Path:
 
 
 class FolderLock:
-    """Held until closed, or until the process ends. A server writes its address in it."""
+    """Held until closed, or until the process ends. A server writes its address in it, and any certificate."""
 
     def __init__(self, disk: Disk, folder: Path) -> None:
-        disk.make_folder(folder)
+        disk.add_folder(folder)
         if (folder / UNFINISHED).exists():
             raise RipstopError(f"{folder} is a backup that never finished; delete it and make another")
+        _make_private(disk, folder)
         self._file: File = disk.open(folder / LOCK, os.O_RDWR | os.O_CREAT)
-        if not self._file.try_lock():
-            with self._file as file:
-                address = file.read(0, file.size).decode(errors="replace")
-            holder = f"the server at {address}" if address else "another Ripstop command"
-            raise Locked(f"{folder} is in use by {holder}", address)
-        self._file.truncate(0)
+        with ExitStack() as stack:
+            file = stack.enter_context(self._file)
+            if not file.try_lock():
+                address, _, certificate = file.read(0, file.size).decode(errors="replace").partition("\n")
+                holder = f"the server at {address}" if address else "another Ripstop command"
+                raise Locked(f"{folder} is in use by {holder}", address, certificate)
+            file.truncate(0)
+            stack.pop_all()
 
-    def announce(self, address: str) -> None:
-        self._file.append(address.encode())
+    def announce(self, address: str, certificate: str) -> None:
+        self._file.append(f"{address}\n{certificate}".encode())
 
     def close(self) -> None:
         self._file.close()
+
+
+def _make_private(disk: Disk, folder: Path) -> None:
+    """A folder that holds other things is left as it is. What Ripstop puts in it is private all the same."""
+    status, names = folder.stat(), set(disk.names(folder)) - {"lost+found"}
+    if status.st_mode & 0o077 and status.st_uid == os.geteuid() and (not names or names & {"journal", "spool"}):
+        folder.chmod(0o700)
 
 
 def read_admin_token(folder: Path) -> str:

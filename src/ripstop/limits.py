@@ -14,6 +14,12 @@ RECORD_BYTES_MAX = 4 * MiB
 LINE_BYTES_MAX = RECORD_BYTES_MAX - 16 * KiB
 # A sender that stalls holds memory meanwhile.
 BODY_SILENCE_S = 30
+# So does one that trickles. A body has that long, and as much more as it takes at this rate.
+BODY_BYTES_PER_S_MIN = 8 * KiB
+# A request's line and headers are held before anyone knows who sent them.
+HEAD_BYTES_MAX = 64 * KiB
+# Each connection holds a descriptor and some memory meanwhile.
+HANDSHAKE_S, IDLE_CONNECTION_S = 10, 300
 # The kernels recurse on the C stack.
 NESTING_MAX = 32
 

@@ -1,10 +1,41 @@
 """Who may make which calls. A call is refused to every role that its route does not list."""
 
-from typing import Literal
+import re
+from typing import Literal, NamedTuple
 
-Role = Literal["admin", "read", "local", "anyone"]  # `local` is a plainly local sender without a token
+from ripstop.errors import Forbidden
+from ripstop.shipment import Shipment
+
+TokenRole = Literal["admin", "read", "write", "agent"]
+Role = TokenRole | Literal["local", "anyone"]  # `local` is a plainly local sender without a token
 
 ANYONE = frozenset[Role]({"anyone"})
 ADMINS = frozenset[Role]({"admin"})
-READERS = ADMINS | frozenset[Role]({"read"})
-SENDERS = ADMINS | frozenset[Role]({"local"})
+READERS = frozenset[Role]({"admin", "read"})
+SENDERS = frozenset[Role]({"admin", "write", "local"})
+SHIPPERS = frozenset[Role]({"admin", "write", "agent"})
+
+
+class Grant(NamedTuple):
+    role: Role
+    node: str | None = None  # an agent's
+    digest: str = ""  # of the token
+
+    def check_stream(self, stream: str) -> None:
+        """Or a prefix of streams."""
+        if self.role == "agent" and not re.fullmatch(f"agent {re.escape(str(self.node))} [0-9a-f]+", stream):
+            raise Forbidden(f"this token is for the agent of {self.node!r} alone")
+        if self.role == "write" and not stream.startswith("import "):
+            raise Forbidden("a write token may import log files, but an agent or an export needs a token of its own")
+
+    def check_shipment(self, shipment: Shipment) -> None:
+        """Only an admin may speak for other nodes, or say when a Batch was received."""
+        origin = shipment.origin
+        if self.role == "admin":
+            return
+        if origin.stream or self.role == "agent":
+            self.check_stream(origin.stream)
+        named = {origin.node or None, *(gap.node for gap in origin.gaps)}
+        as_agent = origin.clock or origin.gaps
+        if shipment.received or named != {self.node} or (not origin.clock if self.node else as_agent):
+            raise Forbidden(f"a Batch claims more than this {self.role} token may")

@@ -1,7 +1,6 @@
 """Runs each source, and delivery, on a thread of its own."""
 
 import os
-import resource
 import signal
 import threading
 from collections.abc import Callable
@@ -17,6 +16,7 @@ from ripstop.agent.sampler import Sampler
 from ripstop.agent.spool import Spool, Stopped
 from ripstop.client.client import Client
 from ripstop.client.link import Link
+from ripstop.disk import allow_all_descriptors
 from ripstop.units import parse_size
 
 LAST_DELIVERY_S = 3  # what is still undelivered then stays in the spool
@@ -45,8 +45,7 @@ class Agent:
         )
 
     def __enter__(self) -> Self:
-        with suppress(ValueError, OSError):  # every file that is followed stays open
-            resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+        allow_all_descriptors()  # every file that is followed stays open
         for thread in (self._sender, *self._sources):
             thread.start()
         return self

@@ -24,6 +24,7 @@ class Config(Input, frozen=True, kw_only=True):
     server: str | None = None
     state: str | None = None
     token_file: str | None = None
+    ca_file: str | None = None
     node: str = field(default_factory=socket.gethostname)
     exclude: tuple[str, ...] = ()
     files: tuple[Input, ...] = ()

@@ -9,10 +9,11 @@ import uvloop
 
 from ripstop.agent.spool import Spool
 from ripstop.errors import BadInput, RipstopError, Unavailable
+from ripstop.hosts import is_loopback
 from ripstop.ledger import Ledger
 from ripstop.limits import REQUEST_BYTES_MAX
 from ripstop.otlp.batch import Batch
-from ripstop.server.access import Access, is_loopback
+from ripstop.server.access import Access
 from ripstop.server.grpc_door import GrpcDoor
 from ripstop.server.http import HttpDoor
 from ripstop.server.ingest import Ingest
@@ -25,7 +26,11 @@ log = logging.getLogger(__name__)
 
 class Relay:
     def __init__(self, spool: Spool, http: str | None, grpc: str | None) -> None:
-        self._spool, self.ledger, self.counters = spool, Ledger(REQUEST_COPIES_MAX * REQUEST_BYTES_MAX), Counter[str]()
+        self._spool, self.ledger, self.counters = (
+            spool,
+            Ledger((REQUEST_COPIES_MAX + 1) * REQUEST_BYTES_MAX),
+            Counter[str](),
+        )
         self._http, self._grpc = (Address.parse(text) if text else None for text in (http, grpc))
         if not all(is_loopback(address.host) for address in (self._http, self._grpc) if address):
             raise BadInput("a relay asks for no token, so it listens only on loopback, as in 127.0.0.1:4318")
@@ -42,7 +47,7 @@ class Relay:
         async with AsyncExitStack() as stack:
             stack.push_async_callback(ingest.close)
             if self._http:
-                door = HttpDoor(otlp_routes(ingest), access, True)
+                door = HttpDoor(otlp_routes(ingest), access, True, self.ledger)
                 log.info("relaying OTLP from http://%s", await open_http(stack, door, self._http, "--relay"))
             if self._grpc:
                 address = await open_grpc(stack, GrpcDoor(ingest, access, True), self._grpc, "--grpc-relay")

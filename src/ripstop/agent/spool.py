@@ -40,7 +40,8 @@ class Spool:
         self.node, self._size_max, self._disk = node, size_max, Disk()
         self.stopping, self._changed = threading.Event(), threading.Condition()
         self._lock = FolderLock(self._disk, folder)
-        self._disk.make_folder(folder / SPOOL)
+        self._disk.add_folder(folder / SPOOL)
+        self._disk.sync_above(folder / SPOOL)
         self._journal = Journal(self._disk, folder / SPOOL, min(FILE_BYTES_MAX, size_max // 8), 1, JournalFile)
         self._state: dict[str, Raw] = {}
         self._unsaved: dict[str, object] = {}

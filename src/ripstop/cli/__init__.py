@@ -5,7 +5,7 @@ import sys
 import typer
 
 from ripstop.allocator import tune_allocators
-from ripstop.cli import asking, collecting, copying, loading, operating
+from ripstop.cli import asking, collecting, copying, loading, operating, tokens
 from ripstop.cli.terminal import complain
 from ripstop.errors import BadInput, RipstopError
 
@@ -16,7 +16,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for commands in (operating, collecting, loading, asking, copying):
+for commands in (operating, collecting, loading, asking, copying, tokens):
     app.add_typer(commands.app)
 
 

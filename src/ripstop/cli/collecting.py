@@ -25,6 +25,9 @@ def agent(
     server: Annotated[str | None, typer.Option(envvar="RIPSTOP_SERVER", metavar="URL", help="Where to send.")] = None,
     state: Annotated[str | None, typer.Option(metavar="DIR", help="For the spool and the files' positions.")] = None,
     token_file: Annotated[str | None, typer.Option(metavar="FILE", help="[default: RIPSTOP_TOKEN]")] = None,
+    ca_file: Annotated[
+        str | None, typer.Option(metavar="FILE", help="[default: RIPSTOP_CA_FILE, or the system's]")
+    ] = None,
     node: Node = None,
     tail: Tail = None,
     exclude: Annotated[list[str] | None, typer.Option(metavar="GLOB", help="But not these. May repeat.")] = None,
@@ -46,6 +49,7 @@ def agent(
     from ripstop.agent.agent import Agent
     from ripstop.agent.config import read_config
     from ripstop.client.remote import RemoteLink
+    from ripstop.client.trust import Trust
 
     given = {name for name in context.params if getattr(context.get_parameter_source(name), "name", "") != "DEFAULT"}
     settings = read_config(config, {name: context.params[name] for name in given - {"config"}})
@@ -58,7 +62,8 @@ def agent(
     stopping = threading.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: stopping.set())
-    with Agent(settings, Path(settings.state).expanduser(), RemoteLink(settings.server, token, ANSWER_PATIENCE_S)):
+    link = RemoteLink(settings.server, token, ANSWER_PATIENCE_S, Trust.from_environment(settings.ca_file))
+    with Agent(settings, Path(settings.state).expanduser(), link):
         logging.info("collecting as %s, for %s", settings.node, settings.server)
         while not stopping.wait(1):  # a signal that lands on another thread does not end a wait
             pass

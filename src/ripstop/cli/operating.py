@@ -4,6 +4,7 @@ import glob
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -11,7 +12,7 @@ import typer
 from ripstop.cli.config import ConfigFile
 from ripstop.cli.options import Data, Json, Server, Tail, client_for
 from ripstop.cli.terminal import log_to_stderr, print_json, print_lines, shown
-from ripstop.errors import RipstopError
+from ripstop.errors import BadInput, RipstopError
 from ripstop.folder import default_folder
 from ripstop.units import SECOND, format_size, parse_duration, parse_size
 
@@ -25,6 +26,9 @@ def serve(
     data: Data = None,
     listen: Listen = "127.0.0.1:4318",
     grpc_listen: Annotated[str, typer.Option(metavar="HOST:PORT", help="For OTLP over gRPC.")] = "127.0.0.1:4317",
+    tls_cert: Annotated[Path | None, typer.Option(metavar="FILE", help="A PEM chain, for both listeners.")] = None,
+    tls_key: Annotated[Path | None, typer.Option(metavar="FILE", help="Its private key.")] = None,
+    behind_tls_proxy: Annotated[bool, typer.Option("--behind-tls-proxy", help="A proxy provides TLS.")] = False,
     memory: Annotated[str, typer.Option(metavar="SIZE", help="One budget for intake, sealing and queries.")] = "256MiB",
     journal_file: Annotated[str, typer.Option(metavar="SIZE", help="A journal file this large is sealed.")] = "64MiB",
     max_request: Annotated[str, typer.Option(metavar="SIZE", help="The largest request, once inflated.")] = "32MiB",
@@ -43,13 +47,17 @@ def serve(
     from ripstop.agent.agent import Agent
     from ripstop.agent.config import Config
     from ripstop.client.local import LocalLink
-    from ripstop.server.listeners import Address
+    from ripstop.server.listeners import Address, Listening
     from ripstop.server.serve import serve
+    from ripstop.server.tls import Tls
     from ripstop.store.settings import Settings
     from ripstop.store.store import Store
 
     log_to_stderr()
-    addresses = Address.parse(listen), Address.parse(grpc_listen)
+    if bool(tls_cert) != bool(tls_key):
+        raise BadInput("--tls-cert and --tls-key go together")
+    tls = Tls(tls_cert, tls_key) if tls_cert and tls_key else None
+    listening = Listening(Address.parse(listen), Address.parse(grpc_listen), tls, behind_tls_proxy)
     settings = Settings(
         memory=parse_size(memory),
         request_bytes_max=parse_size(max_request),
@@ -64,7 +72,7 @@ def serve(
             own_files = glob.escape(str(store.folder.resolve())) + "/*"
             collected = Config(tail=tuple(tail or ()), exclude=(own_files,), allow_focus=True)
             stack.enter_context(Agent(collected, store.folder / "agent", LocalLink(store)))
-        serve(store, *addresses, greet=sys.stdout.isatty())  # any other output may be collected, and read by others
+        serve(store, listening, greet=sys.stdout.isatty())  # any other output may be collected, and read by others
 
 
 @app.command()

@@ -39,8 +39,10 @@ def link_to_folder(folder: Path) -> Link:
         except Locked as locked:
             if locked.address:
                 from ripstop.client.remote import RemoteLink
+                from ripstop.client.trust import Trust
 
-                return RemoteLink(locked.address, read_admin_token(folder))
+                own = Trust(plain_http=True, certificate=locked.certificate)  # it runs on this machine
+                return RemoteLink(locked.address, read_admin_token(folder), trust=own)
             if time.monotonic() > deadline:
                 raise
             time.sleep(0.05)

@@ -9,7 +9,9 @@ from urllib.parse import quote, urlencode, urlsplit
 
 import msgspec
 
+from ripstop.client.trust import PLAIN_HTTP_VARIABLE, Trust
 from ripstop.errors import BadInput, RipstopError, Unreachable, error_for_status
+from ripstop.hosts import is_loopback
 from ripstop.shipment import MEDIA_TYPE, Item, Receipt, Shipment
 
 CONNECT_TIMEOUT_S = 10
@@ -18,7 +20,9 @@ CONNECT_TIMEOUT_S = 10
 class RemoteLink:
     is_remote = True
 
-    def __init__(self, url: str, token: str | None, patience_s: float | None = None) -> None:
+    def __init__(
+        self, url: str, token: str | None, patience_s: float | None = None, trust: Trust | None = None
+    ) -> None:
         """Without `patience_s`, an answer may take as long as it takes."""
         try:
             parts = urlsplit(url)
@@ -28,8 +32,16 @@ class RemoteLink:
         if not usable:
             raise BadInput("a server's address is written like http://127.0.0.1:4318, with the token given apart")
         self.url, self._prefix, self._patience_s = url, parts.path.rstrip("/"), patience_s
-        connection_type = HTTPSConnection if parts.scheme == "https" else HTTPConnection
-        self._connection = connection_type(parts.netloc, timeout=CONNECT_TIMEOUT_S)
+        trust = trust or Trust.from_environment()
+        if parts.scheme == "http" and not (trust.plain_http or is_loopback(str(parts.hostname))):
+            raise BadInput(f"the token would travel in the clear to {url}; use https, or set {PLAIN_HTTP_VARIABLE}=1")
+        self._connection = (
+            HTTPSConnection(parts.netloc, timeout=CONNECT_TIMEOUT_S, context=trust.context())
+            if parts.scheme == "https"
+            else HTTPConnection(parts.netloc, timeout=CONNECT_TIMEOUT_S)
+        )
+        if token and not (token.isascii() and token.isprintable()):
+            raise BadInput("the token has characters that no token has")
         self._headers = {"Authorization": f"Bearer {token}"} if token else {}
 
     def call(self, name: str, request: dict[str, Any], method: str = "POST") -> bytes:

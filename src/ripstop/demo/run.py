@@ -12,7 +12,7 @@ from ripstop.client.local import LocalLink
 from ripstop.client.remote import RemoteLink
 from ripstop.demo.fleet import Fleet
 from ripstop.errors import Unavailable
-from ripstop.server.listeners import Address
+from ripstop.server.listeners import Address, Listening
 from ripstop.server.serve import serve
 from ripstop.shipment import SHIPMENTS_MAX
 from ripstop.store.store import Store
@@ -21,13 +21,14 @@ SEND_EVERY_S = 1
 
 
 def run_demo(address: Address) -> None:
+    listening = Listening(address, Address("127.0.0.1", 0))
     with tempfile.TemporaryDirectory(prefix="ripstop-demo-") as folder, Store(Path(folder)) as store:
         print("Making up an hour in the life of a small shop…", flush=True)
         fleet = Fleet(time.time_ns())
         _catch_up(fleet, LocalLink(store))
         store.seal()
         threading.Thread(target=_keep_sending, args=(fleet, store.folder), daemon=True).start()
-        serve(store, address, Address("127.0.0.1", 0), greet=False)
+        serve(store, listening, greet=False)
 
 
 def _keep_sending(fleet: Fleet, folder: Path) -> None:

@@ -45,10 +45,11 @@ class Journal(Generic[F]):
         | Found                                  | Means                            | Action                       |
         | a file below `next_number`             | a crash before reclaim ended     | delete it                    |
         | numbers missing below a mark           | damage to acknowledged Batches   | its index reports them       |
-        | whole frames after the last mark       | a crash around a sync            | keep them, sync and mark     |
+        | whole frames after the last mark       | a crash around a sync            | write them again, and mark   |
         | a broken frame after the last mark     | a crash in a write, never synced | cut the file there           |
         | numbers that the next file starts with | a failed commit                  | pass over them               |
         """
+        self._disk.sync_folder(self.folder)  # the process may have died between making a file and syncing its name
         firsts = first_batches(self._disk, self.folder)
         for first, following in zip(firsts, [*firsts[1:], None], strict=False):
             path = self.folder / file_name(first)
@@ -72,9 +73,11 @@ class Journal(Generic[F]):
         for chunk in frames.read_chunks(file, 0, file.size):
             marked = chunk.mark or marked
         next_number, end = marked
-        for chunk in frames.read_chunks(file, end, file.size):
+        for chunk in frames.read_chunks(file, max(0, end - frames.HEADER.size), file.size):  # that mark is unsynced too
             torn = min(chunk.unreadable, default=chunk.end)
             next_number += sum(offset <= torn for offset, _ in chunk.batches)
+            # What a failed sync left out can still be read, but no later sync will write it unless it is written anew.
+            file.write(chunk.start, chunk.data[: torn - chunk.start])
             if chunk.unreadable:
                 log.warning("%s ends in a write that was never acknowledged; cutting it at byte %d", file.path, torn)
                 file.truncate(torn)

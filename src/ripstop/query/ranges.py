@@ -71,6 +71,6 @@ def ranges_of(shelf: SegmentShelf, field: str, numbers: Callable[[Scan], Numbers
             ends = np.array([(np.fmin.reduce(values), np.fmax.reduce(values)) for values in each])
             found.ends = np.nextafter(ends, [-np.inf, np.inf])  # a large integer was rounded to get here
             if disk.free_bytes(segment.folder) > FREE_BYTES_MIN:
-                disk.make_folder(path().parent)
+                disk.add_folder(path().parent)
                 disk.replace(path(), dump(Ranges(segment.summary, field, found.ends.tobytes())))
     return found

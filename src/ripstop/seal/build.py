@@ -72,7 +72,7 @@ class Build:
     def phases(self) -> Iterator[Phase]:
         disk, journal = self._disk, self._journal
         self.discard()
-        disk.make_folder(self._draft)
+        disk.add_folder(self._draft)
         scanner = Scanner(disk, self._draft, journal)
         yield Phase(scanner.read, lambda chunk: (Output(*part) for part in scan_chunk(chunk)), scanner.add)
         tables = {batches.NAME: scanner.custody.finish()}

@@ -99,21 +99,22 @@ class Sealer:
 
     def _work(self, command: m.Command) -> None:
         """A thread goes on with the first command that its own receipt allows, whose data is in its core's cache."""
-        while True:
-            try:
-                event: m.Event = self._effects.perform(command)
-            except Exception as error:
-                event = m.Failure(command)
-                if command.attempt:
-                    self._report(command, error)
-            with self._changed:
-                if event == m.Receipt(command) and isinstance(command, m.DeleteJournalFile):
-                    self._errors.pop(command.file, None)
-                commands = self._handle(event)
-                self._submit(commands[1:])
-            if not commands:
-                return
+        while commands := self._carry_out(command):
             command = commands[0]
+            self._submit(commands[1:])
+
+    def _carry_out(self, command: m.Command) -> list[m.Command]:
+        """Return those that it allows."""
+        try:
+            event: m.Event = self._effects.perform(command)
+        except Exception as error:
+            event = m.Failure(command)
+            if command.attempt:
+                self._report(command, error)
+        with self._changed:
+            if event == m.Receipt(command) and isinstance(command, m.DeleteJournalFile):
+                self._errors.pop(command.file, None)
+            return self._handle(event)
 
     def _report(self, command: m.Command, error: Exception) -> None:
         message = f"sealing {self._effects.files[command.file].name} failed: {reason_of(error)}"

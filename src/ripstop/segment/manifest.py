@@ -121,4 +121,7 @@ def load(data: bytes, type: type[T], name: str) -> T:
         raise Damaged(f"{name} fails its checksum")
     if checked.format != FORMAT:
         raise RipstopError(f"{name} is in format {checked.format}, from a newer Ripstop; upgrade to open it")
-    return msgspec.json.decode(checked.content, type=type)
+    try:
+        return msgspec.json.decode(checked.content, type=type)
+    except (msgspec.DecodeError, UnicodeError) as error:
+        raise Damaged(f"{name} is not as Ripstop writes it: {error}") from None

@@ -12,29 +12,30 @@ from ripstop.errors import BadInput, Unavailable
 from ripstop.ledger import Lease
 from ripstop.limits import API_REQUEST_BYTES_MAX, BODY_SILENCE_S, QUERIES_WAITING_MAX
 from ripstop.query.history import History
-from ripstop.roles import ADMINS
+from ripstop.roles import SHIPPERS
+from ripstop.server.access import Access
 from ripstop.server.body import FIRST_LEASE_BYTES_MAX, read_body
 from ripstop.server.http import JSON, Route, Routes
 from ripstop.server.ingest import Ingest
 from ripstop.server.streaming import send_within, stream_items
 from ripstop.server.workers import Workers
 from ripstop.shipment import MEDIA_TYPE, SHIPMENT_BYTES, SHIPMENTS_MAX, Shipment
-from ripstop.store.operations import OPERATIONS, begin, perform
+from ripstop.store.operations import OPERATIONS, MarksRequest, begin, parse_request, perform
 from ripstop.store.store import Store
 
 T = TypeVar("T")
 
 
 class Api:
-    def __init__(self, store: Store, ingest: Ingest) -> None:
-        self._store, self._ingest = store, ingest
+    def __init__(self, store: Store, ingest: Ingest, access: Access) -> None:
+        self._store, self._ingest, self._access = store, ingest, access
         self._lanes = {lane: Workers(lane, count) for lane, count in {"query": 3, "chore": 2, "sql": 1}.items()}
 
     def routes(self) -> Routes:
         routes = {
             f"/api/{name}": Route(one.method, one.roles, partial(self._call, name)) for name, one in OPERATIONS.items()
         }
-        return routes | {"/api/batches": Route("POST", ADMINS, self._ship)}
+        return routes | {"/api/batches": Route("POST", SHIPPERS, self._ship)}
 
     async def _ship(self, request: web.BaseRequest) -> web.Response:
         with self._ingest.lease() as lease:
@@ -44,6 +45,9 @@ class Api:
             except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
                 raise BadInput(f"this is not a list of Batches: {error}") from None
             del body
+            grant = self._access.admit(SHIPPERS, request.headers)
+            for shipment in shipments:
+                grant.check_shipment(shipment)
             await self._ingest.accept_shipments(shipments, lease)
         receipt = self._store.focus.receipt_for(shipments)
         return web.Response(body=msgspec.msgpack.encode(receipt), content_type=MEDIA_TYPE)
@@ -56,6 +60,8 @@ class Api:
                 content = await read_body(request, API_REQUEST_BYTES_MAX, self._ingest, lease)
             if isinstance(content, dict) and name == "traces":
                 content["id"] = request.path.rpartition("/")[2]
+            if name == "marks":
+                self._access.admit(SHIPPERS, request.headers).check_stream(parse_request(content, MarksRequest).prefix)
             if operation.streams:
                 return await stream_items(request, begin(store, name, content), self._lanes[operation.lane])
             answer = await self._run(operation.lane, perform, store, name, content, lambda: request.transport is None)

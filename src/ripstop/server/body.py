@@ -1,12 +1,13 @@
 """Reads an HTTP request's body within a lease of memory."""
 
 import asyncio
+import time
 
 from aiohttp import web
 
 from ripstop.errors import BadInput, Timeout
 from ripstop.ledger import Lease
-from ripstop.limits import BODY_SILENCE_S, KiB
+from ripstop.limits import BODY_BYTES_PER_S_MIN, BODY_SILENCE_S, KiB
 from ripstop.server.ingest import Ingest
 from ripstop.store.intake import too_large
 
@@ -22,9 +23,9 @@ async def read_body(request: web.BaseRequest, size_max: int, ingest: Ingest, lea
     if request.headers.get("expect", "").lower() == "100-continue":
         await request.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
         request.writer.output_size = 0
-    parts, size = [], 0
+    parts, size, began = [], 0, time.monotonic()
     while not content.at_eof():
-        parts.append(content.read_nowait() or await _next_part(request))
+        parts.append(content.read_nowait() or await _next_part(request, began + size / BODY_BYTES_PER_S_MIN))
         size += len(parts[-1])
         if size > size_max:
             raise too_large(size_max)
@@ -32,12 +33,12 @@ async def read_body(request: web.BaseRequest, size_max: int, ingest: Ingest, lea
     return b"".join(parts)
 
 
-async def _next_part(request: web.BaseRequest) -> bytes:
+async def _next_part(request: web.BaseRequest, paid_until: float) -> bytes:
     try:
-        async with asyncio.timeout(BODY_SILENCE_S):
+        async with asyncio.timeout(BODY_SILENCE_S + min(0, paid_until - time.monotonic())):
             return await request.content.readany()
     except TimeoutError:
-        raise Timeout(f"no more of the body came for {BODY_SILENCE_S} seconds") from None
+        raise Timeout("the body stopped coming, or came too slowly") from None
     except web.RequestPayloadError as error:
         raise BadInput(f"the body is malformed: {error}") from None
 

@@ -11,13 +11,14 @@ from msgspec import Struct
 
 from ripstop.errors import Forbidden, Unauthorized
 from ripstop.limits import SESSION_S, KiB
-from ripstop.roles import ADMINS, ANYONE
+from ripstop.roles import ADMINS, ANYONE, READERS
 from ripstop.server.access import Access
 from ripstop.server.body import read_body
 from ripstop.server.http import Route, Routes, json_response
 from ripstop.server.ingest import Ingest
 from ripstop.server.sessions import PROOF_OF_ORIGIN
 from ripstop.store.operations import parse_request
+from ripstop.store.tokens import digest_of
 
 FILES = Path(__file__).with_name("console")
 TYPES = {".html": "text/html", ".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
@@ -58,20 +59,21 @@ class Console:
         }
         return web.FileResponse(path, headers=headers)
 
-    async def _code(self, _: web.BaseRequest) -> web.Response:
-        return json_response({"code": self._sessions.codes.issue()})
+    async def _code(self, request: web.BaseRequest) -> web.Response:
+        return json_response({"code": self._sessions.codes.issue(self._access.admit(ADMINS, request.headers).digest)})
 
     async def _sign_in(self, request: web.BaseRequest) -> web.Response:
         _require_console(request)
         with self._ingest.lease() as lease:
             offered = parse_request(await read_body(request, 4 * KiB, self._ingest, lease), SignIn)
-        if not offered.code:
-            self._access.role_of(offered.token.strip().encode())
-        elif not self._sessions.codes.spend(offered.code):
+        digest = self._sessions.codes.spend(offered.code) if offered.code else digest_of(offered.token.strip().encode())
+        if not digest:
             raise Unauthorized("that address has been used, or has expired; `ripstop console` prints another")
+        if self._access.grant_of(digest).role not in READERS:
+            raise Forbidden("that token may not read")
         response = json_response({})
         secure = request.secure or request.headers.get("origin", "").startswith("https:")
-        cookie = self._sessions.cookie, self._sessions.issue()
+        cookie = self._sessions.cookie, self._sessions.issue(digest)
         response.set_cookie(*cookie, max_age=SESSION_S, httponly=True, samesite="Strict", secure=secure)
         return response
 

@@ -8,7 +8,7 @@ import grpc
 
 from ripstop.errors import BadInput, RipstopError, Timeout, Unavailable
 from ripstop.ledger import Lease
-from ripstop.limits import BODY_SILENCE_S
+from ripstop.limits import BODY_SILENCE_S, HANDSHAKE_S, IDLE_CONNECTION_S
 from ripstop.otlp.batch import Signal
 from ripstop.roles import SENDERS
 from ripstop.server.access import Access
@@ -18,7 +18,15 @@ from ripstop.store.intake import Parcel
 
 SERVICES = {"logs.v1.Logs": Signal.logs, "metrics.v1.Metrics": Signal.metrics, "trace.v1.Trace": Signal.spans}
 STATUS_CODES = {code.value[0]: code for code in grpc.StatusCode}
-READERS = 2
+READERS, QUEUEING_S = 2, 5
+OPTIONS = {
+    "http2.bdp_probe": 0,
+    "so_reuseport": 0,
+    "max_allowed_incoming_connections": 2048,
+    "max_connection_idle_ms": 1000 * IDLE_CONNECTION_S,
+    "server_handshake_timeout_ms": 1000 * HANDSHAKE_S,
+}
+WAITING_MAX = 256  # each may hold a window of 64 KiB while it waits
 
 
 class GrpcDoor:
@@ -28,8 +36,8 @@ class GrpcDoor:
 
     def __init__(self, ingest: Ingest, access: Access, on_loopback: bool) -> None:
         self._ingest, self._access, self._on_loopback = ingest, access, on_loopback
-        self._readers = asyncio.Semaphore(READERS)
-        options = {"max_receive_message_length": ingest.size_max, "http2.bdp_probe": 0, "so_reuseport": 0}
+        self._readers, self._waiting = asyncio.Semaphore(READERS), 0
+        options = OPTIONS | {"max_receive_message_length": ingest.size_max}
         self.server = grpc.aio.server(options=[(f"grpc.{name}", value) for name, value in options.items()])
         self.server.add_generic_rpc_handlers(
             [
@@ -65,13 +73,23 @@ class GrpcDoor:
             await self._ingest.accept(parcel, lease)
 
     async def _read(self, messages: AsyncIterator[bytes], lease: Lease) -> bytes:
-        async with self._readers:
+        """A message's size is known only once it is read, so each reader holds room for the largest."""
+        self._waiting += 1
+        try:
+            async with asyncio.timeout(QUEUEING_S * (self._waiting <= WAITING_MAX)):
+                await self._readers.acquire()
+        except TimeoutError:
+            raise Unavailable("other messages are still being read; try again shortly") from None
+        finally:
+            self._waiting -= 1
+        try:
             await self._ingest.make_room(lease, self._ingest.size_max)
-            try:
-                async with asyncio.timeout(BODY_SILENCE_S):
-                    body = await anext(aiter(messages), None)
-            except TimeoutError:
-                raise Timeout(f"the message did not come within {BODY_SILENCE_S} seconds") from None
+            async with asyncio.timeout(BODY_SILENCE_S):
+                body = await anext(aiter(messages), None)
+        except TimeoutError:
+            raise Timeout(f"the message did not come within {BODY_SILENCE_S} seconds") from None
+        finally:
+            self._readers.release()
         if body is None:
             raise BadInput("the call had no message, or one larger than --max-request")
         lease.resize(len(body))

@@ -9,8 +9,10 @@ from aiohttp import web
 
 from ripstop.answer import Reason, Refusal
 from ripstop.errors import BadInput, NotFound, RipstopError, Unavailable, WrongMethod
+from ripstop.ledger import Ledger
 from ripstop.roles import ANYONE, Role
 from ripstop.server.access import Access, names_loopback
+from ripstop.server.connections import Connections
 from ripstop.server.rpc_status import RETRY_AFTER_S
 
 JSON = "application/json"
@@ -41,12 +43,13 @@ Routes = dict[str, Route]  # by path. One that ends in `*` serves all that start
 
 
 class HttpDoor:
-    def __init__(self, routes: Routes, access: Access, on_loopback: bool) -> None:
+    def __init__(self, routes: Routes, access: Access, on_loopback: bool, ledger: Ledger, tls: bool = False) -> None:
+        self.connections = Connections(self._handle, ledger, tls)
         self._access, self._on_loopback = access, on_loopback
         self._routes = routes | dict.fromkeys(HEALTH_PATHS, Route("GET", ANYONE, _health))
         self._prefixed = [(path[:-1], route) for path, route in routes.items() if path.endswith("*")]
 
-    async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
+    async def _handle(self, request: web.BaseRequest) -> web.StreamResponse:
         path = request.path
         route = self._routes.get(path) or next((it for start, it in self._prefixed if path.startswith(start)), None)
         try:
@@ -55,15 +58,18 @@ class HttpDoor:
             if request.method != route.methods and request.method not in route.methods.split(", "):
                 raise WrongMethod(f"this path takes {route.methods}")
             local = self._on_loopback and names_loopback(request.headers.get("host", ""))
-            self._access.admit(route.roles, request.headers, local)
+            if self._access.admit(route.roles, request.headers, local).role != "anyone":
+                self.connections.serve(request)
             return await route.handle(request)
         except RipstopError as error:
             return _refuse(request, route, error)
         except ConnectionError:
             return _refuse(request, route, BadInput("the connection closed before the request was whole"))
         except Exception:
-            log.exception("%s %s failed", request.method, request.path)
+            log.exception("%s %a failed", request.method, request.path)
             return _refuse(request, route, RipstopError("this is a bug in Ripstop; the server's log has the details"))
+        finally:
+            self.connections.rest(request)
 
 
 def _refuse(request: web.BaseRequest, route: Route | None, error: RipstopError) -> web.Response:

@@ -1,13 +1,16 @@
 """Puts the doors on their addresses."""
 
+import asyncio
 from contextlib import AsyncExitStack
-from typing import NamedTuple
-
-from aiohttp import web
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 from ripstop.errors import BadInput, RipstopError
+from ripstop.hosts import is_loopback
+from ripstop.limits import HANDSHAKE_S
 from ripstop.server.grpc_door import GrpcDoor
 from ripstop.server.http import HttpDoor
+from ripstop.server.tls import Tls
 
 GRACE_S = 5
 
@@ -27,20 +30,50 @@ class Address(NamedTuple):
         return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
 
 
-async def open_http(stack: AsyncExitStack, door: HttpDoor, address: Address, flag: str) -> Address:
-    runner = web.ServerRunner(web.Server(door.handle, access_log=None, auto_decompress=False), shutdown_timeout=GRACE_S)
-    await runner.setup()
-    stack.push_async_callback(runner.cleanup)
+@dataclass(frozen=True)
+class Listening:
+    http: Address
+    grpc: Address
+    tls: Tls | None = None
+    behind_proxy: bool = False
+
+    def __post_init__(self) -> None:
+        for address in (self.http, self.grpc):
+            if not (is_loopback(address.host) or self.tls or self.behind_proxy):
+                raise BadInput(
+                    f"other machines could reach {address}, and tokens would travel in the clear; "
+                    "give --tls-cert and --tls-key, or --behind-tls-proxy if a proxy provides TLS"
+                )
+
+    def is_local(self, address: Address) -> bool:
+        return is_loopback(address.host) and not self.behind_proxy
+
+
+async def open_http(
+    stack: AsyncExitStack, door: HttpDoor, address: Address, flag: str, tls: Tls | None = None
+) -> Address:
+    connections, loop = door.connections, asyncio.get_running_loop()
+    secured: dict[str, Any] = {"ssl": tls.context, "ssl_handshake_timeout": HANDSHAKE_S} if tls else {}
     try:
-        await web.TCPSite(runner, *address, backlog=4096).start()
+        listener = await loop.create_server(connections, *address, backlog=4096, **secured)
     except OSError as error:
         raise RipstopError(f"cannot listen on {address} ({error.strerror}); choose another with {flag}") from None
-    return Address(address.host, runner.addresses[0][1])
+    stack.push_async_callback(connections.server.shutdown, GRACE_S)
+    stack.callback(connections.server.pre_shutdown)
+    stack.callback(listener.close)
+    stack.callback(asyncio.create_task(connections.keep_reaping()).cancel)
+    return Address(address.host, listener.sockets[0].getsockname()[1])
 
 
-async def open_grpc(stack: AsyncExitStack, door: GrpcDoor, address: Address, flag: str) -> Address:
+async def open_grpc(
+    stack: AsyncExitStack, door: GrpcDoor, address: Address, flag: str, tls: Tls | None = None
+) -> Address:
     try:
-        port = door.server.add_insecure_port(str(address))
+        port = (
+            door.server.add_secure_port(str(address), tls.credentials)
+            if tls
+            else door.server.add_insecure_port(str(address))
+        )
     except RuntimeError:
         raise RipstopError(f"cannot listen on {address}; choose another with {flag}") from None
     await door.server.start()

@@ -16,6 +16,7 @@ from ripstop.loki.parameters import Parameters
 from ripstop.otlp.batch import Signal
 from ripstop.query.history import History
 from ripstop.roles import READERS, SENDERS
+from ripstop.server.access import Access
 from ripstop.server.api_routes import Api
 from ripstop.server.body import encoding_of, read_body, type_of
 from ripstop.server.http import JSON, Route, Routes, as_text
@@ -41,9 +42,9 @@ TAIL_EVERY_S, PING_EVERY_S = 0.1, 30
 
 
 class Loki:
-    def __init__(self, store: Store, ingest: Ingest, api: Api, stopping: asyncio.Event) -> None:
+    def __init__(self, store: Store, ingest: Ingest, api: Api, access: Access, stopping: asyncio.Event) -> None:
         self._store, self._ingest, self._api, self._stopping = store, ingest, api, stopping
-        self._tails = 0
+        self._access, self._tails = access, 0
 
     def routes(self) -> Routes:
         routes = {name: Route("GET, POST", READERS, partial(self._ask, call), as_text) for name, call in CALLS.items()}
@@ -104,6 +105,7 @@ class Loki:
                     await asyncio.wait_for(socket.send_frame(text, WSMsgType.TEXT), BODY_SILENCE_S)
             with suppress(TimeoutError):
                 await socket.receive(TAIL_EVERY_S)  # which also answers pings, and sees the other side close
+            self._access.admit(READERS, request.headers)  # its token may have been revoked
             if self._store.journal.next_number > after + 1:
                 with suppress(Unavailable):  # the next look covers these Batches too
                     message, after = await self._api.look(request, partial(queries.tail, asked=asked, after=after))

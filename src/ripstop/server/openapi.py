@@ -24,7 +24,11 @@ def document() -> dict[str, Any]:
 
     for name, operation in described.items():
         responses = {"200": body(operation.answer, "The answer"), "default": body(Refusal, "A refusal")}
-        call: dict[str, Any] = {"operationId": name, "summary": operation.summary, "responses": responses}
+        call: dict[str, Any] = {
+            "operationId": name.replace("/", "_"),
+            "summary": operation.summary,
+            "responses": responses,
+        }
         call["description"] = f"For these roles: {', '.join(sorted(operation.roles))}."
         if operation.method == "POST":
             call["requestBody"] = body(operation.request, "The request")

@@ -15,6 +15,7 @@ from ripstop.query.history import Sealed
 from ripstop.seal.build import DRAFT_SUFFIX
 from ripstop.segment.manifest import dump, folder_name, load
 from ripstop.segment.reader import Segment, read_manifest
+from ripstop.store.reserve import Reserve
 
 CHECKPOINT, SEGMENTS = "checkpoint.json", "segments"
 log = logging.getLogger(__name__)
@@ -26,13 +27,16 @@ class Catalog:
     def __init__(self, disk: Disk, cache: Cache, folder: Path, journal_firsts: list[int]) -> None:
         self._disk, self._cache, self._path, self.folder = disk, cache, folder / CHECKPOINT, folder / SEGMENTS
         self._lock, self._repairs = threading.Lock(), list[str]()
-        disk.make_folder(self.folder)
-        stored = self._load()
+        self._reserve, self._stored_bytes = Reserve(disk, folder), 0
+        disk.add_folder(self.folder)
+        if (stored := self._load()) is None:
+            disk.sync_above(folder)
+        disk.sync_folder(folder)  # a process that died may have left names here that a power cut would still undo
         checkpoint = self._recover(stored, journal_firsts)
         self.sealed = Sealed(checkpoint, ())
         if checkpoint != stored:
-            disk.sync_folder(self.folder)
-            disk.replace(self._path, dump(checkpoint))
+            self._store(checkpoint)
+        self.keep_room()
         self._show(checkpoint)
 
     @property
@@ -42,8 +46,16 @@ class Catalog:
     def change(self, change: Callable[[Checkpoint], Checkpoint]) -> None:
         with self._lock:
             checkpoint = change(self.checkpoint)
-            self._disk.replace(self._path, dump(checkpoint))
+            self._store(checkpoint)
             self._show(checkpoint)
+
+    def keep_room(self) -> None:
+        with self._lock:
+            self._reserve.fill(self._stored_bytes)
+
+    def _store(self, checkpoint: Checkpoint) -> None:
+        self._stored_bytes = len(content := dump(checkpoint))
+        self._reserve.ensure(lambda: self._disk.replace(self._path, content))
 
     def take_repairs(self) -> list[str]:
         """Return, once, why the checkpoint had to be rebuilt."""
@@ -60,7 +72,8 @@ class Catalog:
 
     def _load(self) -> Checkpoint | None:
         try:
-            return load(self._disk.read(self._path), Checkpoint, CHECKPOINT)
+            self._stored_bytes = len(content := self._disk.read(self._path))
+            return load(content, Checkpoint, CHECKPOINT)
         except FileNotFoundError:
             return None
         except Damaged as error:
@@ -73,7 +86,7 @@ class Catalog:
         | Found                                      | Means                          | Action                     |
         | a draft                                    | a crash in a build             | delete it                  |
         | a Segment below the floor                  | a crash in retention           | delete it                  |
-        | an unlisted Segment with its journal file  | a crash before the checkpoint  | list it if it is the next  |
+        | an unlisted Segment with its journal file  | a crash before the checkpoint  | seal that file again       |
         | an unlisted Segment without                | the checkpoint was lost        | list it                    |
         | Batch numbers in neither                   | files were deleted by hand     | record the loss            |
         """
@@ -91,6 +104,8 @@ class Catalog:
                 checkpoint = checkpoint.with_lost_batches(
                     "journal", f"the file with Batch {checkpoint.frontier} is missing", first
                 )
+            if first > max(set(numbers) - set(journal_firsts), default=0):
+                break
             name = folder_name(first)
             try:
                 checkpoint = checkpoint.with_segment(read_manifest(self._disk, self.folder / name)[0])

@@ -18,6 +18,7 @@ from ripstop.segment.manifest import dump
 from ripstop.shipment import FilePart, Gap, Omission, Origin, Shipment
 from ripstop.store.catalog import CHECKPOINT
 from ripstop.store.store import Holding, Store
+from ripstop.store.tokens import TOKENS
 
 RESTORING_BYTES, PART_BYTES = 32 * MiB, MiB
 
@@ -81,6 +82,7 @@ def backup(store: Store, _: object) -> Iterator[FilePart | Omission]:
                 yield Omission(segment.name, Gap(reason_of(error)), False)
         for journal, size in zip(held.files, sizes, strict=True):
             yield from _parts(journal.name, journal.file, size)
+        yield FilePart(TOKENS, dump(store.tokens.keyring))
         yield FilePart(CHECKPOINT, dump(held.checkpoint))
 
 

@@ -14,12 +14,13 @@ from ripstop.query.browse import FieldsRequest, answer_fields
 from ripstop.query.history import History
 from ripstop.query.request import AggregateRequest, RowsRequest, WindowedRequest
 from ripstop.query.rows import answer_rows
-from ripstop.roles import ADMINS, READERS, Role
+from ripstop.roles import ADMINS, READERS, SHIPPERS, Role
 from ripstop.sql.parent import SqlRequest, answer_sql
 from ripstop.store.copies import backup, export
 from ripstop.store.focus import FocusRequest
 from ripstop.store.status import status_of
 from ripstop.store.store import Store
+from ripstop.store.tokens import MadeToken, NewToken, Token, TokenName
 from ripstop.store.verify import VerifyRequest, verify
 
 
@@ -68,6 +69,18 @@ def _focus(store: Store, request: FocusRequest) -> object:
     return store.focus.ask(request)
 
 
+def _tokens(store: Store, _: NoRequest) -> object:
+    return list(store.tokens.keyring.tokens.values())
+
+
+def _create_token(store: Store, request: NewToken) -> object:
+    return store.tokens.create(request)
+
+
+def _revoke_token(store: Store, request: TokenName) -> object:
+    return store.tokens.revoke(request)
+
+
 def _sql(store: Store, request: SqlRequest, gone: Gone) -> object:
     limits = store.settings.sql_memory, store.settings.sql_seconds
     return store.query(lambda history: answer_sql(history, request, *limits), gone)
@@ -91,8 +104,11 @@ OPERATIONS = {
     "tail": Operation("Find rows stored since a snapshot", "GET", READERS, TailRequest, _asking(answer_tail)),
     "nodes": Operation("List nodes, stalest first", "GET", READERS, NoRequest, _asking(_nodes), Nodes),
     "status": Operation("Describe the store", "GET", READERS, NoRequest, lambda store, *_: status_of(store), dict),
-    "marks": Operation("Say how far imports have got", "POST", ADMINS, MarksRequest, _doing(_marks), dict[str, str]),
+    "marks": Operation("Say how far imports have got", "POST", SHIPPERS, MarksRequest, _doing(_marks), dict[str, str]),
     "focus": Operation("Ask a node for closer metrics", "POST", ADMINS, FocusRequest, _doing(_focus), dict[str, str]),
+    "tokens": Operation("List tokens", "GET", ADMINS, NoRequest, _doing(_tokens), list[Token]),
+    "tokens/create": Operation("Make a token", "POST", ADMINS, NewToken, _doing(_create_token), MadeToken),
+    "tokens/revoke": Operation("End a token", "POST", ADMINS, TokenName, _doing(_revoke_token), dict[str, str]),
     "seal": Operation("Move the journal into Segments", "POST", ADMINS, NoRequest, _seal, dict, "chore"),
     "verify": Operation("Check all that is stored", "POST", ADMINS, VerifyRequest, _doing(verify), dict, "chore"),
     "export": Operation("Stream Batches", "POST", ADMINS, WindowedRequest, _doing(export), None, "chore", streams=True),

@@ -36,6 +36,7 @@ from ripstop.store.catalog import Catalog
 from ripstop.store.focus import Focus
 from ripstop.store.retention import count_expired
 from ripstop.store.settings import SEALING_RESERVE_BYTES, Settings
+from ripstop.store.tokens import Tokens
 from ripstop.units import format_size
 
 T = TypeVar("T")
@@ -58,6 +59,8 @@ class Holding(NamedTuple):
 class Store:
     """Any thread may call any method."""
 
+    sealer_type = Sealer
+
     def __init__(self, folder: Path, settings: Settings | None = None, disk: Disk | None = None) -> None:
         self.folder, self.settings, self.disk = folder, settings or Settings(), disk or Disk()
         self.ledger = Ledger(self.settings.memory)
@@ -72,7 +75,8 @@ class Store:
         with ExitStack() as stack:
             self.lock = FolderLock(self.disk, folder)
             stack.callback(self.lock.close)
-            self.disk.make_folder(folder / JOURNAL)
+            self.tokens = Tokens(self.disk, folder)
+            self.disk.add_folder(folder / JOURNAL)
             self.catalog = Catalog(self.disk, self.cache, folder, first_batches(self.disk, folder / JOURNAL))
             checkpoint = self.catalog.checkpoint
             self.journal = Journal(
@@ -83,7 +87,7 @@ class Store:
             account = Account(self.ledger.lease("sealing"), SEALING_RESERVE_BYTES)
             scheduler = Scheduler(Policy(BUFFER_BYTES, self.settings.sealing_disk_bytes, sort.FAN_IN), account)
             effects = Effects(self.disk, self.cache, self.catalog.folder, self._checkpoint, self._delete)
-            self.sealer = Sealer(scheduler, effects, Controller(WORKERS_MAX))
+            self.sealer = self.sealer_type(scheduler, effects, Controller(WORKERS_MAX))
             stack.callback(self.sealer.stop)
             self.sealer.offer(self.journal.closed)
             upkeep = threading.Thread(target=self._keep_up, name="upkeep", daemon=True)
@@ -172,9 +176,9 @@ class Store:
 
     def seal(self) -> None:
         """Return once every acknowledged Batch is in a Segment."""
-        self.sealer.drain(self._close_active())
+        self.sealer.drain(self.close_active())
 
-    def _close_active(self) -> int:
+    def close_active(self) -> int:
         """Hand the active file to the sealer, and return the number after its last Batch."""
         with self._writing:
             self.journal.close_active()
@@ -183,8 +187,11 @@ class Store:
 
     def _checkpoint(self, file: JournalFile, manifest: Manifest) -> None:
         if manifest.missing:  # someone may yet get rows out of the damaged frames
-            self.disk.make_folder(self.folder / DAMAGED)
-            self.disk.link(file.file.path, self.folder / DAMAGED / file.file.path.name)
+            self.disk.add_folder(self.folder / DAMAGED)
+            self.disk.sync_folder(self.folder)
+            self.disk.remove(kept := self.folder / DAMAGED / file.file.path.name)
+            self.disk.link(file.file.path, kept)
+            self.disk.sync_folder(kept.parent)
         self.catalog.change(lambda checkpoint: checkpoint.with_segment(manifest))
 
     def _delete(self, file: JournalFile) -> None:
@@ -206,17 +213,22 @@ class Store:
                 self.disk.remove(self._expired[0].folder)
                 self.disk.remove(self.folder / SIDECARS / self._expired.pop(0).folder.name)
 
+    def tend(self) -> None:
+        """Free the disk of what may go, and hold the reserve."""
+        if self.disk.free_bytes(self.folder) < FREE_BYTES_MIN:
+            self.disk.remove(self.folder / SIDECARS)
+        self.apply_retention()
+        self.catalog.keep_room()
+
     def _keep_up(self) -> None:
         earlier = None
         while not self._closing.wait(UPKEEP_EVERY_S):
             active = self.journal.active
             try:
                 self._trimmer.tick()
-                self.apply_retention()
-                if self.disk.free_bytes(self.folder) < FREE_BYTES_MIN:
-                    self.disk.remove(self.folder / SIDECARS)
+                self.tend()
                 if active and 0 < active.first_received < time.time_ns() - self.settings.journal_file_age_ns:
-                    self._close_active()
+                    self.close_active()
                 elif active and active is earlier:  # a file that fills quickly is indexed only if a query comes
                     active.index()
             except OSError as error:

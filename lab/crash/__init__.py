@@ -1,0 +1,1 @@
+"""Crashes the real store, on a disk that keeps only what it must."""

@@ -1,0 +1,23 @@
+"""Run seeds until this many crashes have been checked. A failure names the seed that replays it."""
+
+import argparse
+from collections import Counter
+from itertools import count
+
+from lab.crash.simulation import Simulation
+
+parser = argparse.ArgumentParser(prog="python -m lab.crash", description=__doc__)
+parser.add_argument("--crashes", type=int, default=10_000)
+parser.add_argument("--seed", type=int, default=1, help="the first")
+parser.add_argument(
+    "--share", type=float, default=1, help="of file calls that are checked; less goes through more seeds"
+)
+arguments = parser.parse_args()
+crashes, faults = 0, Counter[str]()
+for seed in count(arguments.seed):
+    simulation = Simulation(seed, arguments.share).run()
+    crashes, faults = crashes + simulation.crashes, faults + simulation.faults
+    print(f"seed {seed}: {crashes} crashes so far", flush=True)
+    if crashes >= arguments.crashes:
+        break
+print("Every promise held. Lives with a fault:", dict(sorted(faults.items())))

@@ -1,0 +1,195 @@
+"""One seed's history: several lives of a store, each begun from a crash in the last.
+
+Before every change to the disk, a copy of it loses power and is checked. So are the changes that recovery makes.
+"""
+
+import gc
+import logging
+import random
+import shutil
+import tempfile
+from collections import Counter
+from contextlib import suppress
+from copy import deepcopy
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from lab.crash.disk import FAULTS, Fault, SimulatedDisk, call_site
+from lab.crash.image import Folder
+from lab.crash.stepped import SteppedStore
+from ripstop.errors import Unavailable
+from ripstop.otlp.batch import Batch, Signal
+from ripstop.otlp.write import any_value, request_of, sized, wide
+from ripstop.query.aggregate import answer_aggregate
+from ripstop.query.request import AggregateRequest, WindowedRequest
+from ripstop.shipment import ANONYMOUS, Origin, Shipment
+from ripstop.store.copies import export
+from ripstop.store.retention import count_expired
+from ripstop.store.settings import Settings
+from ripstop.store.verify import VerifyRequest, verify
+
+LIVES, TURNS, DRAINING_STEPS_MAX = 4, 6, 2000
+FILE_BYTES, RETAINED_BYTES, NOW = 900, 9000, 1_800_000_000 * 10**9
+STREAM = "agent"
+
+
+class Broken(BaseException):
+    """A promise was not kept. It is no Exception, which the store might take for a fault of its disk."""
+
+
+def require(holds: object, promise: str) -> None:
+    if not holds:
+        raise Broken(promise)
+
+
+@dataclass
+class Sent:
+    """What the senders know."""
+
+    numbers: dict[bytes, int] = field(default_factory=dict)  # of each payload, as last given
+    acknowledged: set[bytes] = field(default_factory=set)
+    unanswered: list[tuple[bytes, Origin]] = field(default_factory=list)  # of the stream, which sends them again
+    marks: int = 0
+    expendable_below: int = 0  # retention was entitled to these
+    rotten: dict[bytes, bytes] = field(default_factory=dict)  # what the disk turned a payload into
+
+
+class Simulation:
+    def __init__(self, seed: int, checked_share: float = 1, skipped_sync: str | None = None) -> None:
+        self._seed, self._rng, self._checked_share, self._skipped_sync = (
+            seed,
+            random.Random(seed),
+            checked_share,
+            skipped_sync,
+        )
+        self._sent, self._sites = Sent(), Counter[str]()
+        self._next: tuple[float, Folder, Sent] = 0, Folder(), Sent()
+        self.crashes, self.faults, self.syncs = 0, Counter[str](), set[str]()
+
+    def run(self) -> "Simulation":
+        logging.disable(logging.CRITICAL)
+        gc.disable()  # or an abandoned writer would flush at a moment that the seed did not choose
+        try:
+            with tempfile.TemporaryDirectory() as scratch:
+                self._scratch = Path(scratch)
+                for life in range(LIVES):
+                    _, image, self._sent = self._next
+                    self._next, self._sites = (0, *deepcopy((image, self._sent))), Counter()
+                    if self._rng.random() < 0.4:  # else only the process died, and the kernel still has its writes
+                        image.lose_power(self._rng)
+                    self._rot(image)
+                    self._live(SimulatedDisk(self._scratch / f"life-{life}", image, self._rng, self._skipped_sync))
+        except Broken as broken:
+            raise Broken(f"seed {self._seed}, after {self.crashes} crashes: {broken}") from broken
+        finally:
+            gc.enable()
+            logging.disable(logging.NOTSET)
+        return self
+
+    def _live(self, disk: SimulatedDisk) -> None:
+        rng, kind = self._rng, self._rng.choice([*FAULTS, "failed sync", None])
+        settings = Settings(journal_file_bytes=FILE_BYTES, retention_bytes=rng.choice([None, RETAINED_BYTES]))
+        disk.fault = fault = kind and Fault(kind, rng.randrange(8 if kind == "failed sync" else 40), rng.random() < 0.5)
+        disk.before_change = lambda: self._crash(disk, call_site())
+        try:
+            store = SteppedStore(disk.root / "data", settings, disk)
+        except OSError:
+            require(disk.faults_struck, "a store opens unless its disk fails")
+            disk.heal()
+            store = SteppedStore(disk.root / "data", settings, disk)
+        with store:
+            for _ in range(TURNS):
+                self._send(store)
+                self._crash(disk, "acknowledged")
+                for _ in range(rng.choice([0, 10, 60])):
+                    store.sealer.step(rng)
+                self._keep_up(store)
+                self._crash(disk, "idle")
+            disk.heal()
+            require(self._send(store), "ingest resumes once the faults stop")
+            disk.before_change = lambda: None
+            self._drain(store, rng)
+            self._check(store)
+        self.syncs |= disk.syncs
+        self.faults[f"{kind}, {'for good' if fault and fault.lasting else 'once'}"] += bool(disk.faults_struck)
+
+    def _send(self, store: SteppedStore) -> bool:
+        sent, rng = self._sent, self._rng
+        batches = [Batch(Signal.logs, payload, origin=origin, received=NOW) for payload, origin in sent.unanswered]
+        for _ in range(rng.randint(1, 2)):
+            record = wide(1, NOW + rng.randrange(1000)) + sized(5, any_value(rng.randbytes(rng.randint(9, 90)).hex()))
+            batches.append(batch := Batch(Signal.logs, request_of({}, sized(2, record)), received=NOW))
+            if not sent.unanswered and rng.random() < 0.5:
+                batch.origin = Origin("node", STREAM, str(sent.marks or ""), str(sent.marks + 1))
+                sent.unanswered, sent.marks = [(bytes(batch.payload), batch.origin)], sent.marks + 1
+        stored = store.marks.get(STREAM)
+        fresh = [bytes(batch.payload) for batch in batches if batch.origin is ANONYMOUS or batch.origin.mark != stored]
+        sent.numbers |= {payload: number for number, payload in enumerate(fresh, store.journal.next_number)}
+        refusals = store.append(batches)
+        require(all(it is None or isinstance(it, Unavailable) for it in refusals), f"a sender may go on: {refusals}")
+        if not any(refusals):
+            sent.acknowledged |= {bytes(batch.payload) for batch in batches}
+            sent.unanswered = []
+        return not any(refusals)
+
+    def _keep_up(self, store: SteppedStore) -> None:
+        segments = store.catalog.checkpoint.segments
+        if expired := count_expired(segments, store.settings, NOW):
+            self._sent.expendable_below = max(self._sent.expendable_below, segments[expired - 1].next_batch)
+        with suppress(OSError):
+            store.tend()
+
+    def _rot(self, image: Folder) -> None:
+        """Now and then, flip a bit of a Batch in a closed journal file."""
+        journal = image.seen.get("data", Folder()).seen.get("journal", Folder()).seen
+        if len(journal) < 2 or self._rng.random() < 0.6 or len(self._sent.rotten):
+            return
+        file = journal[min(journal)]
+        for payload in sorted(self._sent.acknowledged):
+            if (place := file.durable.find(payload)) >= 0 and b'"}' not in file.durable[place - 2 : place]:
+                self._sent.rotten[payload] = spoilt = payload[:-1] + bytes([payload[-1] ^ 1])
+                file.seen[place : place + len(payload)] = file.durable[place : place + len(payload)] = spoilt
+                return
+
+    def _crash(self, disk: SimulatedDisk, site: str) -> None:
+        """The next life begins at one of these moments. Every line of the store is about as likely to be it."""
+        self._sites[site] += 1
+        if (draw := self._rng.random() ** self._sites[site]) > self._next[0]:
+            self._next = draw, *deepcopy((disk.image, self._sent))
+        rng = random.Random(self._rng.random())
+        if rng.random() < self._checked_share or ":" not in site:
+            self.crashes += 1
+            (image := deepcopy(disk.image)).lose_power(rng)
+            copy = SimulatedDisk(self._scratch / "crashed", image, rng)
+            try:
+                with SteppedStore(copy.root / "data", Settings(journal_file_bytes=FILE_BYTES), copy) as store:
+                    self._check(store)
+                    self._drain(store, rng)
+                    self._check(store)
+            except (Broken, Exception) as error:
+                raise Broken(f"power lost at {site}: {error!r}") from error
+            shutil.rmtree(copy.root)
+
+    def _drain(self, store: SteppedStore, rng: random.Random) -> None:
+        store.close_active()
+        require(not all(store.sealer.step(rng) for _ in range(DRAINING_STEPS_MAX)), "the sealer comes to rest")
+        require(not store.journal.size, "the backlog drains")
+        verdict = verify(store, VerifyRequest())
+        while not verdict.findings and verdict.next:
+            verdict = verify(store, VerifyRequest(verdict.next))
+        require(all("are damaged" in it.reason and self._sent.rotten for it in verdict.findings), verdict.findings)
+
+    def _check(self, store: SteppedStore) -> None:
+        sent, floor = self._sent, store.catalog.checkpoint.floor
+        stored = [item for item in export(store, WindowedRequest()) if isinstance(item, Shipment)]
+        found = {item.payload for item in stored}
+        require(len(found) == len(stored), "nothing is doubled")
+        require(found <= sent.numbers.keys(), "nothing is made up or changed")
+        require(floor <= max(1, sent.expendable_below), "only retention removes Batches")
+        missing = {payload for payload in sent.acknowledged - found if sent.numbers[payload] >= floor}
+        require(missing <= sent.rotten.keys(), f"Batches {sorted(map(sent.numbers.get, missing))} were acknowledged")
+        kept = b"".join(file.seen for file in store.disk.image.files())
+        require(all(sent.rotten[payload] in kept for payload in missing), "damaged bytes are kept")
+        answer = store.query(lambda history: answer_aggregate(history, AggregateRequest(by=["node"])))
+        require(answer.evidence.complete or sent.rotten, f"answers are complete: {answer.evidence.unavailable}")
+        require(not (missing and answer.evidence.complete), "a loss is reported")

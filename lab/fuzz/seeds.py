@@ -1,0 +1,71 @@
+"""Valid inputs, from which the fuzzer starts."""
+
+import json
+import random
+
+from google.protobuf.json_format import MessageToJson
+
+from bench import pushes as written
+from lab.fuzz import targets
+from ripstop.journal import frames
+from ripstop.otlp.batch import Batch, Signal, make_patch
+from ripstop.segment.batches import remnant_of
+from ripstop.shipment import Gap, Origin
+from tests.support.freaks import freakish
+from tests.support.messages import REQUESTS, wild_request
+
+FILTERS = ['timeout OR (n>=1 NOT "é")', '~"t.+t" level>=warn', "service!=api n=* resource.a~b"]
+LOGQL = [
+    '{service_name=~"a.+", n!="2"} |= `t` or "\\x41" !~ "(?i)z" | json | logfmt | drop n | took > 1s or size <= 2KB',
+    'topk(2, sum by (n) (rate({a=""}[7s] offset 1s | json))) / 2 > bool -1 or vector(0)',
+    'avg without (n) (bytes_over_time({} | __error__="" [1m])) unless min(count_over_time({}[5s])) ^ 2 % 3',
+]
+REQUESTS_JSON = [
+    {"filter": "n>0", "from": "-1h", "to": "2028-01-02T10:00:00.5Z", "limit": 2, "budget": {"rows": 1, "ms": 5}},
+    {"by": ["n", "level"], "step": "10s", "measure": "p95(n)", "budget": {"bytes": 9}, "explain": True},
+    {"id": f"{targets.NOW}-1-0", "before": 1, "after": 2},
+    {"field": "n", "signal": "logs", "from": 5},
+    {"after": 0, "limit": 1, "highlight": True, "filter": "t"},
+]
+LOG = [
+    "2027-01-02T10:00:00,5+01:00 [WARN] a\n\tat b\nCaused by: c",
+    "<13>Jan  2 10:00:00 host app: x\nI0102 10:00:00.123456 1 a.go:1] y\n[02/Jan/27 10:00:00 +0100] z\r\n1798884000.5 w",
+    '{"log":"a\\n","stream":"stderr","time":"2027-01-02T10:00:00Z","attrs":{"a":"b"}}\n2027-01-02T10:00:00Z stdout P c',
+    '{"ts":1798884000,"level":30,"a":{"b":[1,{"c":null}]},"trace_id":"0af7651916cd43dd8448eb211c80319c"}\nts=1 a="b c"',
+]
+
+
+def seeds() -> dict[str, list[bytes]]:
+    rng, wire, texts, outlines = random.Random(1), [], [], [make_patch(b"base of the patch", b"patched base")]
+    for signal in list(Signal) * 60:
+        request = wild_request(signal.name, rng)
+        if len(payload := request.SerializeToString()) < 1500:
+            lead = bytes([signal])
+            wire += lead + payload, lead + freakish(payload, REQUESTS[signal.name].DESCRIPTOR, rng, break_text=True)
+            texts.append(lead + MessageToJson(request, indent=None).encode())
+            outlines.append(lead + remnant_of(Batch(signal, payload))[0].outline)
+    metadata = {"trace_id": "0af7651916cd43dd8448eb211c80319c", "level": "warn"}
+    streams = [({"job": 'a"é', "host": "h"}, [(targets.NOW, line, metadata) for line in targets.LINES])]
+    origin = Origin("n", "s", "", "1", (Gap("down", 1, 2),))
+    frame = b"".join(frames.encode_batch(Batch(Signal.logs, wire[0][1:], b"patch", origin, 1), 0))
+    store = targets.small_store()[0]
+    documents = [store.folder / "checkpoint.json", *store.folder.glob("segments/*/manifest.json")]
+    page = json.loads(targets.perform(store, "query", {"limit": 1, "filter": "n=*"}))["next_page"]
+    return {
+        "protobuf": wire,
+        "custody": wire,
+        "outlines": outlines,
+        "otlp_json": texts,
+        "pushes": [b"\1" + written.as_json(streams), b"\0" + written.as_plain_protobuf(streams)],
+        "lines": [bytes([style]) + text.encode() for style in range(4) for text in LOG],
+        "labels": [text.encode() for text in (*targets.LINES, *LOG)],
+        "journal_frames": [frame + frames.encode_mark(2, len(frame))],
+        "manifests": [
+            bytes([kind]) + json.dumps(json.loads(path.read_text())["content"]).encode()
+            for kind, path in zip((2, 1), documents, strict=True)
+        ],
+        "filters": [b"\1" + text.encode() for text in FILTERS],
+        "requests": [bytes([kind]) + json.dumps(request).encode() for kind, request in enumerate(REQUESTS_JSON)],
+        "logql": [text.encode() for text in LOGQL],
+        "page_tokens": [b"\1" + page.encode()],
+    }

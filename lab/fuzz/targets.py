@@ -1,0 +1,176 @@
+"""Each target takes any bytes. It may refuse them with a RipstopError; anything else that it raises is a bug."""
+
+import base64
+import json
+import tempfile
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+
+import google_crc32c
+import msgspec
+import numpy as np
+
+from ripstop import kernels
+from ripstop.collect.lines import Lines, Place
+from ripstop.collect.style import Style
+from ripstop.errors import RipstopError
+from ripstop.journal import frames
+from ripstop.loki import queries
+from ripstop.loki.parameters import Parameters
+from ripstop.otlp import tables
+from ripstop.otlp.batch import Batch, Signal, admit, apply_patch
+from ripstop.otlp.decode import decode, gather_contexts, make_exact, rebuilder
+from ripstop.otlp.find import find_records, in_buffer
+from ripstop.otlp.write import any_value, attributes, request_of, sized, wide
+from ripstop.query.checkpoint import Checkpoint
+from ripstop.segment.batches import remnant_of
+from ripstop.segment.filters import build_filters
+from ripstop.segment.manifest import FORMAT, Manifest, load
+from ripstop.store.operations import perform
+from ripstop.store.store import Store
+
+SIZE_MAX, NOW = 2**20, 1_800_000_000 * 10**9
+PROMOTED = tables.Attribute("string", "k"), tables.Attribute("int", "status"), tables.Attribute("double", "a.b")
+STYLES = [Style(), Style(multiline=True), Style(time_format="%d/%b/%y %H:%M:%S %z"), Style(encoding="utf-16")]
+LINES = ['{"a": {"b": 1.5}, "took": "2s", "level": "warn"}', 'a=1 size=2KB msg="x y"', "timeout é", ""]
+
+
+def tight(data: bytes) -> memoryview:
+    """Python ends bytes with a zero, which would hide a read one past the end."""
+    return np.frombuffer(data, np.uint8).copy().data
+
+
+def must_admit(signal: Signal, payload: bytes) -> None:
+    try:
+        admit(signal, payload, 2**25)
+    except RipstopError as error:
+        raise AssertionError(f"what we wrote is refused: {error}") from None
+
+
+def protobuf(data: bytes) -> None:
+    batch = admit(Signal(data[0] % 3), tight(data[1:]), SIZE_MAX)
+    assert batch.exact() == data[1:]
+
+
+def custody(data: bytes) -> None:
+    """Whatever is admitted must seal, and come back byte for byte."""
+    signal = Signal(data[0] % 3)
+    batch = admit(signal, data[1:], SIZE_MAX)
+    batch.payload, batch.number, batch.received = tight(batch.payload), 1, NOW
+    holes, rebuilt = list(tables.record_layout(signal, PROMOTED)), []
+    for entries, contexts, _ in find_records(signal, [(0, batch)]):
+        records = in_buffer(batch.payload, entries["record"])
+        around = gather_contexts(entries, lambda extents, contexts=contexts: in_buffer(contexts, extents))
+        columns = decode(signal, entries, records, around, PROMOTED)
+        make_exact(holes, columns, records)
+        build_filters(signal, columns)
+        for column in columns.values():
+            column.validate(full=True)
+        rebuilt.append(rebuilder(holes, columns).rebuild(0))
+    assert remnant_of(batch)[0].restore(rebuilt[0] if rebuilt else kernels.Records(b"", b"")).exact() == data[1:]
+
+
+def outlines(data: bytes) -> None:
+    """What custody reads back from a Segment, had its checksums failed to notice damage."""
+    records = kernels.Records(tight(b"\x08\x01\x10"), np.array([0, 2, 2, 1], np.uint32).view(np.uint8))
+    kernels.join_request(data[0] % 3, data[1:], records)
+    apply_patch(b"base of the patch", data)
+
+
+def otlp_json(data: bytes) -> None:
+    admit(signal := Signal(data[0] % 3), kernels.protobuf_of_json(signal, tight(data[1:]), SIZE_MAX), SIZE_MAX)
+
+
+def pushes(data: bytes) -> None:
+    must_admit(Signal.logs, kernels.protobuf_of_push(tight(data[1:]), data[0] % 2, SIZE_MAX))
+
+
+def lines(data: bytes) -> None:
+    taken = Lines(STYLES[data[0] % len(STYLES)], None, "node", Place()).take(data[1:], data[0] < 128, NOW / 1e9)
+    must_admit(Signal.logs, taken.payload)
+
+
+def labels(data: bytes) -> None:
+    row = msgspec.json.encode(
+        {"id": "1-1-1", "service": "s", "body": data.decode(errors="replace"), "resource": {"a": 1}}
+    )
+    json.loads(kernels.StreamWriter([b"json", b"-a", b"logfmt"]).streams([tight(row)], data[0] % 2, SIZE_MAX)[0])
+    kernels.go_unescaped(tight(data))
+
+
+class Bytes:
+    path = Path("journal")
+
+    def __init__(self, data: bytes) -> None:
+        self.read = lambda offset, size: data[offset : offset + size]
+
+
+def journal_frames(data: bytes) -> None:
+    """The first frame's checksums are mended, or nearly every input would stop at them."""
+    if len(data) >= frames.HEADER.size:
+        _, _, *fields, _, _ = frames.HEADER.unpack_from(data)
+        rest = data[frames.HEADER.size :]
+        data = frames._header(0, *fields, google_crc32c.value(rest[: sum(fields[-3:])])) + rest
+    for chunk in frames.read_chunks(Bytes(data), 0, len(data)):
+        assert chunk.start < chunk.end <= len(data)
+
+
+def manifests(data: bytes) -> None:
+    sealed = b'{"format":%d,"crc32c":%d,"content":%b}' % (FORMAT, google_crc32c.extend(FORMAT, data[1:]), data[1:])
+    load(sealed if data[0] % 4 else data[1:], Manifest if data[0] % 2 else Checkpoint, "it")
+
+
+@cache
+def small_store() -> tuple[Store, tempfile.TemporaryDirectory]:
+    store = Store(Path((folder := tempfile.TemporaryDirectory()).name))
+    records = (wide(1, NOW + n) + sized(5, any_value(line)) + attributes(6, {"n": n}) for n, line in enumerate(LINES))
+    store.append([Batch(Signal.logs, request_of({"service.name": "api"}, b"".join(sized(2, one) for one in records)))])
+    store.seal()
+    return store, folder
+
+
+def filters(data: bytes) -> None:
+    request = {"filter": data[1:].decode(errors="replace"), "ignore_case": data[0] % 2 == 1, "highlight": True}
+    perform(small_store()[0], "query", request)
+
+
+def requests(data: bytes) -> None:
+    json.loads(perform(small_store()[0], ("query", "aggregate", "context", "fields", "tail")[data[0] % 5], data[1:]))
+
+
+def logql(data: bytes) -> None:
+    asked = Parameters(data.decode(errors="replace"), str(NOW - 10**10), str(NOW + 10**10), step="5")
+    msgspec.json.encode(small_store()[0].query(lambda history: queries.query_range(history, asked)))
+
+
+def page_tokens(data: bytes) -> None:
+    for page in (base64.urlsafe_b64encode(data).decode(), data.decode(errors="replace"))[data[0] % 2 :]:
+        perform(small_store()[0], "query", {"page": page})
+        raise AssertionError("a token that the store never gave was taken")
+
+
+# Each with its share of the inputs, which follows from how fast it runs.
+TARGETS: dict[Callable[[bytes], None], float] = {
+    protobuf: 0.24,
+    custody: 0.03,
+    outlines: 0.1,
+    otlp_json: 0.15,
+    pushes: 0.15,
+    lines: 0.08,
+    labels: 0.1,
+    journal_frames: 0.05,
+    manifests: 0.05,
+    filters: 0.008,
+    requests: 0.016,
+    logql: 0.016,
+    page_tokens: 0.01,
+}
+
+
+def attempt(target: Callable[[bytes], None], data: bytes) -> None:
+    try:
+        if data:
+            target(data)
+    except RipstopError as error:
+        assert "bug in Ripstop" not in str(error)
