@@ -65,6 +65,7 @@ class Simulation:
         self._sent, self._sites = Sent(), Counter[str]()
         self._next: tuple[float, Folder, Sent] = 0, Folder(), Sent()
         self.crashes, self.faults, self.syncs = 0, Counter[str](), set[str]()
+        self.history: list[str] = []  # the lines that called the disk, in order
 
     def run(self) -> "Simulation":
         logging.disable(logging.CRITICAL)
@@ -154,6 +155,7 @@ class Simulation:
     def _crash(self, disk: SimulatedDisk, site: str) -> None:
         """The next life begins at one of these moments. Every line of the store is about as likely to be it."""
         self._sites[site] += 1
+        self.history.append(site)
         if (draw := self._rng.random() ** self._sites[site]) > self._next[0]:
             self._next = draw, *deepcopy((disk.image, self._sent))
         rng = random.Random(self._rng.random())

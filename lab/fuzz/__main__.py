@@ -25,7 +25,7 @@ def build() -> None:
         shutil.copy2(ROOT / name, STAGE)
     sanitizing = {"CC": "clang", "LDSHARED": "clang -shared", "CFLAGS": "-fsanitize=address,fuzzer-no-link -w"}
     command = [sys.executable, "setup.py", "--quiet", "build_ext", "--inplace"]
-    subprocess.run(command, cwd=STAGE, env=os.environ | sanitizing, check=True, capture_output=True)
+    subprocess.run(command, cwd=STAGE, env=os.environ | sanitizing, check=True)
 
 
 def fuzz(name: str, inputs: int) -> int:
@@ -41,7 +41,7 @@ def fuzz(name: str, inputs: int) -> int:
     done = subprocess.run(command, cwd=STAGE, env=environment, capture_output=True, text=True, errors="replace")
     ended = re.search(r"#(\d+)\s+DONE\s+(cov: \d+).*(exec/s: \d+)", done.stderr)
     if done.returncode or not ended:
-        print(f"{name} FAILED\n{done.stdout[-2000:]}{done.stderr[-3000:]}", flush=True)
+        print(f"{name} FAILED\n{done.stdout[-2000:]}{done.stderr[-6000:]}", flush=True)
         return 0
     print(f"{name:16} {ended[1]:>8} inputs; {ended[2]}; {ended[3]}", flush=True)
     return int(ended[1])

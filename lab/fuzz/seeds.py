@@ -29,7 +29,8 @@ REQUESTS_JSON = [
 ]
 LOG = [
     "2027-01-02T10:00:00,5+01:00 [WARN] a\n\tat b\nCaused by: c",
-    "<13>Jan  2 10:00:00 host app: x\nI0102 10:00:00.123456 1 a.go:1] y\n[02/Jan/27 10:00:00 +0100] z\r\n1798884000.5 w",
+    "<13>Jan  2 10:00:00 host app: x\nI0102 10:00:00.123456 1 a.go:1] y",
+    "[02/Jan/27 10:00:00 +0100] z\r\n1798884000.5 w",
     '{"log":"a\\n","stream":"stderr","time":"2027-01-02T10:00:00Z","attrs":{"a":"b"}}\n2027-01-02T10:00:00Z stdout P c',
     '{"ts":1798884000,"level":30,"a":{"b":[1,{"c":null}]},"trace_id":"0af7651916cd43dd8448eb211c80319c"}\nts=1 a="b c"',
 ]

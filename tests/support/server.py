@@ -6,7 +6,8 @@ import re
 import subprocess
 import sys
 import time
-from http.client import HTTPConnection
+from http.client import HTTPConnection, HTTPSConnection
+from pathlib import Path
 
 TOKEN = "token-for-tests"
 COMMAND = [sys.executable, "-m", "ripstop"]
@@ -31,7 +32,8 @@ def eventually(check, seconds=30):
 
 
 class Server:
-    def __init__(self, data, *flags, token=TOKEN, environment=None):
+    def __init__(self, data, *flags, token=TOKEN, environment=None, tls=None):
+        self.tls = tls  # a client's context
         self.data, self.log, self.token = data, data.with_suffix(".log"), token
         listeners = ["--listen", "127.0.0.1:0", "--grpc-listen", "127.0.0.1:0"]
         with self.log.open("wb") as log:
@@ -46,7 +48,11 @@ class Server:
         return re.search(r"on (https?://(\S+)), and OTLP over gRPC on (\S+)", self.log.read_text())
 
     def request(self, method, path, body=None, headers=None):
-        connection = HTTPConnection(self.address, timeout=60)
+        connection = (
+            HTTPSConnection(self.address, timeout=60, context=self.tls)
+            if self.tls
+            else HTTPConnection(self.address, timeout=60)
+        )
         try:
             connection.request(method, path, body, headers or {})
             response = connection.getresponse()
@@ -59,7 +65,7 @@ class Server:
         named = {name.replace("_", "-").title(): value for name, value in headers.items()}
         return self.request("POST", path, payload, PROTOBUF | named)
 
-    def call(self, name, method="POST", **request):
+    def call(self, name, method="POST", /, **request):
         body = json.dumps(request) if method == "POST" else None
         response = self.request(method, f"/api/{name}", body, {"Authorization": f"Bearer {self.token}"})
         assert response.status == 200, response.content
@@ -71,6 +77,9 @@ class Server:
 
     def rows(self, filter="", **request):
         return self.call("query", filter=filter, **{"order": "oldest", "limit": 10_000} | request)["rows"]
+
+    def peak_mib(self):
+        return int(re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{self.process.pid}/status").read_text())[1]) / 1024
 
     def stop(self):
         self.process.terminate()

@@ -90,8 +90,11 @@ def read_chunk(file: File, start: int, end: int, size: int, buffer: memoryview |
             break
         if signal == MARK:
             chunk.mark = number, start + after
-        elif crc == google_crc32c.value(view[origin:after]):
-            sender = msgspec.json.decode(view[origin:patch], type=Origin) if sizes[0] else ANONYMOUS
+        elif (
+            crc == google_crc32c.value(view[origin:after])
+            and signal < len(SIGNALS)
+            and (sender := _origin_in(view[origin:patch]))
+        ):
             batch = Batch(SIGNALS[signal], view[payload:after], bytes(view[patch:payload]), sender, number, received)
             chunk.batches.append((start + payload, batch))
         else:
@@ -102,3 +105,10 @@ def read_chunk(file: File, start: int, end: int, size: int, buffer: memoryview |
     elif start + at < end:
         chunk.unreadable.append(start + at)
     return chunk
+
+
+def _origin_in(written: memoryview) -> Origin | None:
+    try:
+        return msgspec.json.decode(written, type=Origin) if written else ANONYMOUS
+    except (msgspec.DecodeError, UnicodeError):
+        return None

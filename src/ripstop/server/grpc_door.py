@@ -1,7 +1,7 @@
 """The gRPC door: OTLP's three Export calls, taken as raw bytes."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from contextlib import suppress
 from functools import partial
 
 import grpc
@@ -26,7 +26,7 @@ OPTIONS = {
     "max_connection_idle_ms": 1000 * IDLE_CONNECTION_S,
     "server_handshake_timeout_ms": 1000 * HANDSHAKE_S,
 }
-WAITING_MAX = 256  # each may hold a window of 64 KiB while it waits
+WAITING_MAX = 128  # each may hold a window of 64 KiB while it waits
 
 
 class GrpcDoor:
@@ -49,12 +49,12 @@ class GrpcDoor:
             ]
         )
 
-    async def _export(self, signal: Signal, messages: AsyncIterator[bytes], context: grpc.aio.ServicerContext) -> bytes:
+    async def _export(self, signal: Signal, _: object, context: grpc.aio.ServicerContext) -> bytes:
         try:
             self._access.admit(SENDERS, dict(context.invocation_metadata()), self._on_loopback)
             lease = self._ingest.lease()
             try:
-                parcel = Parcel(signal, await self._read(messages, lease))
+                parcel = Parcel(signal, await self._read(context, lease))
             except BaseException:
                 lease.resize(0)
                 raise
@@ -65,14 +65,15 @@ class GrpcDoor:
             trailers = [("grpc-status-details-bin", status.SerializeToString())]
             if isinstance(error, Unavailable):  # the Python SDK looks only here
                 trailers.append(("google.rpc.retryinfo-bin", RETRY_INFO.SerializeToString()))
-            await context.abort(STATUS_CODES[status.code], status.message, tuple(trailers))
+            with suppress(grpc.aio.InternalError):  # grpcio has already ended a call whose message was too large
+                await context.abort(STATUS_CODES[status.code], status.message, tuple(trailers))
         return b""
 
     async def _accept(self, parcel: Parcel, lease: Lease) -> None:
         with lease:
             await self._ingest.accept(parcel, lease)
 
-    async def _read(self, messages: AsyncIterator[bytes], lease: Lease) -> bytes:
+    async def _read(self, context: grpc.aio.ServicerContext, lease: Lease) -> bytes:
         """A message's size is known only once it is read, so each reader holds room for the largest."""
         self._waiting += 1
         try:
@@ -85,12 +86,12 @@ class GrpcDoor:
         try:
             await self._ingest.make_room(lease, self._ingest.size_max)
             async with asyncio.timeout(BODY_SILENCE_S):
-                body = await anext(aiter(messages), None)
+                body = await context.read()  # the iterator would keep it, in a cycle, until the next collection
         except TimeoutError:
             raise Timeout(f"the message did not come within {BODY_SILENCE_S} seconds") from None
         finally:
             self._readers.release()
-        if body is None:
+        if not isinstance(body, bytes):
             raise BadInput("the call had no message, or one larger than --max-request")
         lease.resize(len(body))
         return body
