@@ -4,7 +4,7 @@ from ripstop.seal import groups, sort
 from ripstop.store.store import Store
 from support.server import Server
 
-pytest_plugins = ["support.browser"]
+pytest_plugins = ["support.browser", "support.bucket"]
 
 
 @pytest.fixture

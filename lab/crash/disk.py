@@ -76,11 +76,17 @@ class SimulatedFile(File):
 class SimulatedDisk(Disk):
     def __init__(self, root: Path, image: Folder, rng: random.Random, skipped_sync: str | None = None) -> None:
         self.root, self.image, self.rng, self._skipped_sync = root, image, rng, skipped_sync
-        self.before_change: Callable[[], None] = lambda: None
+        self.before_change: Callable[[str], None] = lambda call: None
         self.fault: Fault | None = None
         self.faults_struck, self.syncs = 0, set[str]()
+        self._exposed: list[tuple[Inode | Folder, object]] = []
         self._capacity = PLENTY_BYTES
         image.write_to(root)
+
+    @property
+    def is_exposed(self) -> bool:
+        """Is anything that the skipped sync should have written still unwritten?"""
+        return any(node.pending is pending for node, pending in self._exposed)
 
     def heal(self) -> None:
         self.fault, self._capacity = None, PLENTY_BYTES
@@ -91,7 +97,7 @@ class SimulatedDisk(Disk):
     def begin(self, call: str) -> bool:
         """Raise if the call fails, and return whether it is cut short."""
         if call != "read":
-            self.before_change()
+            self.before_change(call)
         if not (fault := self.fault) or call not in FAULTS[fault.kind]:
             return False
         fault.after -= 1
@@ -109,7 +115,9 @@ class SimulatedDisk(Disk):
     def sync(self, node: Inode | Folder) -> None:
         """As on Linux, what a failed sync did not write is marked clean, so a second one succeeds without it."""
         self.syncs.add(site := call_site())
-        if site != self._skipped_sync:
+        if site == self._skipped_sync:
+            self._exposed += [(node, node.pending)] * bool(node.pending)
+        else:
             try:
                 self.begin("sync")
             except OSError:

@@ -29,6 +29,7 @@ from ripstop.store.settings import Settings
 from ripstop.store.verify import VerifyRequest, verify
 
 LIVES, TURNS, DRAINING_STEPS_MAX = 4, 6, 2000
+DRAWS_AFTER_A_SKIP = 3
 FILE_BYTES, RETAINED_BYTES, NOW = 900, 9000, 1_800_000_000 * 10**9
 STREAM = "agent"
 
@@ -91,7 +92,7 @@ class Simulation:
         rng, kind = self._rng, self._rng.choice([*FAULTS, "failed sync", None])
         settings = Settings(journal_file_bytes=FILE_BYTES, retention_bytes=rng.choice([None, RETAINED_BYTES]))
         disk.fault = fault = kind and Fault(kind, rng.randrange(8 if kind == "failed sync" else 40), rng.random() < 0.5)
-        disk.before_change = lambda: self._crash(disk, call_site())
+        disk.before_change = lambda call: self._crash(disk, call_site(), call == "sync")
         try:
             store = SteppedStore(disk.root / "data", settings, disk)
         except OSError:
@@ -99,6 +100,7 @@ class Simulation:
             disk.heal()
             store = SteppedStore(disk.root / "data", settings, disk)
         with store:
+            self._crash(disk, "recovered")
             for _ in range(TURNS):
                 self._send(store)
                 self._crash(disk, "acknowledged")
@@ -108,7 +110,7 @@ class Simulation:
                 self._crash(disk, "idle")
             disk.heal()
             require(self._send(store), "ingest resumes once the faults stop")
-            disk.before_change = lambda: None
+            disk.before_change = lambda call: None
             self._drain(store, rng)
             self._check(store)
         self.syncs |= disk.syncs
@@ -117,7 +119,7 @@ class Simulation:
     def _send(self, store: SteppedStore) -> bool:
         sent, rng = self._sent, self._rng
         batches = [Batch(Signal.logs, payload, origin=origin, received=NOW) for payload, origin in sent.unanswered]
-        for _ in range(rng.randint(1, 2)):
+        for _ in range(0 if batches and rng.random() < 0.5 else rng.randint(1, 2)):
             record = wide(1, NOW + rng.randrange(1000)) + sized(5, any_value(rng.randbytes(rng.randint(9, 90)).hex()))
             batches.append(batch := Batch(Signal.logs, request_of({}, sized(2, record)), received=NOW))
             if not sent.unanswered and rng.random() < 0.5:
@@ -152,14 +154,18 @@ class Simulation:
                 file.seen[place : place + len(payload)] = file.durable[place : place + len(payload)] = spoilt
                 return
 
-    def _crash(self, disk: SimulatedDisk, site: str) -> None:
-        """The next life begins at one of these moments. Every line of the store is about as likely to be it."""
+    def _crash(self, disk: SimulatedDisk, site: str, telling: bool = True) -> None:
+        """The next life begins at one of these moments: rather at a rare one, and at one that follows much unsynced."""
         self._sites[site] += 1
         self.history.append(site)
-        if (draw := self._rng.random() ** self._sites[site]) > self._next[0]:
+        if (draw := self._rng.random() ** (self._sites[site] ** 2 * (1 if telling else 5))) > self._next[0]:
             self._next = draw, *deepcopy((disk.image, self._sent))
         rng = random.Random(self._rng.random())
-        if rng.random() < self._checked_share or ":" not in site:
+        if self._skipped_sync:  # the search for its absence looks hard while that matters, and not otherwise
+            draws = DRAWS_AFTER_A_SKIP * (telling and disk.is_exposed)
+        else:
+            draws = rng.random() < self._checked_share
+        for _ in range(draws):
             self.crashes += 1
             (image := deepcopy(disk.image)).lose_power(rng)
             copy = SimulatedDisk(self._scratch / "crashed", image, rng)

@@ -41,7 +41,7 @@ def fuzz(name: str, inputs: int) -> int:
     done = subprocess.run(command, cwd=STAGE, env=environment, capture_output=True, text=True, errors="replace")
     ended = re.search(r"#(\d+)\s+DONE\s+(cov: \d+).*(exec/s: \d+)", done.stderr)
     if done.returncode or not ended:
-        print(f"{name} FAILED\n{done.stdout[-2000:]}{done.stderr[-6000:]}", flush=True)
+        print(f"{name} FAILED\n{done.stdout[-2000:]}{done.stderr[-1500:]}", flush=True)
         return 0
     print(f"{name:16} {ended[1]:>8} inputs; {ended[2]}; {ended[3]}", flush=True)
     return int(ended[1])

@@ -2,6 +2,7 @@
 
 import json
 import random
+from functools import cache
 
 from google.protobuf.json_format import MessageToJson
 
@@ -36,6 +37,7 @@ LOG = [
 ]
 
 
+@cache
 def seeds() -> dict[str, list[bytes]]:
     rng, wire, texts, outlines = random.Random(1), [], [], [make_patch(b"base of the patch", b"patched base")]
     for signal in list(Signal) * 60:

@@ -9,11 +9,14 @@ if TYPE_CHECKING:
 __all__ = ["connect", "open"]
 
 
-def open(folder: str | os.PathLike[str]) -> "Client":
-    """Use the server that holds this data folder or, if none does, open it in this process."""
+def open(folder: str | os.PathLike[str], cluster: str | None = None) -> "Client":
+    """Use the server that holds this data folder or, if none does, open it in this process.
+
+    Given an archive's URL, read that as it is now, on the Dask scheduler at `cluster` if there is one.
+    """
     from ripstop.client import client
 
-    return client.open(folder)
+    return client.open(folder, cluster)
 
 
 def connect(url: str, token: str | None = None) -> "Client":

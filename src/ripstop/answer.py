@@ -34,6 +34,14 @@ class Freshness(Struct, frozen=True):
     tracked: bool
 
 
+class Reach(Struct, frozen=True):
+    """How far a server's archive goes: its last Batch, and when that was received."""
+
+    server: str
+    through: str | None
+    batch: int
+
+
 class Evidence(Struct):
     complete: bool
     unavailable: list[Unreadable]
@@ -45,6 +53,7 @@ class Evidence(Struct):
     retained: dict[str, str | None]
     freshness: list[Freshness]
     node_count: int
+    archives: list[Reach] | UnsetType = UNSET
 
     def absorb(self, other: "Evidence") -> None:
         """Answer for what another page, or another search, covered too. A gap that neither lists may count twice."""

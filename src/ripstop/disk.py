@@ -5,18 +5,22 @@ import os
 import resource
 import shutil
 import tempfile
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
 
 from ripstop import kernels
 
+PART_BYTES = 2**20
 WRITE_PARTS_MAX = os.sysconf("SC_IOV_MAX")
 sync_data = getattr(os, "fdatasync", os.fsync)  # macOS has only the latter
 
 
 class File:
     """Closed when the last reference goes, so a reader can outlive the file's name."""
+
+    is_remote = False
 
     def __init__(self, descriptor: int, path: Path) -> None:
         self._descriptor, self.path = descriptor, path
@@ -25,6 +29,9 @@ class File:
     def read(self, offset: int, size: int) -> bytes:
         """Return fewer bytes only at the end of the file."""
         return os.pread(self._descriptor, size, offset)
+
+    def expect(self, ranges: list[tuple[int, int]]) -> None:
+        """This thread will read these next, each an offset and a size. A remote file fetches them together."""
 
     def read_into(self, offset: int, buffer: memoryview) -> memoryview:
         return buffer[: os.preadv(self._descriptor, [buffer], offset)]
@@ -129,13 +136,21 @@ class Disk:
         with self.open(path) as file:
             return file.read(0, file.size)
 
-    def write(self, path: Path, *parts: Any) -> None:
-        """Create a file and sync its content."""
+    def read_parts(self, path: Path) -> Iterator[bytes]:
+        with self.open(path) as file:
+            yield from (file.read(offset, PART_BYTES) for offset in range(0, file.size, PART_BYTES))
+
+    def forget(self, path: Path) -> None:
+        """Drop any copy that is kept of a remote file."""
+
+    def write(self, path: Path, content: Any) -> None:
+        """Create a file, from bytes or an iterator of them, and sync it."""
         with self.create(path) as file:
-            file.append(*parts)
+            for part in content if isinstance(content, Iterator) else [content]:
+                file.append(part)
             file.sync()
 
-    def replace(self, path: Path, content: bytes) -> None:
+    def replace(self, path: Path, content: bytes | Iterator[bytes]) -> None:
         """After a crash the file has its old content or its new, never a mixture."""
         draft = path.with_name(path.name + ".new")
         self.remove(draft)

@@ -64,6 +64,10 @@ class Unreachable(Unavailable):
     """No answer came, so the request may or may not have been carried out."""
 
 
+class Unreached(OSError):
+    """An archive did not answer, which says nothing of what it holds."""
+
+
 class Damaged(RipstopError):
     """Stored bytes are missing, or are not those that were written."""
 
@@ -81,6 +85,10 @@ class Locked(RipstopError):
 
 
 REFUSAL_CODES = [RipstopError.code, *(type.code for type in RipstopError.__subclasses__() if type.status != 500)]
+
+
+def missing_extra(name: str) -> RipstopError:
+    return RipstopError(f"this needs Ripstop's `{name}` extra; in its source folder, run: pip install '.[{name}]'")
 
 
 def error_for_status(status: int, message: str) -> RipstopError:

@@ -9,7 +9,12 @@ from ripstop.disk import Disk, File
 from ripstop.errors import Locked, RipstopError
 
 LOCK, TOKEN, UNFINISHED = "lock", "admin-token", "unfinished-backup"
+MEMBERSHIP = "archive.json"
 TOKEN_VARIABLE = "RIPSTOP_TOKEN"
+
+
+def is_archive(place: object) -> bool:
+    return "://" in str(place)
 
 
 def default_folder() -> Path:

@@ -32,6 +32,9 @@ JOURNAL_FILE_AGE_S = 3600
 # A start reads the whole backlog to index it.
 JOURNAL_BACKLOG_BYTES_MAX = 4 * GiB
 
+# Manifests and filters of Segments that are only in the archive. With less, queries fetch more of them again.
+ARCHIVE_CACHE_BYTES = 1 * GiB
+
 # An agent's disk. A larger spool rides out a longer absence of the server.
 SPOOL_BYTES = 1 * GiB
 # A focus sends ten times the usual points, and more for each process.

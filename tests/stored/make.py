@@ -35,7 +35,8 @@ def main():
             if part == "sealed":
                 store.seal()
         folder.with_suffix(".json").write_text(json.dumps(contents(store)) + "\n")
-    (folder / "lock").unlink()
+    for name in ("lock", "reserve"):
+        (folder / name).unlink()
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ import typer
 from msgspec import Raw
 
 from ripstop.cli.evidence import Caveats
-from ripstop.cli.options import Data, End, Filter, IgnoreCase, Json, Server, Start, client_for
+from ripstop.cli.options import Cluster, Data, End, Filter, IgnoreCase, Json, Server, Start, client_for
 from ripstop.cli.showing import print_columns, print_logs, print_waterfall
 from ripstop.cli.terminal import complain, print_json, print_lines
 from ripstop.errors import BadInput, NotFound
@@ -46,6 +46,7 @@ def _add_rows_command(signal: str, help: str, plain: Callable[[list[Raw]], None]
         explain: Explain = False,
         data: Data = None,
         server: Server = None,
+        cluster: Cluster = None,
     ) -> None:
         request, show = _request(context, signal), print_json if as_json else plain
         if follow and end:
@@ -58,7 +59,7 @@ def _add_rows_command(signal: str, help: str, plain: Callable[[list[Raw]], None]
                 for rows in reversed(list(caveats.rows_of(client.pages("query", request, limit)))):
                     show(rows[::-1])
             if follow and not client.link.is_remote:
-                complain("no server holds this folder, so nothing more can come; start one with `ripstop serve`")
+                complain("no server holds this, so nothing more can come; start one with `ripstop serve`")
             elif follow:
                 caveats.tell()
                 for rows in caveats.rows_of(client.follow(request["filter"], signal, ignore_case, caveats.snapshot)):
@@ -92,6 +93,7 @@ def count(
     explain: Explain = False,
     data: Data = None,
     server: Server = None,
+    cluster: Cluster = None,
 ) -> None:
     """Count matching rows, and measure a field of theirs."""
     _ask(context, "aggregate", _request(context, signal) | {"by": by or [], "step": step, "measure": measure})
@@ -118,6 +120,7 @@ def trace(
     as_json: Json = False,
     data: Data = None,
     server: Server = None,
+    cluster: Cluster = None,
 ) -> None:
     """Show one trace's spans, and its log lines."""
     with client_for(context) as client, Caveats() as caveats:
@@ -137,6 +140,7 @@ def surroundings(
     as_json: Json = False,
     data: Data = None,
     server: Server = None,
+    cluster: Cluster = None,
 ) -> None:
     """Show the lines around one in its own stream, and what else its node logged just before."""
     with client_for(context) as client, Caveats() as caveats:

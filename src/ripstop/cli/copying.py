@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from ripstop.cli.options import Data, End, Server, Start, client_for
+from ripstop.cli.options import Data, End, Server, Start, client_for, local_folder
 from ripstop.cli.terminal import INCOMPLETE, complain, harmless, progress_bar
 from ripstop.errors import BadInput
 from ripstop.shipment import Omission
@@ -65,6 +65,24 @@ def backup(
 
     with client_for(context) as client:
         _finish(write_backup(client.link.stream("backup", {}), folder))
+
+
+@app.command()
+def restore(
+    url: Annotated[str, typer.Argument(metavar="URL", help="The archive.")],
+    name: Annotated[str | None, typer.Option(metavar="SERVER", help="Whose part, if it has several.")] = None,
+    data: Data = None,
+) -> None:
+    """Make a new data folder carry on from a server's archive. That server can then no longer write to it."""
+    from ripstop.store.membership import restore
+    from ripstop.store.store import Store
+
+    me = restore(url, name, folder := local_folder(data))
+    with Store(folder) as store:
+        count = len(store.catalog.checkpoint.segments)
+    print(
+        harmless(f"Restored {me.server}, with {count} Segments. Run: ripstop serve --data {folder} --archive {me.url}")
+    )
 
 
 def _finish(omissions: list[Omission]) -> None:

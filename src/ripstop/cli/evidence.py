@@ -19,6 +19,7 @@ class Caveats:
 
     def note(self, page: Answer) -> Answer:
         evidence, notes = page.evidence, page.caveats()
+        notes += (f"archive: {it.server} reaches {it.through or 'nothing yet'}" for it in evidence.archives or ())
         if page.explain is not UNSET:
             notes += (f"{line['file']}: {line['sources']} {line['fate']}" for line in page.explain)
             notes.append(", ".join(f"{name.replace('_', ' ')} {n}" for name, n in asdict(page.stats).items()))

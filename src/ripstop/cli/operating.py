@@ -10,10 +10,9 @@ from typing import Annotated, Any
 import typer
 
 from ripstop.cli.config import ConfigFile
-from ripstop.cli.options import Data, Json, Server, Tail, client_for
+from ripstop.cli.options import Data, Json, Server, Tail, client_for, local_folder
 from ripstop.cli.terminal import log_to_stderr, print_json, print_lines, shown
 from ripstop.errors import BadInput, RipstopError
-from ripstop.folder import default_folder
 from ripstop.units import SECOND, format_size, parse_duration, parse_size
 
 app = typer.Typer()
@@ -36,6 +35,9 @@ def serve(
         str | None, typer.Option(metavar="AGE", help="Remove what was received before this: 30d")
     ] = None,
     retention_bytes: Annotated[str | None, typer.Option(metavar="SIZE", help="Keep Segments within this size.")] = None,
+    archive: Annotated[str | None, typer.Option(metavar="URL", help="Copy Segments there: s3://bucket/prefix")] = None,
+    local_bytes: Annotated[str | None, typer.Option(metavar="SIZE", help="Keep only this much of them here.")] = None,
+    archive_cache: Annotated[str, typer.Option(metavar="SIZE", help="On disk, for the others' indexes.")] = "1GiB",
     sql_memory: Annotated[str, typer.Option(metavar="SIZE", help="For SQL's process, beside --memory.")] = "512MiB",
     sql_timeout: Annotated[str, typer.Option(metavar="DURATION", help="The longest that SQL may run.")] = "30s",
     tail: Tail = None,
@@ -62,12 +64,15 @@ def serve(
         memory=parse_size(memory),
         request_bytes_max=parse_size(max_request),
         journal_file_bytes=parse_size(journal_file),
+        archive=archive,
+        local_bytes=None if local_bytes is None else parse_size(local_bytes),
+        archive_cache_bytes=parse_size(archive_cache),
         sql_memory=parse_size(sql_memory),
         sql_seconds=parse_duration(sql_timeout) / SECOND,
         retention_ns=None if retention is None else parse_duration(retention),
         retention_bytes=None if retention_bytes is None else parse_size(retention_bytes),
     )
-    with Store(data or default_folder(), settings) as store, ExitStack() as stack:
+    with Store(local_folder(data), settings) as store, ExitStack() as stack:
         if tail or host_metrics:
             own_files = glob.escape(str(store.folder.resolve())) + "/*"
             collected = Config(tail=tuple(tail or ()), exclude=(own_files,), allow_focus=True)

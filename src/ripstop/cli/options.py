@@ -6,14 +6,25 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ripstop.errors import BadInput, RipstopError
-from ripstop.folder import default_folder
+from ripstop.folder import default_folder, is_archive
 
 if TYPE_CHECKING:
     from ripstop.client.client import Client
 
 Data = Annotated[
-    Path | None,
-    typer.Option("--data", envvar="RIPSTOP_DATA", metavar="DIR", help="The data folder. [default: your user's]"),
+    str | None,
+    typer.Option(
+        "--data",
+        envvar="RIPSTOP_DATA",
+        metavar="DIR",
+        help="The data folder, or for questions an archive's URL. [default: your user's]",
+    ),
+]
+Cluster = Annotated[
+    str | None,
+    typer.Option(
+        "--cluster", envvar="RIPSTOP_CLUSTER", metavar="ADDRESS", help="A Dask scheduler, to read an archive."
+    ),
 ]
 Server = Annotated[
     str | None,
@@ -46,13 +57,25 @@ def client_for(context: typer.Context, create: bool = False) -> "Client":
 
     data, server = context.params["data"], context.params["server"]
     typed = {
-        name for name in ("data", "server") if getattr(context.get_parameter_source(name), "name", "") == "COMMANDLINE"
+        name
+        for name in ("data", "server", "cluster")
+        if getattr(context.get_parameter_source(name), "name", "") == "COMMANDLINE"
     }
-    if len(typed) == 2:
+    if "cluster" in typed and ("server" in typed or not is_archive(data)):
+        raise BadInput("--cluster reads only archives; give one's URL with --data")
+    if typed >= {"data", "server"}:
         raise BadInput("give --data or --server, not both")
     if server and "data" not in typed:
         return connect(server)
-    folder = Path(data or default_folder())
+    if is_archive(data):
+        return open(data, context.params.get("cluster"))
+    folder = local_folder(data)
     if not create and not (folder / "journal").is_dir():
         raise RipstopError(f"there is no store in {folder}; start one with `ripstop serve` or `ripstop import FILE`")
     return open(folder)
+
+
+def local_folder(data: str | None) -> Path:
+    if is_archive(data):
+        raise BadInput("--data must be a folder here; an archive's URL goes with --archive")
+    return Path(data or default_folder())

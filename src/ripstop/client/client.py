@@ -14,7 +14,7 @@ from ripstop.answer import Answer
 from ripstop.client.link import Link, link_to_folder
 from ripstop.client.result import Result
 from ripstop.errors import BadInput
-from ripstop.folder import TOKEN_VARIABLE
+from ripstop.folder import TOKEN_VARIABLE, is_archive
 from ripstop.limits import PAGE_ROWS_MAX
 
 Time = int | str | datetime | None
@@ -132,7 +132,13 @@ def _window(start: Time, end: Time) -> dict[str, Any]:
     return {name: at.isoformat() if isinstance(at, datetime) else at for name, at in (("from", start), ("to", end))}
 
 
-def open(folder: str | os.PathLike[str]) -> Client:
+def open(folder: str | os.PathLike[str], cluster: str | None = None) -> Client:
+    if is_archive(folder):
+        from ripstop.client.archived import ArchiveLink
+
+        return Client(ArchiveLink(str(folder), cluster))
+    if cluster:
+        raise BadInput("a cluster reads only archives; give one's URL, such as s3://bucket/prefix or file:///folder")
     return Client(link_to_folder(Path(folder)))
 
 

@@ -8,6 +8,7 @@ import zstandard
 
 from ripstop import kernels
 from ripstop.errors import Damaged, RipstopError
+from ripstop.limits import JOURNAL_FILE_BYTES_MAX
 from ripstop.shipment import ANONYMOUS, Origin
 
 
@@ -65,6 +66,8 @@ def make_patch(base: bytes | memoryview, target: bytes | memoryview) -> bytes:
 
 def apply_patch(base: bytes | memoryview, patch: bytes) -> bytes:
     try:
+        if not 0 <= zstandard.frame_content_size(patch) <= JOURNAL_FILE_BYTES_MAX:  # that much would be allocated
+            raise Damaged("a Batch's patch claims more bytes than any request has")
         return zstandard.ZstdDecompressor(_dictionary(base)).decompress(patch)
     except zstandard.ZstdError as error:
         raise Damaged(f"a Batch's patch does not fit it: {error}") from None

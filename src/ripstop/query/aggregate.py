@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from functools import reduce
+from functools import partial, reduce
 from operator import or_
 from typing import Any, NamedTuple
 
@@ -69,7 +69,8 @@ class Totals:
         total_of: Field | None = None,
     ) -> None:
         self._search, self._by, self._steps, self._named = search, by, steps, measure
-        self._question = repr((search.selection.filter, by, steps, measure, total_of))
+        self._asked = by, steps, measure, total_of
+        self._question = repr((search.selection.filter, self._asked))
         self.groups, self._counting = Groups(), True
         if not (by or steps):
             self.groups.add([()], [0])
@@ -96,6 +97,10 @@ class Totals:
     def run(self) -> None:
         """Add the rows of the search's window."""
         search = self._search
+        if not self._series and (cluster := search.history.cluster):
+            for _, part in cluster.map(search, list(search.shelves(False)), partial(_total, self._asked)):
+                self._add(part)
+            return
         if not self._series:
             search.visit_all(self._unknown_sources(), self._visit)
             return
@@ -174,6 +179,9 @@ class Totals:
         self._search.caller.hold(self.groups.size + 3 * measuring)
         return numbers
 
+    def as_part(self) -> Part:
+        return Part(list(self.groups.numbers), self.groups.counts, self._measure.table() if self._measure else None)
+
     def results(self) -> Results:
         if measure := self._series or self._measure:
             return measure.results()
@@ -194,6 +202,11 @@ class Totals:
             row |= {name: json_number(n) for name, n in results.get(number, {}).items()}
             rows.append(Raw(msgspec.json.encode(row)))
         return rows
+
+
+def _total(asked: tuple[Any, ...], search: Search) -> Part:
+    (totals := Totals(search, *asked)).run()
+    return totals.as_part()
 
 
 def _measures(text: str | None, signal: Signal, steps: Steps | None) -> tuple[Measure | None, SeriesMeasure | None]:

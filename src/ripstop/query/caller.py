@@ -1,16 +1,19 @@
 """Whom a query runs for: the memory that they were given, and whether they are still there."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import NamedTuple
 
 from ripstop.allocator import TRIM_EVERY_S, Trimmer
+from ripstop.cache import Cache
 from ripstop.errors import Unavailable
-from ripstop.ledger import Lease
-from ripstop.limits import MiB
+from ripstop.ledger import Lease, Ledger
+from ripstop.limits import MEMORY_BYTES, MiB
 
 VISITING_BYTES = 16 * MiB  # a source being read on each of two threads
+RUNTIME_BYTES = 64 * MiB  # less than the libraries take, so that pages are given back well before the bound
 
 
 class Caller(NamedTuple):
@@ -33,3 +36,18 @@ class Caller(NamedTuple):
 
 
 CALLER: ContextVar[Caller] = ContextVar("caller")
+
+
+class Budgeted:
+    """A memory budget, with the cache that lives in it."""
+
+    def __init__(self, memory: int = MEMORY_BYTES) -> None:
+        self.ledger = Ledger(memory)
+        self.cache, self.trimmer = Cache(self.ledger, memory * 3 // 8), Trimmer(memory + RUNTIME_BYTES)
+
+    @contextmanager
+    def querying(self, gone: Callable[[], bool] = lambda: False) -> Iterator[None]:
+        with self.ledger.lease("queries") as lease:
+            lease.require(VISITING_BYTES)
+            CALLER.set(Caller(lease, gone, self.trimmer, time.monotonic()))
+            yield

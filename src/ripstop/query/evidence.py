@@ -40,6 +40,7 @@ def conclude(
         retained=history.retained[signal],
         freshness=history.stalest,
         node_count=len(history.nodes),
+        archives=history.reaches or UNSET,
     )
     warnings = _unknown_fields(search, by) if search.selection.first_page else []
     stats.sources_skipped = history.source_count(signal) - stats.sources_read

@@ -3,8 +3,9 @@
 import heapq
 from collections.abc import Iterable, Iterator
 from functools import cached_property
+from typing import TYPE_CHECKING
 
-from ripstop.answer import Freshness
+from ripstop.answer import Freshness, Reach
 from ripstop.cache import Cache
 from ripstop.errors import reason_of
 from ripstop.journal.index import IndexedFile
@@ -15,6 +16,9 @@ from ripstop.query.checkpoint import Checkpoint, Loss
 from ripstop.query.sources import SegmentShelf, Shelf, TailShelf
 from ripstop.segment.reader import Segment
 from ripstop.units import format_time
+
+if TYPE_CHECKING:
+    from ripstop.query.search import Cluster
 
 
 class Shelving:
@@ -44,6 +48,8 @@ class History:
     def __init__(self, sealed: Sealed, tail: Iterable[IndexedFile], snapshot: int, cache: Cache) -> None:
         self.sealed, self.checkpoint, self.snapshot = sealed, sealed.checkpoint, snapshot
         self.cache = cache
+        self.reaches: list[Reach] = []  # if it is an archive's
+        self.cluster: Cluster | None = None
         self.losses, self.gaps = list(self.checkpoint.losses), list(self.checkpoint.gaps)
         self._indexes, self.lasting = [], True
         shelves: list[Shelf] = []

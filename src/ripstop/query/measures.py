@@ -50,8 +50,11 @@ class Measure(ABC):
             tables[:] = [self.reduced(joined(tables))]
             self.size = sum(column.nbytes for column in tables[0].values())
 
+    def table(self) -> Table | None:
+        return self.reduced(joined(self._tables)) if self._tables else None
+
     def results(self) -> Results:
-        return self.read_off(self.reduced(joined(self._tables))) if self._tables else {}
+        return self.read_off(table) if (table := self.table()) else {}
 
     def table_of(self, values: Numbers, scan: Scan, rows: Numbers) -> Table:
         return {"value": values}

@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
@@ -24,6 +25,22 @@ HELPERS = min(os.cpu_count() or 1, 4) - 1
 # A quicker visit is nearly all Python, and a second thread would only wait for the interpreter's lock.
 VISIT_WORTH_SHARING_S = 0.0003
 _helpers = ThreadPoolExecutor(max(1, HELPERS), "query-helper")
+T = TypeVar("T")
+
+
+class Findings(NamedTuple):
+    """What a search in another process learnt besides its result."""
+
+    stats: Stats
+    failures: dict[str, tuple[str, Key, Key]]
+    fields_found: set[str]
+
+
+class Cluster(Protocol):
+    width: int  # how many jobs it runs at once
+
+    def map(self, search: "Search", shelves: list[Shelf], job: Callable[["Search"], T]) -> Iterator[tuple[Shelf, T]]:
+        """Do the job on a like search of each shelf alone. The search absorbs their findings."""
 
 
 class Search:
@@ -43,6 +60,19 @@ class Search:
         if self.notes is not None:
             fates = self.notes.setdefault(shelf.name, {})
             fates[fate] = fates.get(fate, 0) + sources
+
+    def findings(self) -> Findings:
+        return Findings(self.stats, self.failures, self.fields_found)
+
+    def absorb(self, other: Findings) -> None:
+        self.stats.sources_read += other.stats.sources_read
+        self.stats.rows_examined += other.stats.rows_examined
+        self.stats.bytes_read += other.stats.bytes_read
+        self.failures |= other.failures
+        self.fields_found |= other.fields_found
+
+    def count_as_read(self, source: Source) -> None:
+        self._visited.add(source.first)
 
     def holds(self, source: Source) -> bool:
         """Are all its rows inside the window?"""
@@ -72,7 +102,7 @@ class Search:
                 )
             return inside
         except (Damaged, OSError) as error:
-            self._fail(shelf.name, error, shelf.span.first, shelf.span.last)
+            self.fail(shelf.name, error, shelf.span.first, shelf.span.last)
             return []
 
     def every_source(self, newest_first: bool) -> Iterator[Source]:
@@ -144,7 +174,7 @@ class Search:
             visit(scan)
         except (Damaged, OSError) as error:
             if not source.parts:
-                self._fail(source.name, error, source.first, source.last)
+                self.fail(source.name, error, source.first, source.last)
             for part in source.parts:  # damage costs only the damaged part
                 self._visit(part, visit)
         with self.lock:
@@ -158,7 +188,7 @@ class Search:
             if scan.fields_found and self.holds(source):
                 self.fields_found |= scan.fields_found
 
-    def _fail(self, source: str, error: Exception, first: Key, last: Key) -> None:
+    def fail(self, source: str, error: Exception, first: Key, last: Key) -> None:
         with self.lock:
             self.failures[source] = reason_of(error), first, last
 

@@ -1,15 +1,17 @@
 """Finds the first rows in key order: sources are taken by their bounds, until none left can beat what is held."""
 
 import heapq
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from functools import partial
+from itertools import islice, takewhile
 
 import numpy as np
 
 from ripstop import kernels
-from ripstop.otlp.arrays import Numbers
+from ripstop.otlp.arrays import INT, Numbers, from_numpy, view_of
 from ripstop.otlp.find import Key
 from ripstop.otlp.tables import KEY
-from ripstop.query.search import Search
+from ripstop.query.search import Cluster, Search
 from ripstop.query.sources import Scan, Source
 from ripstop.segment.manifest import Span
 
@@ -24,12 +26,38 @@ class Walk:
         self._threshold: Key | None = None  # the worst key held, once `count` are
         self._best = kernels.BestRows(count, self._sign)
         self._rows_of = search.matching if filtered else search.inside
+        self._count, self._filtering = count, filtered and search.filtered
         self.sources: list[Source] = []
 
     def advance(self) -> bool:
         """Walk the search's window, and return whether enough rows are now held."""
-        self._search.visit_all(self.promising(), self._visit)
+        search = self._search
+        # Sources that have failed here must not crowd out others' rows there.
+        if (cluster := search.history.cluster) and self._filtering and not search.failures:
+            self._advance_on(cluster)
+        else:
+            search.visit_all(self.promising(), self._visit)
         return self._threshold is not None
+
+    def _advance_on(self, cluster: Cluster) -> None:
+        """Each shelf's best rows are found elsewhere. Ever more go at once, as an early end grows unlikely."""
+        search, width = self._search, cluster.width
+        shelves = search.shelves(self._sign < 0)
+        while wave := list(takewhile(lambda shelf: self._beats(self._bound(shelf.span)), islice(shelves, width))):
+            for shelf, found in cluster.map(search, wave, partial(best_rows, self._sign < 0, self._count)):
+                for fields, places, keys in found:
+                    search.count_as_read(source := Source(shelf, *fields))
+                    columns = np.zeros((len(KEY), source.rows), np.int64)
+                    columns[:, places] = keys.T
+                    self._offer(source, (view_of(from_numpy(column, INT)) for column in columns), places)
+            width *= 2
+
+    def _offer(self, source: Source, key_columns: Iterable[kernels.View], rows: Numbers) -> None:
+        time, batch, index = key_columns
+        with self._search.lock:
+            self._best.offer(time, batch, index, rows, len(self.sources))
+            self.sources.append(source)
+            self._threshold = self._best.threshold()
 
     def run(self) -> tuple[Numbers, Numbers, Numbers]:
         self.advance()
@@ -80,7 +108,13 @@ class Walk:
     def _visit(self, scan: Scan) -> None:
         if len(rows := self._rows_of(scan)):
             scan.load(KEY)
-            with self._search.lock:
-                self._best.offer(scan["time"].view, scan["batch"].view, scan["index"].view, rows, len(self.sources))
-                self.sources.append(scan.source)
-                self._threshold = self._best.threshold()
+            self._offer(scan.source, [scan[name].view for name in KEY], rows)
+
+
+def best_rows(
+    newest_first: bool, count: int, search: Search
+) -> list[tuple[tuple[int, int, Key, Key], Numbers, Numbers]]:
+    """Return, for each source that has some: all that describes it but its shelf, and their places and keys."""
+    keys, owners, places = (walk := Walk(search, newest_first, count)).run()
+    chosen = ((walk.sources[owner], owners == owner) for owner in np.unique(owners))
+    return [((it.place, it.rows, it.first, it.last), places[own], keys[own]) for it, own in chosen]

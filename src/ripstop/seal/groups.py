@@ -28,16 +28,17 @@ def row_groups(blocks: Iterable[Numbers]) -> Iterator[Numbers]:
 
 
 def _slices(blocks: Iterable[Numbers]) -> Iterator[Numbers]:
-    waiting, rows = [], 0
+    """In a large table the newest rows, for which most queries ask, get a short slice of their own."""
+    waiting, rows, seen, newest = [], 0, 0, SLICE_ROWS // 32
     for block in blocks:
         waiting.append(block)
-        rows += len(block)
-        while rows >= SLICE_ROWS:
+        rows, seen = rows + len(block), seen + len(block)
+        while rows >= SLICE_ROWS + newest:
             entries = joined(waiting)
             waiting, rows = [entries[SLICE_ROWS:].copy()], rows - SLICE_ROWS
             yield entries[:SLICE_ROWS]
     if rows:
-        yield joined(waiting)
+        yield from filter(len, np.split(joined(waiting), [-newest] * (seen > 8 * newest)))
 
 
 def _cut_between_leaders(order: Numbers, leaders: Numbers, rows_min: int) -> Iterator[Numbers]:

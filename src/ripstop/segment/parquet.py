@@ -125,6 +125,7 @@ class TableReader:
             raise Damaged("the footer fails its checksum")
         self.table, self._places = table, {name: place for place, name in enumerate(table.columns)}
         self.attribute_columns = tuple(name for name in table.columns if Attribute.of_column(name))
+        self._group_starts = list(accumulate((sum(group.sizes) for group in table.groups), initial=len(MAGIC)))
         self._sizes: dict[range, dict[str, int]] = {}
         self._reader = pq.ParquetReader()
         self._reader.open(
@@ -140,11 +141,14 @@ class TableReader:
             raise Damaged("it does not begin and end as it was written")
 
     def check_group(self, place: int) -> None:
-        group, offset = self.table.groups[place], len(MAGIC) + sum(sum(one.sizes) for one in self.table.groups[:place])
-        for name, size, crc in zip(self.table.columns, group.sizes, group.crcs, strict=True):
+        self._file.expect(extents := [self._extent(place, column) for column in self._places.values()])
+        for name, (offset, size), crc in zip(self.table.columns, extents, self.table.groups[place].crcs, strict=True):
             if google_crc32c.value(self._file.read(offset, size)) != crc:
                 raise Damaged(f"the chunk of {name} at byte {offset} fails its checksum")
-            offset += size
+
+    def _extent(self, group: int, column: int) -> tuple[int, int]:
+        sizes = self.table.groups[group].sizes
+        return self._group_starts[group] + sum(sizes[:column]), sizes[column]
 
     def chunk_sizes(self, groups: range) -> dict[str, int]:
         """Return the stored size of each column that is not all null."""
@@ -160,6 +164,8 @@ class TableReader:
     def read(self, groups: range, names: Iterable[str]) -> Columns:
         absent = set.intersection(*(set(group.absent) for group in self.table.groups[groups.start : groups.stop]))
         wanted = [name for name in names if name in self._places and self._places[name] not in absent]
+        if self._file.is_remote:
+            self._file.expect([self._extent(group, self._places[name]) for group in groups for name in wanted])
         read = self._reader.read_row_groups(groups, [self._places[name] for name in wanted], False)
         return {
             name: column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()

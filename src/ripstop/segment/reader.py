@@ -64,7 +64,10 @@ class Segment:
         self.name = f"segments/{folder.name}"
 
     def manifest(self) -> Manifest:
-        return self.cache.fetch((self.name, MANIFEST), lambda: read_manifest(self.disk, self.folder, self.summary))
+        return self.cache.fetch((self.name, MANIFEST), lambda: self.read_manifest(self.summary))
+
+    def read_manifest(self, expected: Summary) -> tuple[Manifest, int]:
+        return read_manifest(self.disk, self.folder, expected)
 
     def open_table(self, name: str) -> TableReader:
         return TableReader(self.disk, self.folder / f"{name}.parquet", self.manifest().tables[name])
@@ -77,8 +80,11 @@ class Segment:
         return self.cache.fetch((self.name, name), open_table)
 
     def forget_files(self) -> None:
-        """Close them, after they were replaced or deleted."""
+        """Close them and drop any copies, after they were replaced or deleted."""
+        self.disk.forget(self.folder / MANIFEST)
         for name in self.summary.spans:
+            for kind in SIZING:
+                self.disk.forget(self.folder / f"{name}.{kind}")
             for key in ((name,), *((name, kind) for kind in SIZING)):
                 self.cache.discard((self.name, *key))
 

@@ -60,6 +60,8 @@ class Exposition(Collector):
             ("losses", "Losses that no operator has accepted", sum(not loss.accepted for loss in self._history.losses)),
         ):
             yield GaugeMetricFamily(f"ripstop_{name}", meaning, value)
+        if archive := status["archive"]:
+            yield GaugeMetricFamily("ripstop_archive_waiting_segments", "Not yet archived", archive["segments_waiting"])
         yield CounterMetricFamily("ripstop_sealing_failures", "Attempts at sealing that failed", sealer["failures"])
         held = GaugeMetricFamily("ripstop_memory_held_bytes", "Of the budget", labels=["holder"])
         for holder, size in status["memory"]["held_bytes"].items():

@@ -25,6 +25,8 @@ from ripstop.sql.protocol import Fetch, Job, Message, Outcome
 from ripstop.sql.tables import record_batch
 from ripstop.units import format_size
 
+SECRET_VARIABLES = "RIPSTOP_", "AWS_", "AZURE_", "GOOGLE_"
+
 
 class SqlRequest(WindowedRequest, kw_only=True):
     query: Annotated[str, Meta(max_length=65536)]
@@ -32,7 +34,7 @@ class SqlRequest(WindowedRequest, kw_only=True):
 
 def answer_sql(history: History, request: SqlRequest, memory: int, seconds: float) -> Answer:
     feed, (ours, theirs) = _Feed(history, *parse_window(request.start, request.end)), Pipe()
-    environment = {name: value for name, value in os.environ.items() if not name.startswith(("RIPSTOP_", "AWS_"))}
+    environment = {name: value for name, value in os.environ.items() if not name.startswith(SECRET_VARIABLES)}
     command = [sys.executable, "-P", "-m", "ripstop.sql.child", str(theirs.fileno())]
     quiet = {"stdin": subprocess.DEVNULL, "stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
     with ours, subprocess.Popen(command, pass_fds=[theirs.fileno()], env=environment, **quiet) as child:  # type: ignore[call-overload]

@@ -4,6 +4,7 @@ import logging
 import threading
 from collections.abc import Callable
 from pathlib import Path
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -21,10 +22,18 @@ CHECKPOINT, SEGMENTS = "checkpoint.json", "segments"
 log = logging.getLogger(__name__)
 
 
+class Archive(NamedTuple):
+    disk: Disk  # on which Segments that have left this one can be read
+    checkpoint: Callable[[], Checkpoint | None]  # to stand in for a lost one
+
+
 class Catalog:
     """A Segment is seen by queries from the moment that a synced checkpoint lists it, until one does not."""
 
-    def __init__(self, disk: Disk, cache: Cache, folder: Path, journal_firsts: list[int]) -> None:
+    def __init__(
+        self, disk: Disk, cache: Cache, folder: Path, journal_firsts: list[int], archive: Archive | None = None
+    ) -> None:
+        self._segments_disk = archive.disk if archive else disk
         self._disk, self._cache, self._path, self.folder = disk, cache, folder / CHECKPOINT, folder / SEGMENTS
         self._lock, self._repairs = threading.Lock(), list[str]()
         self._reserve, self._stored_bytes = Reserve(disk, folder), 0
@@ -32,7 +41,7 @@ class Catalog:
         if (stored := self._load()) is None:
             disk.sync_above(folder)
         disk.sync_folder(folder)  # a process that died may have left names here that a power cut would still undo
-        checkpoint = self._recover(stored, journal_firsts)
+        checkpoint = self._recover(stored or (archive.checkpoint() if archive else None), journal_firsts)
         self.sealed = Sealed(checkpoint, ())
         if checkpoint != stored:
             self._store(checkpoint)
@@ -48,6 +57,13 @@ class Catalog:
             checkpoint = change(self.checkpoint)
             self._store(checkpoint)
             self._show(checkpoint)
+
+    def release(self, segment: Segment) -> None:
+        """Delete the local copy of one that is in the archive. A crash leaves all of it, or a draft."""
+        self._disk.rename(segment.folder, draft := segment.folder.with_suffix(DRAFT_SUFFIX))
+        self._disk.sync_folder(self.folder)
+        self._disk.remove(draft)
+        segment.forget_files()
 
     def keep_room(self) -> None:
         with self._lock:
@@ -65,7 +81,8 @@ class Catalog:
     def _show(self, checkpoint: Checkpoint) -> None:
         known = {segment.summary.first_batch: segment for segment in self.sealed.segments}
         segments = tuple(
-            known.get(summary.first_batch) or Segment(self._disk, self._cache, self.folder / summary.name, summary)
+            known.get(summary.first_batch)
+            or Segment(self._segments_disk, self._cache, self.folder / summary.name, summary)
             for summary in checkpoint.segments
         )
         self.sealed = Sealed(checkpoint, segments)

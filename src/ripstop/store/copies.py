@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ripstop.disk import File
+from ripstop.disk import PART_BYTES, File
 from ripstop.errors import Damaged, reason_of
 from ripstop.journal.file import JournalFile, missing_runs
 from ripstop.limits import MiB
@@ -20,7 +20,7 @@ from ripstop.store.catalog import CHECKPOINT
 from ripstop.store.store import Holding, Store
 from ripstop.store.tokens import TOKENS
 
-RESTORING_BYTES, PART_BYTES = 32 * MiB, MiB
+RESTORING_BYTES = 32 * MiB
 
 
 def export(store: Store, request: WindowedRequest) -> Iterator[Shipment | Omission]:
@@ -75,8 +75,8 @@ def backup(store: Store, _: object) -> Iterator[FilePart | Omission]:
         sizes = [file.committed[0] for file in held.files]
         for segment in held.sealed.segments:
             try:
-                for name in store.disk.names(segment.folder):
-                    with store.disk.open(segment.folder / name) as file:
+                for name in segment.disk.names(segment.folder):
+                    with segment.disk.open(segment.folder / name) as file:
                         yield from _parts(f"{segment.name}/{name}", file, file.size)
             except OSError as error:
                 yield Omission(segment.name, Gap(reason_of(error)), False)

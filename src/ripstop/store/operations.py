@@ -1,6 +1,7 @@
 """The calls under /api, the same whether they come over HTTP or from a program that has opened the folder itself."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, TypeVar
 
 import msgspec
@@ -18,6 +19,7 @@ from ripstop.roles import ADMINS, READERS, SHIPPERS, Role
 from ripstop.sql.parent import SqlRequest, answer_sql
 from ripstop.store.copies import backup, export
 from ripstop.store.focus import FocusRequest
+from ripstop.store.settings import Settings
 from ripstop.store.status import status_of
 from ripstop.store.store import Store
 from ripstop.store.tokens import MadeToken, NewToken, Token, TokenName
@@ -81,13 +83,22 @@ def _revoke_token(store: Store, request: TokenName) -> object:
     return store.tokens.revoke(request)
 
 
-def _sql(store: Store, request: SqlRequest, gone: Gone) -> object:
-    limits = store.settings.sql_memory, store.settings.sql_seconds
-    return store.query(lambda history: answer_sql(history, request, *limits), gone)
+@dataclass(frozen=True)
+class Question:
+    """An operation that needs only a history, which an archive has too."""
+
+    answer: Callable[[History, Any, Settings], object]
+
+    def __call__(self, store: Store, request: Any, gone: Gone) -> object:
+        return store.query(lambda history: self.answer(history, request, store.settings), gone)
 
 
-def _asking(answer: Callable[[History, Any], object]) -> Callable[[Store, Any, Gone], object]:
-    return lambda store, request, gone: store.query(lambda history: answer(history, request), gone)
+def _sql(history: History, request: SqlRequest, settings: Settings) -> object:
+    return answer_sql(history, request, settings.sql_memory, settings.sql_seconds)
+
+
+def _asking(answer: Callable[[History, Any], object]) -> Question:
+    return Question(lambda history, request, _: answer(history, request))
 
 
 def _doing(act: Callable[[Store, Any], object]) -> Callable[[Store, Any, Gone], object]:
@@ -98,7 +109,7 @@ OPERATIONS = {
     "query": Operation("Find rows", "POST", READERS, RowsRequest, _asking(answer_rows)),
     "aggregate": Operation("Count and measure rows", "POST", READERS, AggregateRequest, _asking(answer_aggregate)),
     "context": Operation("Find the lines around one", "POST", READERS, ContextRequest, _asking(answer_context)),
-    "sql": Operation("Run one SELECT", "POST", READERS, SqlRequest, _sql, lane="sql"),
+    "sql": Operation("Run one SELECT", "POST", READERS, SqlRequest, Question(_sql), lane="sql"),
     "fields": Operation("List fields, or one's values", "GET", READERS, FieldsRequest, _asking(answer_fields)),
     "traces": Operation("Find a trace's spans and lines", "GET", READERS, TraceRequest, _asking(answer_trace)),
     "tail": Operation("Find rows stored since a snapshot", "GET", READERS, TailRequest, _asking(answer_tail)),

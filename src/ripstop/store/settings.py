@@ -20,6 +20,9 @@ class Settings:
     journal_file_bytes: int = limits.JOURNAL_FILE_BYTES
     retention_ns: int | None = None
     retention_bytes: int | None = None
+    archive: str | None = None
+    local_bytes: int | None = None
+    archive_cache_bytes: int = limits.ARCHIVE_CACHE_BYTES
     sql_memory: int = limits.SQL_MEMORY_BYTES
     sql_seconds: float = limits.SQL_SECONDS
     journal_file_age_s: float = limits.JOURNAL_FILE_AGE_S
@@ -31,6 +34,8 @@ class Settings:
                 raise BadInput(f"{name} must be above zero and at most {format_size(limits.JOURNAL_FILE_BYTES_MAX)}")
         if self.retention_ns == 0 or self.retention_bytes == 0:
             raise BadInput("a retention of zero would keep nothing; leave the flag out to keep everything")
+        if self.local_bytes is not None and not self.archive:
+            raise BadInput("--local-bytes needs an --archive, to which the rest can go")
         builder = workspace_for(self.journal_file_bytes + self.request_bytes_max) + CHUNK_WORK_BYTES + BUFFER_BYTES
         needed = max(SEALING_RESERVE_BYTES, builder) + REQUEST_COPIES_MAX * self.request_bytes_max
         if self.memory < needed:
@@ -48,7 +53,3 @@ class Settings:
     def sealing_disk_bytes(self) -> int:
         """Enough for two files' drafts and sorted runs, with the request by which each may overrun."""
         return 4 * self.journal_file_bytes + self.request_bytes_max
-
-    @property
-    def cache_bytes_max(self) -> int:
-        return self.memory * 3 // 8

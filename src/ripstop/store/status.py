@@ -45,5 +45,6 @@ def status_of(store: Store) -> dict[str, Any]:
             "limit_bytes": settings.retention_bytes,
             "batches_removed": checkpoint.floor - 1,
         },
+        "archive": store.archiver and store.archiver.status(),
         "losses": checkpoint.losses,
     }

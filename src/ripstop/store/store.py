@@ -7,20 +7,19 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
-from typing import NamedTuple, Self, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, Self, TypeVar
 
-from ripstop.allocator import Trimmer
-from ripstop.cache import Cache
 from ripstop.disk import Disk
 from ripstop.errors import Conflict, RipstopError, Unavailable
-from ripstop.folder import FolderLock
+from ripstop.folder import MEMBERSHIP, FolderLock
 from ripstop.journal.file import JournalFile
 from ripstop.journal.index import IndexedFile
 from ripstop.journal.writer import Journal, first_batches
-from ripstop.ledger import Account, Ledger
+from ripstop.ledger import Account
 from ripstop.otlp.batch import Batch
-from ripstop.query.caller import CALLER, VISITING_BYTES, Caller
+from ripstop.query.caller import Budgeted
 from ripstop.query.checkpoint import Checkpoint
 from ripstop.query.history import History, Sealed
 from ripstop.query.ranges import FREE_BYTES_MIN, SIDECARS
@@ -32,17 +31,19 @@ from ripstop.seal.scheduler import Policy, Scheduler
 from ripstop.seal.sealer import WORKERS_MAX, Sealer
 from ripstop.segment.manifest import Manifest
 from ripstop.segment.reader import Segment
-from ripstop.store.catalog import Catalog
+from ripstop.store.catalog import Archive, Catalog
 from ripstop.store.focus import Focus
 from ripstop.store.retention import count_expired
 from ripstop.store.settings import SEALING_RESERVE_BYTES, Settings
 from ripstop.store.tokens import Tokens
 from ripstop.units import format_size
 
+if TYPE_CHECKING:
+    from ripstop.store.archiver import Archiver
+
 T = TypeVar("T")
 JOURNAL, DAMAGED = "journal", "damaged"
 UPKEEP_EVERY_S = 0.5
-RUNTIME_BYTES = 64 * 2**20  # less than the libraries take, so that pages are given back well before the bound
 log = logging.getLogger(__name__)
 
 
@@ -56,16 +57,14 @@ class Holding(NamedTuple):
         return self.sealed.checkpoint
 
 
-class Store:
+class Store(Budgeted):
     """Any thread may call any method."""
 
     sealer_type = Sealer
 
     def __init__(self, folder: Path, settings: Settings | None = None, disk: Disk | None = None) -> None:
         self.folder, self.settings, self.disk = folder, settings or Settings(), disk or Disk()
-        self.ledger = Ledger(self.settings.memory)
-        self.cache = Cache(self.ledger, self.settings.cache_bytes_max)
-        self._trimmer = Trimmer(self.settings.memory + RUNTIME_BYTES)
+        super().__init__(self.settings.memory)
         self.counters: Counter[str] = Counter()
         self.focus = Focus()
         self._writing, self._closing = threading.Lock(), threading.Event()
@@ -77,7 +76,8 @@ class Store:
             stack.callback(self.lock.close)
             self.tokens = Tokens(self.disk, folder)
             self.disk.add_folder(folder / JOURNAL)
-            self.catalog = Catalog(self.disk, self.cache, folder, first_batches(self.disk, folder / JOURNAL))
+            self.archiver: Archiver | None = None
+            self._open_catalog(stack)
             checkpoint = self.catalog.checkpoint
             self.journal = Journal(
                 self.disk, folder / JOURNAL, self.settings.journal_file_bytes, checkpoint.frontier, IndexedFile
@@ -94,6 +94,25 @@ class Store:
             upkeep.start()
             stack.callback(upkeep.join)
             self._opened = stack.pop_all()
+
+    def _open_catalog(self, stack: ExitStack) -> None:
+        opening = partial(Catalog, self.disk, self.cache, self.folder, first_batches(self.disk, self.folder / JOURNAL))
+        had_archive = (self.folder / MEMBERSHIP).exists()
+        if not (self.settings.archive or had_archive):
+            self.catalog = opening()
+            return
+        from ripstop.store import archiver, membership  # they need an extra
+
+        me, disk = membership.join(self.disk, self.folder, self.settings)
+        self.catalog = opening(Archive(disk, lambda: membership.archived_checkpoint(me, disk) if had_archive else None))
+        if self.settings.archive:
+            local_bytes = self.settings.local_bytes
+            self.archiver = archiver.Archiver(disk, me, self.catalog, self.ledger, local_bytes, self._oldest_in_use)
+            stack.callback(self.archiver.stop)
+
+    def _oldest_in_use(self) -> float:
+        with self._counting:
+            return min(self._readers, default=math.inf)
 
     def append(self, batches: list[Batch]) -> list[RipstopError | None]:
         """Commit the Batches with one sync. Each gets None if it is now durable, even from an earlier sending."""
@@ -164,9 +183,7 @@ class Store:
                 self._readers -= Counter([sealed.checkpoint.floor])
 
     def query(self, answer: Callable[[History], T], gone: Callable[[], bool] = lambda: False) -> T:
-        with self.ledger.lease("queries") as lease, self.reading() as held:
-            lease.require(VISITING_BYTES)
-            CALLER.set(Caller(lease, gone, self._trimmer, time.monotonic()))
+        with self.querying(gone), self.reading() as held:
             history = self._history
             if not (
                 history and history.lasting and history.snapshot == held.snapshot and history.sealed is held.sealed
@@ -206,8 +223,7 @@ class Store:
             if count := count_expired([segment.summary for segment in segments], self.settings, time.time_ns()):
                 self.catalog.change(lambda checkpoint: checkpoint.without_oldest(count))
                 self._expired += segments[:count]
-            with self._counting:
-                needed = min(self._readers, default=math.inf)
+            needed = self._oldest_in_use()
             while self._expired and self._expired[0].summary.next_batch <= needed:
                 self._expired[0].forget_files()
                 self.disk.remove(self._expired[0].folder)
@@ -225,7 +241,7 @@ class Store:
         while not self._closing.wait(UPKEEP_EVERY_S):
             active = self.journal.active
             try:
-                self._trimmer.tick()
+                self.trimmer.tick()
                 self.tend()
                 if active and 0 < active.first_received < time.time_ns() - self.settings.journal_file_age_ns:
                     self.close_active()

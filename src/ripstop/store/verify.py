@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from ripstop.errors import Damaged, reason_of
+from ripstop.errors import Damaged, Unavailable, Unreached, reason_of
 from ripstop.journal.file import JournalFile, missing_runs
 from ripstop.limits import MiB
 from ripstop.otlp.batch import Signal
@@ -14,7 +14,7 @@ from ripstop.seal.restore import restore_batches
 from ripstop.segment import batches
 from ripstop.segment.filters import FilterReader
 from ripstop.segment.manifest import MANIFEST, Manifest, RowGroup, Span, Table, load, times_of
-from ripstop.segment.reader import Segment, read_manifest
+from ripstop.segment.reader import Segment
 from ripstop.segment.survey import columns_for, sidecar, survey_group
 from ripstop.store.catalog import CHECKPOINT
 from ripstop.store.store import Store
@@ -32,7 +32,7 @@ class Finding(Struct):
     source: str
     reason: str
     covers: str
-    state: str  # damaged, repaired, accepted, or harmless: a sidecar of a damaged table
+    state: str  # damaged, repaired, accepted, or harmless: a sidecar that cannot be rebuilt here
 
 
 class Verdict(Struct):
@@ -95,10 +95,14 @@ def _check_segment(store: Store, segment: Segment, repairs: list[Finding]) -> It
     summary = segment.summary
 
     def loss(part: str, error: Exception, *spans: Span | RowGroup) -> Loss:
+        if isinstance(error, Unreached):
+            raise Unavailable(reason_of(error))
         return Loss(segment.name + part, reason_of(error), summary.first_batch, summary.next_batch, times_of(spans))
 
+    if not (is_local := segment.folder.is_dir()):
+        segment.forget_files()
     try:
-        manifest = read_manifest(store.disk, segment.folder, summary)[0]
+        manifest = segment.read_manifest(summary)[0]
     except (Damaged, OSError) as error:
         yield loss(f"/{MANIFEST}", error, *summary.spans.values())
         return
@@ -114,13 +118,13 @@ def _check_segment(store: Store, segment: Segment, repairs: list[Finding]) -> It
         yield from (loss(f"/{name}.parquet{place}", error, *spans) for place, error, spans in faults)
         sound &= not faults
         if name != batches.NAME:
-            repairs += _check_sidecars(store, segment, manifest, name, repairable=not faults)
+            repairs += _check_sidecars(store, segment, manifest, name, repairable=is_local and not faults)
     if sound:
         failures: list[Exception] = []
         try:
             for _ in restore_batches(segment, lambda _, error: failures.append(error)):
                 pass
-        except Damaged as error:
+        except (Damaged, OSError) as error:
             failures.append(error)
         yield from (loss("", failure, *summary.spans.values()) for failure in failures[:1])
 
@@ -145,7 +149,7 @@ def _check_sidecars(
     for kind, filter in manifest.tables[name].filters.items():
         path = segment.folder / f"{name}.{kind}"
         try:
-            FilterReader(store.disk, path, kind, filter).check()
+            FilterReader(segment.disk, path, kind, filter).check()
         except (Damaged, OSError) as error:
             state = "harmless"
             if repairable:

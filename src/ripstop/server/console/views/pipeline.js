@@ -23,7 +23,7 @@ function chartOf(samples, lines) {
 export function Pipeline() {
   const { answer, error } = useAnswer((signal) => Promise.all([call("status", {}, signal), call("vitals", {}, signal)]), [], REFRESH_MS);
   if (!answer) return html`<main class="page"><${Problem} error=${error} /></main>`;
-  const [{ memory, segments, journal, sealer, disk, intake, retention, losses, version }, { rows: samples }] = answer;
+  const [{ memory, segments, journal, sealer, disk, intake, retention, losses, version, archive }, { rows: samples }] = answer;
   const recent = samples.slice(-5), mean = (name) => sum(recent.map((sample) => sample[name])) / (recent.length || 1);
   const slowest = Math.max(0, ...recent.map((sample) => sample.ack_slowest_s));
   const rejections = Object.entries(intake).filter(([name]) => name.startsWith("rejected_"));
@@ -38,6 +38,7 @@ export function Pipeline() {
   return html`<main class="page">
     <${Problem} error=${error} />
     <${Problem} error=${sealer.error && { message: `Sealing is failing: ${sealer.error}` }} />
+    <${Problem} error=${archive?.error && { message: `Archiving waits: ${archive.error}` }} />
     ${unaccepted.map((loss) => html`<${Problem} error=${{ message: `${loss.source} is lost: ${loss.reason}` }} />`)}
     <div class="tiles">
       ${tile("Ingest", perSecond(compact)(mean("records_per_s")), `records; ${perSecond(bytes)(mean("bytes_per_s"))}`)}
@@ -60,6 +61,7 @@ export function Pipeline() {
         [counted(segments.count, "Segment"), bytes(segments.bytes)],
         [counted(journal.files, "journal file"), bytes(journal.bytes)],
         ...Object.entries(segments.rows).map(([signal, rows]) => [`sealed ${signal}`, whole(rows)]),
+        ...(archive ? [["Segments on this disk", bytes(archive.local_bytes)], ["not yet archived", whole(archive.segments_waiting)]] : []),
         ["retention", [retention.seconds && seconds(retention.seconds), retention.limit_bytes && bytes(retention.limit_bytes)].filter(Boolean).join(", ") || "everything is kept"],
         ["version", visible(version)],
       ])}

@@ -1,0 +1,49 @@
+"""A link to an archive, as it was when it was opened. It only reads."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, closing
+from typing import Any
+
+import msgspec
+
+from ripstop.archive.bucket import archive_url
+from ripstop.archive.union import Union
+from ripstop.errors import BadInput
+from ripstop.query.caller import Budgeted
+from ripstop.shipment import Item, Receipt, Shipment
+from ripstop.store.operations import OPERATIONS, Question, parse_request
+from ripstop.store.settings import Settings
+
+
+class ArchiveLink:
+    is_remote = False
+
+    def __init__(self, url: str, cluster: str | None) -> None:
+        self._budgeted, self._opened = Budgeted(), ExitStack()
+        self._history = Union(archive_url(url), self._budgeted.cache).history()
+        if cluster:
+            from ripstop.archive.cluster import DaskCluster
+
+            servers = tuple(reach.server for reach in self._history.reaches)
+            self._history.cluster = self._opened.enter_context(closing(DaskCluster(cluster, servers)))
+
+    def call(self, name: str, request: dict[str, Any], method: str = "POST") -> bytes:
+        operation = OPERATIONS[name]
+        if not isinstance(operation.run, Question) or name == "tail":
+            raise _read_only()
+        asked = parse_request(msgspec.json.encode(request), operation.request)
+        with self._budgeted.querying():
+            return msgspec.json.encode(operation.run.answer(self._history, asked, Settings()))
+
+    def stream(self, name: str, request: dict[str, Any]) -> Iterator[Item]:
+        raise _read_only()
+
+    def send(self, shipments: list[Shipment]) -> Receipt:
+        raise _read_only()
+
+    def close(self) -> None:
+        self._opened.close()
+
+
+def _read_only() -> BadInput:
+    return BadInput("an archive only answers questions; for anything else use its server, or `ripstop restore`")
