@@ -12,7 +12,7 @@ test: .venv/tools browser
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 # The system's Chromium if there is one; else Debian's, for root; else Playwright's own.
 browser: .venv/tools

@@ -37,7 +37,8 @@ def fill(folder: Path, url: str, payloads: list[bytes]) -> None:
 def cold_questions(s3: S3, scratch: Path, name: str, lines: list) -> None:
     size = sum(s3.sizes().values())
     print(f"{size / 1e6:.1f} MB in the archive")
-    for shape, question in shapes.draw(name, lines, random.Random(1), 1).items():
+    unbounded = {"newest 50, with no window": shapes.Question(limit=50, to_ns=2**62)}
+    for shape, question in (unbounded | shapes.draw(name, lines, random.Random(1), 1)).items():
         os.environ["XDG_CACHE_HOME"], s3.requests, s3.bytes = tempfile.mkdtemp(dir=scratch), 0, 0
         with ripstop.open(s3.url) as archive:
             found = (reader := Reader(archive)).read(question, reader.ask(question))
@@ -54,9 +55,7 @@ def full_scans(url: str, scratch: Path) -> None:
                 began = time.perf_counter()
                 archive.aggregate(f'~"[a-z]+[0-9]{{{5 + turn}}}$"')
                 times.append(time.perf_counter() - began)
-            print(
-                f"a full scan on {workers}: {min(times[1:]):.2f} s; the first, which loads the libraries, {times[0]:.2f}"
-            )
+            print(f"a full scan on {workers}: {min(times[1:]):.2f} s; the first, with imports, {times[0]:.2f}")
 
 
 def main() -> None:

@@ -77,7 +77,10 @@ class Bucket:
                 disk.replace(path, content if isinstance(content, bytes) else disk.read_parts(content))
                 disk.sync_above(path.parent)
             else:
-                store.put(key, content, max_concurrency=2)
+                try:
+                    store.put(key, content, max_concurrency=2)
+                except FileNotFoundError as error:
+                    raise BaseError(error) from None  # the bucket is not there
 
     def remove(self, prefix: str) -> None:
         with self._reaching(prefix) as store:
