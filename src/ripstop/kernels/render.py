@@ -66,16 +66,23 @@ class Piece:
             put_json_number(out, self.form, view.number(row))
 
 
-def render_rows(pieces: list[Piece], views: list[View], is_json: View, rows: Indices, bytes_max: Size) -> list[bytes]:
-    """Each piece has a view. Stop after the row that passes `bytes_max`."""
+@cfunc
+def put_row(out: Buffer, pieces: list[Piece], views: list[View], row: Size, body_is_json: Flag) -> object:
+    """It returns an object so that it can raise."""
     if len(pieces) != len(views):
         raise IndexError("each piece needs one view")
+    out.size = 0
+    for place in range(len(pieces)):
+        piece: Piece = pieces[place]
+        piece.put(out, views[place], row, body_is_json)
+    return None
+
+
+def render_rows(pieces: list[Piece], views: list[View], is_json: View, rows: Indices, bytes_max: Size) -> list[bytes]:
+    """Each piece has a view. Stop after the row that passes `bytes_max`."""
     out, rendered = Buffer(1024), []
     for row in rows:
-        out.size = 0
-        for place in range(len(pieces)):
-            piece: Piece = pieces[place]
-            piece.put(out, views[place], row, is_json.has(row))
+        put_row(out, pieces, views, row, is_json.has(row))
         rendered.append(out.to_bytes())
         bytes_max -= out.size
         if bytes_max < 0:
@@ -85,15 +92,10 @@ def render_rows(pieces: list[Piece], views: list[View], is_json: View, rows: Ind
 
 def hash_members(pieces: list[Piece], views: list[View], rows: Indices, seed: U64) -> Filled:
     """Write each row as a JSON object, and sum a hash of each member, so that their order does not matter."""
-    if len(pieces) != len(views):
-        raise IndexError("each piece needs one view")
     out, hashes = Buffer(1024), Buffer(8 * rows.shape[0])
     name = declare(Text)
     for row in rows:
-        out.size = 0
-        for place in range(len(pieces)):
-            piece: Piece = pieces[place]
-            piece.put(out, views[place], row, False)
+        put_row(out, pieces, views, row, False)
         cursor = enter(out.since(0))
         total: U64 = 0
         while next_member(cython.address(cursor), cython.address(name)):

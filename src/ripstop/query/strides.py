@@ -49,7 +49,7 @@ class Strides:
             search.window = self.whole
 
     def _between_sources(self) -> tuple[bool, Key | None]:
-        """Say whether the sources' bounds alone give the stride an end, and which. Reading keys takes about 70 ms."""
+        """Say whether the sources' bounds alone give the stride an end, and which."""
         window, rows = self._search.window, 0
         first, last = window.high, window.low  # of the sources so far
         for source in Walk(self._search, self._newest_first, 1).promising():

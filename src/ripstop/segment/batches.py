@@ -45,13 +45,14 @@ class Remnant(NamedTuple):
 def remnant_of(batch: Batch) -> tuple[Remnant, int]:
     """Return it, proved against the request, with the checksum of the request."""
     outline, records = kernels.split_request(batch.signal, batch.payload)
-    patch, rejoined = batch.patch, kernels.join_request(batch.signal, outline, records)
+    exact, patch = batch.exact(), batch.patch
+    rejoined = kernels.join_request(batch.signal, outline, records)
     if not kernels.same_bytes(rejoined, batch.payload):
-        patch = make_patch(bytes(rejoined), batch.exact())
+        patch = make_patch(bytes(rejoined), exact)
     del rejoined
     origin = "" if batch.origin is ANONYMOUS else msgspec.json.encode(batch.origin).decode()
     remnant = Remnant(batch.number, batch.received, batch.signal.name, records.count, outline, patch, origin)
-    return remnant, google_crc32c.value(batch.exact())
+    return remnant, google_crc32c.value(exact)
 
 
 def extend_crc(crc: int, batch_crc: int) -> int:
