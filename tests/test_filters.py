@@ -136,5 +136,5 @@ def test_the_walk_stops_early_and_filters_skip(store, small_parts):
             store.seal()
     for request, most in (({"limit": 5}, 4), ({"filter": "needle-7-end"}, 12), ({"filter": "node=db"}, 2)):
         stats = ask(store, **request)["stats"]
-        assert stats["sources_read"] <= most and stats["sources_read"] + stats["sources_skipped"] == 80
+        assert stats["sources_read"] <= most and stats["sources_read"] + stats["sources_skipped"] == 84
     assert ask(store, "aggregate", by=["level"], step="1m")["stats"]["sources_read"] == 0

@@ -89,6 +89,8 @@ def test_a_crash_between_publishing_and_reclaiming_doubles_nothing(tmp_path, jou
         path.write_bytes(content)
     with Store(tmp_path) as store:
         put(store, log_request("four"))
+        assert bodies(store) == ["one", "two", "three", "four"]
+        store.seal()
         assert bodies(store) == ["one", "two", "three", "four"] and not journal.exists()
 
 

@@ -66,6 +66,7 @@ def fates(answer):
 
 @pytest.fixture
 def numbered(store, small_parts):
+    """A row group for each request, and two for the last, whose newest rows are a slice of their own."""
     for number in range(40):
         put(store, log_request(*["x" * 70] * 24, time=T0 + number * 10**9, attributes={"took": 2**62 + number * 4096}))
     store.seal()
@@ -77,7 +78,7 @@ def test_a_repeated_aggregate_reads_only_what_is_new(numbered):
     first = ask(numbered, "aggregate", **question)
     put(numbered, log_request("xxx"))
     again = ask(numbered, "aggregate", **question)
-    assert (first["stats"]["sources_read"], again["stats"]["sources_read"]) == (40, 1)
+    assert (first["stats"]["sources_read"], again["stats"]["sources_read"]) == (41, 1)
     assert again["rows"][0]["count"] == first["rows"][0]["count"] + 1
     assert fates(again) == {"read", "skipped: an earlier answer was kept"}
 
@@ -86,7 +87,7 @@ def test_scans_in_vain_buy_a_sidecar_which_is_never_needed(numbered, monkeypatch
     monkeypatch.setattr("ripstop.query.ranges.WASTE_WORTH_A_FILE_S", 0)
     monkeypatch.setattr("ripstop.query.ranges.FREE_BYTES_MIN", 0)
     answers = [ask(numbered, filter=f"took>{2**62 + 39 * 4096 - 1}") for _ in range(8)]
-    assert [answers[place]["stats"]["sources_read"] for place in (0, -1)] == [40, 1]
+    assert [answers[place]["stats"]["sources_read"] for place in (0, -1)] == [41, 2]
     assert all(len(answer["rows"]) == 24 for answer in answers)
     (sidecar,) = (numbered.folder / "sidecars").rglob("*.json")
     sidecar.write_bytes(sidecar.read_bytes().replace(b"took", b"book"))
