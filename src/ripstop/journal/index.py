@@ -2,9 +2,9 @@
 
 import threading
 import zlib
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import islice
 from typing import NamedTuple
 
 from ripstop.disk import File
@@ -14,7 +14,17 @@ from ripstop.journal.frames import CHUNK_BYTES, Chunk
 from ripstop.otlp.arrays import Columns
 from ripstop.otlp.batch import Batch, Signal
 from ripstop.otlp.decode import decode, gather_contexts
-from ripstop.otlp.find import Key, Sightings, agents_in, find_records, in_buffer, key_bounds, merge_sightings
+from ripstop.otlp.find import (
+    BEGINNING,
+    Bookmark,
+    Key,
+    Sightings,
+    agents_in,
+    find_records,
+    in_buffer,
+    key_bounds,
+    merge_sightings,
+)
 from ripstop.shipment import Gap
 
 
@@ -29,7 +39,7 @@ class Block(NamedTuple):
     start: int
     end: int
     batches: int  # in the chunk, of any signal
-    ordinal: int
+    bookmark: Bookmark  # where in the chunk it starts
     rows: int
     first: Key
     last: Key
@@ -70,14 +80,21 @@ class IndexedFile(JournalFile):
             self._index = Index(size, next_number, index.blocks, index.nodes, missing, index.gaps)
             return self._index
 
-    def read(self, block: Block) -> Columns:
+    def chunk_of(self, block: Block) -> Chunk:
         chunk = next(self.chunks(block.start, (block.end, self.committed[1])))
         if len(chunk.batches) != block.batches:
             raise Damaged(f"a frame between bytes {block.start} and {block.end} fails its checksum")
-        batches = ((offset - chunk.start, batch) for offset, batch in chunk.batches)
-        entries, contexts, _ = next(islice(find_records(block.signal, batches), block.ordinal, None))
-        records = in_buffer(chunk.data, entries["record"])
-        return decode(block.signal, entries, records, gather_contexts(entries, partial(in_buffer, contexts)))
+        return chunk
+
+
+def columns_of(block: Block, chunk: Chunk) -> Columns:
+    entries, contexts, _ = next(find_records(block.signal, _within(chunk), block.bookmark))
+    records = in_buffer(chunk.data, entries["record"])
+    return decode(block.signal, entries, records, gather_contexts(entries, partial(in_buffer, contexts)))
+
+
+def _within(chunk: Chunk) -> Iterator[tuple[int, Batch]]:
+    return ((offset - chunk.start, batch) for offset, batch in chunk.batches)
 
 
 def _extended(index: Index, chunk: Chunk) -> Index:
@@ -88,12 +105,14 @@ def _extended(index: Index, chunk: Chunk) -> Index:
     index = Index(chunk.end, next_number, list(index.blocks), dict(index.nodes), missing, gaps)
     merge_sightings(index.nodes, agents_in(batches))
     for signal in {batch.signal for batch in batches}:
-        for ordinal, (entries, _, nodes) in enumerate(find_records(signal, chunk.batches)):
+        bookmark = BEGINNING
+        for entries, _, nodes in find_records(signal, _within(chunk)):
             first, last = key_bounds(entries)
             bits = sum(set(map(node_bit, nodes)))
             block = Block(
-                signal, chunk.start, chunk.end, len(batches), ordinal, len(entries), first, last, bits, next_number
+                signal, chunk.start, chunk.end, len(batches), bookmark, len(entries), first, last, bits, next_number
             )
             index.blocks.append(block)
             merge_sightings(index.nodes, nodes)
+            bookmark = Bookmark.after(entries)
     return index

@@ -93,6 +93,18 @@ class Locator:
         self.cursors[0], self.messages[0] = enter(text_of(request)), root
         self.depth = self.described = 0
 
+    def skip(self, records: Size, end: Size) -> None:
+        """Right after `begin`, jump past that many records, the last of which ends at the offset `end`."""
+        place = text_of(self.request).start + end - self.request_offset
+        self.entry.index = records
+        while advance(field := address(self.cursors[self.depth])):
+            rule = rule_at(self.messages[self.depth], field)
+            if rule.role == RECORD:
+                field.at = place
+                return
+            if rule.role == ENVELOPE and field.at >= place:
+                self.descend(rule.child, payload(field))
+
     def run(self, rows_max: Size, bytes_max: Size) -> bool:
         """Go on until the request ends, which returns True, or until this much awaits `take`."""
         if self.request.shape[0] < 4096:  # giving up the GIL would cost more than the work
@@ -123,11 +135,16 @@ class Locator:
             if rule.role == RECORD:
                 self.add(rule.child, payload(field))
             elif rule.role == ENVELOPE:
-                self.described = min(self.described, self.depth)
-                self.depth += 1
-                self.envelopes[self.depth], self.messages[self.depth] = payload(field), rule.child
-                self.cursors[self.depth] = enter(payload(field))
+                self.descend(rule.child, payload(field))
         return True
+
+    @cfunc
+    @nogil
+    def descend(self, message: cython.int, envelope: Text) -> Void:
+        self.described = min(self.described, self.depth)
+        self.depth += 1
+        self.envelopes[self.depth], self.messages[self.depth] = envelope, message
+        self.cursors[self.depth] = enter(envelope)
 
     @cfunc
     @nogil

@@ -61,12 +61,30 @@ class Piece(NamedTuple):
     nodes: Sightings
 
 
-def find_records(signal: Signal, batches: Iterable[tuple[int, Batch]]) -> Iterator[Piece]:
+class Bookmark(NamedTuple):
+    """The place just after a record: its Batch, how many records of that are then past, and the offset."""
+
+    batch: int = -1
+    records: int = 0
+    offset: int = 0
+
+    @classmethod
+    def after(cls, entries: Numbers) -> "Bookmark":
+        last, extent = entries[-1], int(entries[-1]["record"])
+        return cls(int(last["batch"]), int(last["index"]) + 1, (extent & 0xFFFFFFFF) + (extent >> 32))
+
+
+BEGINNING = Bookmark()
+
+
+def find_records(signal: Signal, batches: Iterable[tuple[int, Batch]], start: Bookmark = BEGINNING) -> Iterator[Piece]:
     """`batches` pairs each Batch with the offset of its payload. Those of other signals are passed over."""
     locator = kernels.Locator()
     for offset, batch in batches:
-        if batch.signal == signal:
+        if batch.signal == signal and batch.number >= start.batch:
             locator.begin(signal, batch.payload, offset, batch.number, batch.received, batch.origin.node.encode())
+            if batch.number == start.batch:
+                locator.skip(start.records, start.offset)
             while not locator.run(PIECE_ROWS, PIECE_BYTES):
                 yield _take(locator)
     if locator.rows:

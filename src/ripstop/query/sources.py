@@ -6,7 +6,8 @@ from itertools import groupby
 from typing import NamedTuple, TypeVar
 
 from ripstop.cache import Cache
-from ripstop.journal.index import Index, IndexedFile, node_bit
+from ripstop.journal.frames import CHUNK_BYTES, Chunk
+from ripstop.journal.index import Block, Index, IndexedFile, columns_of, node_bit
 from ripstop.limits import MiB
 from ripstop.otlp.arrays import INT, Cells, Numbers, from_numpy
 from ripstop.otlp.batch import Signal
@@ -192,7 +193,7 @@ class TailShelf(Shelf):
     def read(self, scan: Scan, names: list[str]) -> None:
         def decode() -> tuple[dict[str, Cells], int]:
             block = self._blocks[scan.source.place]
-            columns = {name: Cells(array).narrowed() for name, array in self._file.read(block).items()}
+            columns = {name: Cells(array).narrowed() for name, array in columns_of(block, self._chunk(block)).items()}
             scan.bytes_read += block.end - block.start
             return columns, sum(cells.size() for cells in columns.values())
 
@@ -200,6 +201,14 @@ class TailShelf(Shelf):
             scan.columns.update(scan.remember(None, decode))
         for name in names:
             scan.columns.setdefault(name, None)
+
+    def _chunk(self, block: Block) -> Chunk:
+        """A huge Batch has many blocks, and is read and checked once for them all."""
+        key, size = (self.name, "chunk", block.start, block.end), block.end - block.start
+        chunk: Chunk = self.cache.get(key) or self._file.chunk_of(block)
+        if size > CHUNK_BYTES:
+            self.cache.put(key, chunk, size, bulky=True)
+        return chunk
 
     def may_follow(self, batch: int) -> int:
         return sum(1 << place for place, block in enumerate(self._blocks) if block.next_batch > batch + 1)
