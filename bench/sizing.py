@@ -24,7 +24,11 @@ def main() -> None:
         payloads = list(islice(requests, ROWS // ROWS_A_REQUEST))
         with tempfile.TemporaryDirectory() as folder, closing(Ripstop(RIPSTOP, Path(folder, "data"))) as server:
             server.ingest_path = f"/v1/{name}"
-            figures = time_ingest(server, payloads, ROWS, 8) | {"sent bytes/line": sum(map(len, payloads)) / ROWS}
+            figures = time_ingest(server, payloads, ROWS, 8)
+            figures |= {
+                "sent bytes/line": sum(map(len, payloads)) / ROWS,
+                "disk bytes/line": server.disk_bytes() / ROWS,
+            }
             print(f"{name:8}", "; ".join(f"{what} {figure:.3g}" for what, figure in figures.items()), flush=True)
 
 
