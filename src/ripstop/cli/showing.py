@@ -7,14 +7,14 @@ import msgspec
 import typer
 from msgspec import Raw
 
-from ripstop.cli.terminal import harmless, print_lines, print_table, shown
+from ripstop.cli.terminal import as_text, harmless, print_lines, print_table, shown
 from ripstop.units import parse_time
 
 LEVEL_COLOURS = {"warn": "yellow", "error": "red", "fatal": "bright_red"}
 BAR_CELLS, INDENT_MAX = 40, 20
 
 
-class LogLine(msgspec.Struct):
+class LogLine(msgspec.Struct, gc=False):
     time: str
     node: str
     service: str
@@ -32,7 +32,7 @@ def print_logs(rows: list[Raw]) -> None:
             for line in lines
         )
     else:
-        print_lines(harmless(f"{it.time} {it.node} {it.service} {it.level} ") + shown(it.body) for it in lines)
+        print_lines(harmless(f"{it.time} {it.node} {it.service} {it.level} {as_text(it.body)}") for it in lines)
 
 
 def print_columns(rows: list[Raw], names: str = "") -> None:

@@ -19,8 +19,12 @@ def harmless(text: str) -> str:
     return text if text.isprintable() else CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
+def as_text(value: object) -> str:
+    return value if isinstance(value, str) else msgspec.json.encode(value).decode()
+
+
 def shown(value: object) -> str:
-    return harmless(value if isinstance(value, str) else msgspec.json.encode(value).decode())
+    return harmless(as_text(value))
 
 
 def complain(message: str) -> None:
@@ -32,7 +36,7 @@ def log_to_stderr() -> None:
 
 
 def print_lines(lines: Iterable[str]) -> None:
-    sys.stdout.buffer.write("".join(f"{line}\n" for line in lines).encode())
+    sys.stdout.buffer.write("\n".join([*lines, ""]).encode())
     sys.stdout.buffer.flush()
 
 
