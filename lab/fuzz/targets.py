@@ -20,8 +20,8 @@ from ripstop.loki import queries
 from ripstop.loki.parameters import Parameters
 from ripstop.otlp import tables
 from ripstop.otlp.batch import Batch, Signal, admit, apply_patch
-from ripstop.otlp.decode import decode, gather_contexts, make_exact, rebuilder
-from ripstop.otlp.find import find_records, in_buffer
+from ripstop.otlp.decode import decode_piece, make_exact, rebuilder
+from ripstop.otlp.find import find_records
 from ripstop.otlp.write import any_value, attributes, request_of, sized, wide
 from ripstop.query.checkpoint import Checkpoint
 from ripstop.segment.batches import remnant_of
@@ -59,10 +59,8 @@ def custody(data: bytes) -> None:
     batch = admit(signal, data[1:], SIZE_MAX)
     batch.payload, batch.number, batch.received = tight(batch.payload), 1, NOW
     holes, rebuilt = list(tables.record_layout(signal, PROMOTED)), []
-    for entries, contexts, _ in find_records(signal, [(0, batch)]):
-        records = in_buffer(batch.payload, entries["record"])
-        around = gather_contexts(entries, lambda extents, contexts=contexts: in_buffer(contexts, extents))
-        columns = decode(signal, entries, records, around, PROMOTED)
+    for piece in find_records(signal, [(0, batch)]):
+        columns, records = decode_piece(signal, piece, batch.payload, tables.Choices(PROMOTED, frozenset(["body"])))
         make_exact(holes, columns, records)
         build_filters(signal, columns)
         for column in columns.values():

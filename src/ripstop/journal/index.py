@@ -4,7 +4,6 @@ import threading
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import partial
 from typing import NamedTuple
 
 from ripstop.disk import File
@@ -13,7 +12,7 @@ from ripstop.journal.file import JournalFile, missing_runs
 from ripstop.journal.frames import CHUNK_BYTES, Chunk
 from ripstop.otlp.arrays import Columns
 from ripstop.otlp.batch import Batch, Signal
-from ripstop.otlp.decode import decode, gather_contexts
+from ripstop.otlp.decode import decode_piece
 from ripstop.otlp.find import (
     BEGINNING,
     Bookmark,
@@ -21,8 +20,7 @@ from ripstop.otlp.find import (
     Sightings,
     agents_in,
     find_records,
-    in_buffer,
-    key_bounds,
+    listing_of,
     merge_sightings,
 )
 from ripstop.shipment import Gap
@@ -88,9 +86,7 @@ class IndexedFile(JournalFile):
 
 
 def columns_of(block: Block, chunk: Chunk) -> Columns:
-    entries, contexts, _ = next(find_records(block.signal, _within(chunk), block.bookmark))
-    records = in_buffer(chunk.data, entries["record"])
-    return decode(block.signal, entries, records, gather_contexts(entries, partial(in_buffer, contexts)))
+    return decode_piece(block.signal, next(find_records(block.signal, _within(chunk), block.bookmark)), chunk.data)[0]
 
 
 def _within(chunk: Chunk) -> Iterator[tuple[int, Batch]]:
@@ -107,8 +103,8 @@ def _extended(index: Index, chunk: Chunk) -> Index:
     for signal in {batch.signal for batch in batches}:
         bookmark = BEGINNING
         for entries, _, nodes in find_records(signal, _within(chunk)):
-            first, last = key_bounds(entries)
-            bits = sum(set(map(node_bit, nodes)))
+            listing, bits = listing_of(entries), sum(set(map(node_bit, nodes)))
+            first, last = listing.first, listing.last
             block = Block(
                 signal, chunk.start, chunk.end, len(batches), bookmark, len(entries), first, last, bits, next_number
             )

@@ -7,17 +7,17 @@ if TYPE_CHECKING:
     from ripstop.kernels.bloom import (
         ValueHashes,
         build_filter,
-        gram_hashes,
         key_hash,
-        needle_hashes,
         number_hash,
         probe_filters,
         text_hash,
     )
-    from ripstop.kernels.cells import Column, View
+    from ripstop.kernels.cells import Column, View, narrowed
     from ripstop.kernels.clock import Clock
+    from ripstop.kernels.entries import Listing, digest_entries, number_words
     from ripstop.kernels.from_json import ENUMS, protobuf_of_json
     from ripstop.kernels.from_loki import protobuf_of_push
+    from ripstop.kernels.grams import gram_hashes, needle_hashes
     from ripstop.kernels.hashing import same_bytes
     from ripstop.kernels.json_in import go_unescaped
     from ripstop.kernels.json_out import escaped
@@ -36,6 +36,7 @@ if TYPE_CHECKING:
     from ripstop.kernels.severity import severity_of_priority
     from ripstop.kernels.shred import Plan, Shredder
     from ripstop.kernels.streams import RECORD_LABELS, StreamWriter
+    from ripstop.kernels.tally import count_cells
     from ripstop.kernels.validate import Validator
 else:
     from ripstop.kernels._compiled import *  # noqa: F403

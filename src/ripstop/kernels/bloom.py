@@ -1,4 +1,4 @@
-"""Hashes what a row group holds into Bloom filters, and probes them.
+"""Hashes a row group's values, puts hashes into Bloom filters, and probes them.
 
 A filter has 64 equal parts and a hash touches only one, so a Segment can keep part N of all its filters side by side.
 """
@@ -6,24 +6,14 @@ A filter has 64 equal parts and a hash touches only one, so a Segment can keep p
 import cython
 from cython import address, cast, cclass, cfunc, declare, final, inline, nogil
 
-from ripstop.kernels.buffer import Buffer, load_u32, load_u64, text_of
-from ripstop.kernels.c import F64, I64, U32, U64, Bytes, Code, Filled, Flag, Indices, Input, Output, Size, Text, Void
+from ripstop.kernels.buffer import Buffer, text_of
+from ripstop.kernels.c import F64, I64, U32, U64, Filled, Flag, Indices, Input, Output, Size, Text, Void
 from ripstop.kernels.cells import View
-from ripstop.kernels.hashing import GOLDEN, hash_text, mix
+from ripstop.kernels.hashing import hash_text, mix
 from ripstop.kernels.json_in import BARE, next_member, parse_double, token_text
 from ripstop.kernels.json_out import bits_of, double_of
 from ripstop.kernels.names import put_label_name
 from ripstop.kernels.wire import enter
-
-GRAM_BITS = declare(Code, 19)  # a byte for each stays in the second-level cache
-
-
-@cfunc
-@inline
-@nogil
-def gram_at(at: Bytes) -> U32:
-    """Hash four bytes, blind to ASCII case."""
-    return cast(U32, (load_u32(at) | 0x20202020) * cast(U32, GOLDEN >> 32)) >> 32 - GRAM_BITS
 
 
 @cfunc
@@ -39,27 +29,6 @@ def bit_for(hashed: U64, turn: Size, width: Size) -> Size:
 @nogil
 def hash_number(key: U64, value: F64) -> U64:
     return mix(mix(key, bits_of(value + 0.0)), 0)  # adding zero turns -0.0 into 0.0
-
-
-def gram_hashes(text: Input) -> Filled:
-    """Return the distinct hashes of every four bytes in a row."""
-    seen, hashes = Buffer(1 << GRAM_BITS), Buffer()
-    seen.put_zeros(1 << GRAM_BITS)
-    flags, start = seen.data, text_of(text).start
-    with nogil:
-        for place in range(text.shape[0] - 3):
-            flags[gram_at(start + place)] = 1  # a byte each, so that there is nothing to load first
-        for place in range(0, seen.size, 8):
-            word = load_u64(flags + place)
-            while word:
-                lowest: U64 = (bits_of(cast(F64, word & -word)) >> 52) - 1023  # a power of two's exponent
-                hashes.put_u64(place + (lowest >> 3) << 64 - GRAM_BITS)
-                word &= word - 1
-    return hashes
-
-
-def needle_hashes(needle: Input) -> list[int]:
-    return [cast(U64, gram_at(address(needle[place]))) << 64 - GRAM_BITS for place in range(needle.shape[0] - 3)]
 
 
 @cfunc

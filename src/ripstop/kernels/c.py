@@ -37,6 +37,7 @@ ExtentRef = cython.typedef(cython.pointer[Extent])
 
 # One record: its key, its place among its neighbours, and where it and its contexts lie.
 Entry = cython.struct(time=I64, batch=I64, cluster=U64, index=U32, message=U32, record=Extent, contexts=Extent[3])
+EntryRef = cython.typedef(cython.pointer[Entry])
 
 # What a node has sent: its newest time, and the receive time and newest time of its last Batch.
 Sighting = cython.struct(newest=I64, received=I64, latest=I64)
@@ -57,3 +58,10 @@ Progress = cython.struct(used=Size, size=Size, rows=Size, timeless=Size, undecod
 
 # A row that may be in an answer: its key, and where it lies.
 Candidate = cython.struct(time=I64, batch=I64, index=I64, source=I64, row=I64)
+
+# The start of an array in Arrow's C data interface.
+ArrowArray = cython.struct(
+    length=I64, null_count=I64, offset=I64, n_buffers=I64, n_children=I64,
+    buffers=cython.pointer[Bytes], children=cython.pp_void, dictionary=cython.p_void,
+)  # fmt: skip
+ArrowArrayRef = cython.typedef(cython.pointer[ArrowArray])

@@ -22,6 +22,9 @@ RuleRef: Any
 Extent: Any
 ExtentRef: Any
 Entry: Any
+EntryRef: Any
+ArrowArray: Any
+ArrowArrayRef: Any
 Sighting: Any
 Stamp: Any
 StampRef: Any

@@ -1,10 +1,14 @@
 """Arrow's column layouts, as kernels fill and read them. A cell is a number or a run of bytes."""
 
+from typing import Any
+
 import cython
 from cython import cast, cclass, cfunc, declare, final, inline, nogil
+from cython.cimports.cpython.pycapsule import PyCapsule_GetPointer
 
 from ripstop.kernels.buffer import Buffer, ascii_text, load_u64
-from ripstop.kernels.c import I64, U64, Bytes, Filled, Flag, Size, Text, Void
+from ripstop.kernels.c import I64, U64, ArrowArrayRef, Bytes, Filled, Flag, Size, Text, Void
+from ripstop.kernels.hashing import Interner
 
 
 @final
@@ -31,6 +35,15 @@ class Column:
     def texts(self) -> list[Filled]:
         self.start_cells(self.rows)
         return [self.valid, self.slots, self.data]
+
+    def coded(self) -> tuple[Filled, Filled, "Column"]:
+        """Return which rows have a text, its number among the distinct ones, in 32 bits, and those."""
+        memoryview(self.texts()[2])  # which raises if a text was dropped
+        ends, distinct, codes = cast(cython.p_int, self.slots.data), Interner(), Buffer(4 * self.rows)
+        for row in range(self.rows):
+            text = Text(self.data.data + ends[row], ends[row + 1] - ends[row])
+            codes.put_u32(distinct.add(text) if self.valid.data[row >> 3] >> (row & 7) & 1 else 0)
+        return self.valid, codes, column_of(distinct)
 
     @cfunc
     @inline
@@ -71,6 +84,16 @@ class Column:
 
 
 @cfunc
+def column_of(texts: Interner) -> Column:
+    column = Column(texts.count)
+    for number in range(texts.count):
+        column.start(number)
+        column.data.put_text(texts.get(number))
+    column.data.overflowed |= texts.texts.overflowed
+    return column
+
+
+@cfunc
 @inline
 @nogil
 def load_signed(numbers: Bytes, place: Size, width: Size) -> I64:
@@ -84,29 +107,38 @@ def load_signed(numbers: Bytes, place: Size, width: Size) -> I64:
 @final
 @cclass
 class View:
-    """A column being read, through the addresses of buffers that `owner` keeps alive. With none, all is null."""
+    """An Arrow array being read: numbers, texts, lists of numbers, or codes of texts. With none, all is null."""
 
-    owner: object
+    array: object
     rows: Size
+    texts: Size  # in its dictionary
     valid: Bytes
     indices: Bytes
     offsets: cython.p_const_int
     data: Bytes
     width: Size  # of an index, if there are any; else of what the offsets count, if there are any; else of a number
 
-    def __init__(
-        self,
-        owner: object = None,
-        rows: Size = 0,
-        valid: Size = 0,
-        indices: Size = 0,
-        offsets: Size = 0,
-        data: Size = 0,
-        width: Size = 1,
-    ) -> None:
-        self.owner, self.rows, self.width = owner, rows, width
-        self.valid, self.data = cast(Bytes, valid), cast(Bytes, data)
-        self.indices, self.offsets = cast(Bytes, indices), cast(cython.p_const_int, offsets)
+    def __init__(self, array: Any = None) -> None:
+        if array is None:
+            return
+        capsule = array.__arrow_c_array__()[1]
+        parts = cast(ArrowArrayRef, PyCapsule_GetPointer(capsule, b"arrow_array"))
+        if parts.offset:
+            raise ValueError("an array must start at the start of its buffers")
+        self.array, self.rows, self.width = array, parts.length, 1
+        self.valid = parts.buffers[0] if parts.null_count else cython.NULL
+        if parts.dictionary != cython.NULL:
+            self.indices, self.width = parts.buffers[1], array.type.byte_width
+            parts = cast(ArrowArrayRef, parts.dictionary)
+            self.texts = parts.length
+        if parts.n_children:
+            self.data, self.width = cast(ArrowArrayRef, parts.children[0]).buffers[1], 8
+        else:
+            self.data = parts.buffers[parts.n_buffers - 1]
+        if parts.n_children or parts.n_buffers == 3:
+            self.offsets = cast(cython.p_const_int, parts.buffers[1])
+        else:
+            self.width = array.type.byte_width
 
     @cfunc
     @inline
@@ -123,10 +155,39 @@ class View:
     @cfunc
     @inline
     @nogil
+    def code(self, row: Size) -> Size:
+        return load_signed(self.indices, row, self.width)
+
+    @cfunc
+    @inline
+    @nogil
     def text(self, row: Size) -> Text:
         if self.offsets == cython.NULL or not self.has(row):
             return ascii_text(b"")
         unit = self.width
         if self.indices != cython.NULL:
-            row, unit = load_signed(self.indices, row, self.width), 1
+            row, unit = self.code(row), 1
         return Text(self.data + self.offsets[row] * unit, (self.offsets[row + 1] - self.offsets[row]) * unit)
+
+
+def narrowed(view: View) -> tuple[Filled, int]:
+    """Return a view's 64-bit integers or 32-bit codes in the fewest bytes that hold them all, and how many that is."""
+    integers, codes = cast(cython.p_const_longlong, view.data), cast(cython.p_const_int, view.indices)
+    rows, coded = view.rows, view.indices != cython.NULL
+    bits: U64 = view.texts
+    for row in range(0 if coded else rows):
+        bits |= integers[row] ^ integers[row] >> 63
+    width: Size = 1 if bits < 2**7 else 2 if bits < 2**15 else 4 if bits < 2**31 else 8
+    out = Buffer(width * rows)
+    data, out.size = out.data, width * rows
+    for row in range(rows):
+        value: I64 = codes[row] if coded else integers[row]
+        if width == 1:
+            data[row] = value
+        elif width == 2:
+            cast(cython.p_short, data)[row] = value
+        elif width == 4:
+            cast(cython.p_int, data)[row] = value
+        else:
+            cast(cython.p_longlong, data)[row] = value
+    return out, width

@@ -45,15 +45,23 @@ def hash_text(text: Text, seed: U64) -> U64:
 @cfunc
 @inline
 @nogil
+def hash_record(record: Text, time: U64, batch: U64, index: U64) -> U64:
+    return hash_text(record, mix(mix(mix(0, time), batch), index))
+
+
+@cfunc
+@inline
+@nogil
 def same_text(left: Text, right: Text) -> Flag:
     size = left.size
-    if size != right.size or size < 8:
+    if size != right.size or not 8 <= size <= 64:
         return size == right.size and memcmp(left.start, right.start, size) == 0
-    if load_u64(left.start) != load_u64(right.start) or load_u64(left.start + size - 8) != load_u64(
-        right.start + size - 8
-    ):
-        return False
-    return size <= 16 or memcmp(left.start, right.start, size) == 0
+    difference = load_u64(left.start + size - 8) ^ load_u64(right.start + size - 8)
+    place: Size = 0
+    while place < size - 8 and not difference:
+        difference = load_u64(left.start + place) ^ load_u64(right.start + place)
+        place += 8
+    return difference == 0
 
 
 def same_bytes(left: Input, right: Input) -> bool:
@@ -67,6 +75,7 @@ class Interner:
     extents: Buffer
     slots: Buffer  # open addressing; a slot holds a text's number plus one
     count: Size
+    last: Size  # the number that `add` last returned, since equal texts mostly come in runs
 
     def __init__(self) -> None:
         self.texts, self.extents, self.slots = Buffer(), Buffer(), Buffer()
@@ -78,7 +87,7 @@ class Interner:
     @cfunc
     @nogil
     def clear(self) -> Void:
-        self.texts.size = self.extents.size = self.slots.size = self.count = 0
+        self.texts.size = self.extents.size = self.slots.size = self.count = self.last = 0
         self.slots.put_zeros(64)
 
     @cfunc
@@ -111,9 +120,17 @@ class Interner:
         return cast(Size, self.slot(text)[0]) - 1
 
     @cfunc
+    @inline
     @nogil
     def add(self, text: Text) -> Size:
         """Return the text's number. Out of memory, that is 0, and reading `texts` raises."""
+        if not (self.count and same_text(self.get(self.last), text)):
+            self.last = self.find_or_add(text)
+        return self.last
+
+    @cfunc
+    @nogil
+    def find_or_add(self, text: Text) -> Size:
         slot = self.slot(text)
         if slot[0]:
             return slot[0] - 1

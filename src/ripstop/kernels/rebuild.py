@@ -6,7 +6,7 @@ from cython import address, cast, cclass, cfunc, final, inline, nogil
 from ripstop.kernels.buffer import Buffer, load_u32, load_u64
 from ripstop.kernels.c import U64, Bytes, Cursor, CursorRef, Flag, Size, Text, Void
 from ripstop.kernels.cells import Column, View
-from ripstop.kernels.hashing import same_text
+from ripstop.kernels.hashing import hash_record, same_text
 from ripstop.kernels.json_in import next_scalar, parse_double, parse_integer, parse_time, put_token_bytes, put_unhexed
 from ripstop.kernels.records import Records
 from ripstop.kernels.schema import (
@@ -63,6 +63,19 @@ class Rebuilder:
                 extents.put_u32(start)
                 extents.put_u32(self.out.size - start)
         return Records(self.out, extents)
+
+    def digest(self, batches: View, indices: View) -> int:
+        """Return what `digest_entries` gave for these records, if they rebuild."""
+        self.out = Buffer()
+        total: U64 = 0
+        with nogil:
+            for row in range(self.shapes.rows):
+                self.out.size = 0
+                self.put_record(row)
+                total += hash_record(
+                    self.out.since(0), self.times.number(row), batches.number(row), indices.number(row)
+                )
+        return total
 
     def mended_shapes(self, records: Records) -> Column | None:
         """Compare each row with its record. If any differs, return shapes in which those hold their whole record."""

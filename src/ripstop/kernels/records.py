@@ -1,4 +1,4 @@
-"""Records as bytes: a buffer and the extent of each, gathered from a file or digested."""
+"""Records as bytes: a buffer and the extent of each."""
 
 import os
 
@@ -9,8 +9,7 @@ from cython.cimports.posix.unistd import pread
 
 from ripstop import errors
 from ripstop.kernels.buffer import Buffer, text_of
-from ripstop.kernels.c import U64, Code, ExtentRef, Filled, Indices, Input, Output, Size, Text
-from ripstop.kernels.hashing import hash_text, mix
+from ripstop.kernels.c import Code, ExtentRef, Filled, Input, Output, Size, Text
 
 NEAR_BYTES = declare(Code, 32)  # covers the tag and length between neighbours, which one read then serves
 
@@ -44,16 +43,6 @@ class Records:
     @nogil
     def get(self, row: Size) -> Text:
         return Text(text_of(self._data).start + self.extent(row).offset, self.extent(row).size)
-
-    def digest(self, times: Indices, batches: Indices, indices: Indices) -> int:
-        """Sum a hash of each record with its key, so that the order of rows does not matter."""
-        if not self.count == times.shape[0] == batches.shape[0] == indices.shape[0]:
-            raise IndexError("each record needs one key")
-        total: U64 = 0
-        with nogil:
-            for row in range(self.count):
-                total += hash_text(self.get(row), mix(mix(mix(0, times[row]), batches[row]), indices[row]))
-        return total
 
 
 def gather(descriptor: cython.int, wanted: Input, buffer: Filled = None) -> Records:

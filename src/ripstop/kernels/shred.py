@@ -5,7 +5,7 @@ from cython import address, cast, cclass, cfunc, declare, final, inline, nogil
 
 from ripstop.kernels.buffer import Buffer, text_of
 from ripstop.kernels.c import I64, U8, Code, CursorRef, Filled, Flag, Input, RuleRef, Size, Text, Void
-from ripstop.kernels.cells import Column
+from ripstop.kernels.cells import Column, column_of
 from ripstop.kernels.hashing import Interner
 from ripstop.kernels.json_out import put_hex
 from ripstop.kernels.locate import time_field
@@ -91,13 +91,9 @@ class Shredder:
                 self.row, self.record, self.shape.size = row, records.get(row), 0
                 self.spread(messages[row], self.record)
                 numbers.put_u32(shapes.add(self.shape.since(0)))
-        if shapes.texts.overflowed or self.shape.overflowed:
+        if self.shape.overflowed:
             raise MemoryError
-        distinct = Column(shapes.count)
-        for number in range(shapes.count):
-            distinct.start(number)
-            distinct.data.put_text(shapes.get(number))
-        return numbers, distinct
+        return numbers, column_of(shapes)
 
     @cfunc
     @nogil

@@ -1,9 +1,12 @@
 """Checks and repairs UTF-8, as Python's own decoder would."""
 
-from cython import cfunc, inline, nogil
+import cython
+from cython import cfunc, declare, inline, nogil
 
-from ripstop.kernels.buffer import Buffer
-from ripstop.kernels.c import U8, Bytes, Flag, Size, Text, Void
+from ripstop.kernels.buffer import Buffer, load_u32, load_u64
+from ripstop.kernels.c import U64, Bytes, Flag, Size, Text, Void
+
+HIGH_BITS = declare(cython.const[U64], 0x8080808080808080)
 
 
 @cfunc
@@ -30,10 +33,31 @@ def sequence_size(at: Bytes, available: Size) -> Size:
 @inline
 @nogil
 def is_utf8(text: Text) -> Flag:
-    bits: U8 = 0
-    for place in range(text.size):  # the compiler makes this one vector instruction for 16 bytes
-        bits |= text.start[place]
-    place = 0 if bits & 0x80 else text.size
+    return is_ascii(text) or has_whole_characters(text)
+
+
+@cfunc
+@inline
+@nogil
+def is_ascii(text: Text) -> Flag:
+    """The last load overlaps the others, which spares short texts a loop over their odd bytes."""
+    at, size = text.start, text.size
+    bits: U64 = 0
+    if size >= 8:
+        bits = load_u64(at + size - 8) | load_u64(at)
+        for place in range(8, size - 8, 8):
+            bits |= load_u64(at + place)
+    elif size >= 4:
+        bits = load_u32(at + size - 4) | load_u32(at)
+    elif size:
+        bits = at[0] | at[size >> 1] | at[size - 1]
+    return bits & HIGH_BITS == 0
+
+
+@cfunc
+@nogil
+def has_whole_characters(text: Text) -> Flag:
+    place: Size = 0
     while place < text.size:
         size = sequence_size(text.start + place, text.size - place)
         if size < 0:

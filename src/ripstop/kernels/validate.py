@@ -5,7 +5,7 @@ keys, valid UTF-8 and shortest varints. Every later kernel reads only regular re
 """
 
 import cython
-from cython import address, cclass, cfunc, declare, final, nogil
+from cython import address, cclass, cfunc, declare, final, inline, nogil
 from cython.cimports.libc.string import memset
 
 from ripstop import errors, limits
@@ -13,6 +13,7 @@ from ripstop.kernels.buffer import text_of
 from ripstop.kernels.c import U32, U64, Bytes, Code, CursorRef, Flag, Input, RuleRef, Size, Text
 from ripstop.kernels.hashing import Interner, hash_text
 from ripstop.kernels.schema import (
+    ANY_VALUE,
     ARRAY_VALUE,
     ENVELOPE,
     KEY_VALUE,
@@ -26,7 +27,7 @@ from ripstop.kernels.schema import (
     wire_of,
 )
 from ripstop.kernels.utf8 import is_utf8
-from ripstop.kernels.wire import BROKEN, advance, enter, field_text, payload, read_value, whole_field
+from ripstop.kernels.wire import BROKEN, SIZED, advance, enter, field_text, payload, read_value, whole_field
 
 NESTING_MAX = declare(Size, limits.NESTING_MAX)
 RECORD_BYTES_MAX = declare(Size, limits.RECORD_BYTES_MAX)
@@ -36,6 +37,32 @@ TOO_DEEP = declare(Code, 2)
 TOO_MANY = declare(Code, 3)
 LARGE_RECORD = declare(Code, 4)
 LARGE_CONTEXT = declare(Code, 5)
+
+
+@cfunc
+@inline
+@nogil
+def is_plain_value(text: Text) -> Flag:
+    """Is this AnyValue one regular string or number? Nearly all are, and they need no more checking."""
+    cursor = enter(text)
+    if not advance(field := address(cursor)) or cursor.at < cursor.limit or cursor.padded:
+        return False
+    rule = rule_at(ANY_VALUE, field)
+    if rule.type == 0 or rule.type == MESSAGE or cursor.kind != rule.wire:
+        return False
+    return rule.type != STRING or is_utf8(payload(field))
+
+
+@cfunc
+@inline
+@nogil
+def is_plain_pair(text: Text) -> Flag:
+    cursor = enter(text)
+    if not (advance(field := address(cursor)) and cursor.tag[0] == 1 << 3 | SIZED and is_utf8(payload(field))):
+        return False
+    if not (advance(field) and cursor.tag[0] == 2 << 3 | SIZED) or cursor.at < cursor.limit or cursor.padded:
+        return False
+    return is_plain_value(payload(field))
 
 
 @final
@@ -117,7 +144,7 @@ class Validator:
         return True
 
     @cfunc
-    @cython.inline
+    @inline
     @nogil
     def check_field(self, rule: RuleRef, field: CursorRef, depth: Size) -> Flag:
         if rule.type == STRING and not is_utf8(payload(field)):
@@ -131,6 +158,12 @@ class Validator:
                     return self.fail(MALFORMED, field.tag)
             self.irregular |= numbers.padded
         elif rule.type == MESSAGE:
+            if (
+                is_plain_pair(payload(field))
+                if rule.child == KEY_VALUE
+                else (rule.child == ANY_VALUE and is_plain_value(payload(field)))
+            ):
+                return True
             if rule.role == RECORD:
                 self.records += 1
                 if self.records > REQUEST_RECORDS_MAX:

@@ -110,7 +110,13 @@ def advance(cursor: CursorRef) -> Flag:
     """Step over one field. False at the end, where `kind` is BROKEN if the bytes were malformed."""
     if cursor.at >= cursor.limit:
         return False
-    cursor.tag = cursor.at
+    at = cursor.tag = cursor.at
+    if at[0] & 0x87 == SIZED and at[0] > 7 and cursor.limit - at > 1 and at[1] < min(128, cursor.limit - at - 1):
+        # Most fields are short strings and messages, whose tag and length take a byte each.
+        cursor.number, cursor.kind, cursor.value = at[0] >> 3, SIZED, at[1]
+        cursor.start = at + 2
+        cursor.at = at + 2 + cursor.value
+        return True
     if read_tag(cursor):
         if read_value(cursor):
             return True

@@ -1,11 +1,11 @@
 """One column's bytes, seen without copying as Arrow, as NumPy, and by the kernels."""
 
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
+from propcache.api import cached_property  # the standard one takes a lock that all instances share
 
 from ripstop import kernels
 
@@ -16,7 +16,7 @@ Columns = dict[str, pa.Array]  # a column that is all null is left out
 TEXT, BINARY, BOOL, INT, UINT, DOUBLE = pa.string(), pa.binary(), pa.bool_(), pa.int64(), pa.uint64(), pa.float64()
 TIME = pa.timestamp("ns", "UTC")
 LABEL = pa.dictionary(pa.int32(), TEXT)
-INTEGERS = {2**7: pa.int8(), 2**15: pa.int16(), 2**31: pa.int32(), 2**63: INT}
+INTEGERS = {1: pa.int8(), 2: pa.int16(), 4: pa.int32(), 8: INT}  # by their bytes
 NUMPY_TYPES = {type.id: np.dtype(str(type)) for type in (DOUBLE, UINT, *INTEGERS.values())} | {TIME.id: np.dtype("i8")}
 NO_CELLS = kernels.View()
 
@@ -33,7 +33,7 @@ def from_codes(codes: Numbers, dictionary: pa.Array) -> pa.Array:
 
 def from_kernel(column: kernels.Column, type: pa.DataType) -> pa.Array:
     if type == LABEL:
-        return from_kernel(column, TEXT).dictionary_encode()
+        return coded(column, TEXT)
     if type == BOOL:
         return from_kernel(column, INT).cast(BOOL)
     rows, listed = column.rows, pa.types.is_list(type)
@@ -44,6 +44,20 @@ def from_kernel(column: kernels.Column, type: pa.DataType) -> pa.Array:
     offsets = pa.py_buffer(np.frombuffer(buffers[0], np.int32) // 8)
     items = pa.Array.from_buffers(type.value_type, buffers[1].size // 8, [None, buffers[1]])
     return pa.Array.from_buffers(type, rows, [valid, offsets], children=[items])
+
+
+def coded(column: kernels.Column, type: pa.DataType) -> pa.Array:
+    """Return texts as a dictionary of the distinct ones."""
+    valid, codes, distinct = column.coded()
+    buffers = [pa.py_buffer(valid) if column.filled < column.rows else None, pa.py_buffer(codes)]
+    indices = pa.Array.from_buffers(INTEGERS[4], column.rows, buffers, column.rows - column.filled)
+    return pa.DictionaryArray.from_arrays(indices, from_kernel(distinct, type), safe=False)
+
+
+def distinct_numbers(values: Numbers) -> tuple[Numbers, Numbers]:
+    """Return the distinct ones of 64-bit integers, and each one's place among them."""
+    distinct, codes = kernels.number_words(values.view(np.uint64))
+    return np.frombuffer(distinct, values.dtype), np.frombuffer(codes, np.int32)
 
 
 class Cells:
@@ -58,13 +72,10 @@ class Cells:
         array = self.array
         if not (self.coded or isinstance(array, pa.Int64Array)):
             return self
-        bound = len(array.dictionary) if self.coded else max(self.numbers.max(), ~self.numbers.min())
-        type = next(type for end, type in INTEGERS.items() if bound < end)
-        buffers = [array.buffers()[0], pa.py_buffer(self.numbers.astype(NUMPY_TYPES[type.id]))]
-        narrow = pa.Array.from_buffers(type, len(array), buffers, array.null_count)
-        cells = Cells(pa.DictionaryArray.from_arrays(narrow, array.dictionary, safe=False) if self.coded else narrow)
-        cells.view = cells._make_view()  # cheaper now than once it has left the CPU's caches
-        return cells
+        numbers, width = kernels.narrowed(self.view)
+        valid = array.buffers()[0] if array.null_count else None
+        narrow = pa.Array.from_buffers(INTEGERS[width], len(array), [valid, pa.py_buffer(numbers)], array.null_count)
+        return Cells(pa.DictionaryArray.from_arrays(narrow, array.dictionary, safe=False) if self.coded else narrow)
 
     def size(self) -> int:
         """Return the bytes that it may come to hold, with all that is worked out on demand."""
@@ -91,17 +102,9 @@ class Cells:
     def values(self) -> list[Any]:
         return self.array.to_pylist()  # type: ignore[no-any-return]
 
-    def _make_view(self) -> kernels.View:
-        array = self.array.cast(pa.int8()) if isinstance(self.array, pa.BooleanArray) else self.array
-        valid, *places = (buffer.address if buffer is not None else 0 for buffer in array.buffers())
-        if self.coded:
-            offsets, data = (buffer.address if buffer else 0 for buffer in array.dictionary.buffers()[1:])
-            return kernels.View(array, len(array), valid, places[0], offsets, data, array.type.byte_width)
-        if len(places) == 1:
-            return kernels.View(array, len(array), valid, 0, 0, places[0], array.type.byte_width)
-        return kernels.View(array, len(array), valid, 0, places[0], places[-1], 8 if len(places) > 2 else 1)
-
-    view = cached_property(_make_view)
+    @cached_property
+    def view(self) -> kernels.View:
+        return view_of(self.array)
 
 
 def mask_of(flags: pa.Array) -> Mask:
@@ -114,7 +117,7 @@ def _unpacked(bits: pa.Buffer, count: int) -> Mask:
 
 
 def view_of(array: pa.Array | None) -> kernels.View:
-    return NO_CELLS if array is None else Cells(array).view
+    return kernels.View(array.cast(INTEGERS[1]) if isinstance(array, pa.BooleanArray) else array)
 
 
 def text_bytes(array: pa.Array) -> Numbers:

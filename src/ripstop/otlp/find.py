@@ -98,15 +98,8 @@ def _take(locator: kernels.Locator) -> Piece:
     return Piece(np.frombuffer(entries, ENTRY), contexts, nodes)
 
 
-def key_bounds(entries: Numbers) -> tuple[Key, Key]:
-    """Return the lowest key and the highest."""
-    times = entries["time"]
-    ends = []
-    for time, pick in ((times.min(), np.argmin), (times.max(), np.argmax)):
-        tied = entries.take(np.flatnonzero(times == time))
-        entry = tied[pick(tied["record"] & 0xFFFFFFFF)]  # records lie in the order of their Batch numbers and indices
-        ends.append((int(time), int(entry["batch"]), int(entry["index"])))
-    return ends[0], ends[1]
+def listing_of(entries: Numbers, order: Numbers | None = None) -> kernels.Listing:
+    return kernels.Listing(entries.view(np.uint8), np.arange(len(entries)) if order is None else order)
 
 
 def extent_bytes(extents: Numbers) -> Numbers:

@@ -77,13 +77,27 @@ class Attribute(NamedTuple):
         return cls(*name.split(".", 2)[1:]) if name.startswith("attr.") else None
 
 
+class Choices(NamedTuple):
+    """What is particular to one table."""
+
+    attributes: tuple[Attribute, ...] = ()
+    repetitive: frozenset[str] = frozenset()  # columns of texts that repeat enough for a dictionary
+
+
+NO_CHOICES = Choices()
+
+
+def attribute_layout(attributes: tuple[Attribute, ...]) -> Layout:
+    return {attribute.column: ATTRIBUTE_TYPES[attribute.type][1] for attribute in attributes}
+
+
 def context_layouts(signal: Signal) -> list[tuple[str, Layout]]:
     return list(CONTEXTS.items())[: 3 if signal == Signal.metrics else 2]
 
 
 def record_layout(signal: Signal, attributes: tuple[Attribute, ...]) -> Layout:
     """Shapes name columns by their place here."""
-    return RECORDS[signal] | {attribute.column: ATTRIBUTE_TYPES[attribute.type][1] for attribute in attributes}
+    return RECORDS[signal] | attribute_layout(attributes)
 
 
 def table_layout(signal: Signal, attributes: tuple[Attribute, ...]) -> Layout:

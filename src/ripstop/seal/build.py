@@ -13,13 +13,13 @@ from ripstop.cache import Cache
 from ripstop.disk import Disk
 from ripstop.journal.file import JournalFile
 from ripstop.journal.frames import CHUNK_BYTES
-from ripstop.kernels import Records
+from ripstop.kernels import Listing, Records
 from ripstop.limits import KiB, MiB
-from ripstop.otlp.arrays import Columns, Numbers
+from ripstop.otlp.arrays import Columns
 from ripstop.otlp.batch import Signal
-from ripstop.otlp.decode import Contexts, decode, gather_contexts, make_exact
-from ripstop.otlp.find import extent_bytes, key_bounds
-from ripstop.seal.groups import GROUP_BYTES, row_groups
+from ripstop.otlp.decode import Contexts, decode, make_exact
+from ripstop.otlp.find import extent_bytes
+from ripstop.seal.groups import GROUP_BYTES, Listed, row_groups
 from ripstop.seal.messages import Needs
 from ripstop.seal.scan import FoundRows, Scanner, scan_chunk
 from ripstop.seal.sort import Sorter
@@ -32,6 +32,7 @@ from ripstop.segment.rows import Group, RowWriter
 DRAFT_SUFFIX = ".draft"
 BUFFER_BYTES = GROUP_BYTES + 512 * KiB  # a row group's records, and what lies between neighbours
 WORKSPACE_BYTES, CHUNK_WORK_BYTES = 28 * MiB, 12 * MiB  # bench/sealing.py holds these to what is really allocated
+Gathered = tuple[Listing, Records, Contexts]
 
 
 def workspace_for(file_bytes: int) -> int:
@@ -79,7 +80,7 @@ class Build:
         for signal in sorted(scanner.found):
             found = scanner.found.pop(signal)
             writer = RowWriter(disk, self._draft, signal, found.census.choose())
-            gather = partial(self._gather, found, row_groups(found.sorter.sorted()))
+            gather = partial(self._gather, found, row_groups(signal, found.sorter.sorted()))
             yield Phase(gather, partial(self._decode, signal, writer), writer.write, found.sorter)
             reader, digest = writer.finish(), found.digest
             del found, gather, writer
@@ -89,19 +90,18 @@ class Build:
         disk.write(self._draft / MANIFEST, dump(self.manifest))
         disk.sync_folder(self._draft)
 
-    def _gather(self, found: FoundRows, groups: Iterator[Numbers], buffer: memoryview) -> Any:
-        entries = next(groups, None)
-        if entries is None:
+    def _gather(self, found: FoundRows, groups: Iterator[Listed], buffer: memoryview) -> Gathered | None:
+        if (group := next(groups, None)) is None:
             return None
-        contexts = gather_contexts(entries, lambda extents: found.contexts.gather(extent_bytes(extents)))
-        return entries, self._journal.file.gather(extent_bytes(entries["record"]), buffer), contexts
+        contexts = [(found.contexts.gather(extent_bytes(extents)), codes) for extents, codes in group.contexts]
+        return group.listing, self._journal.file.gather(group.listing.records, buffer), contexts
 
-    def _decode(self, signal: Signal, writer: RowWriter, group: tuple[Numbers, Records, Contexts]) -> Iterator[Output]:
-        entries, records, contexts = group
-        columns = decode(signal, entries, records, contexts, writer.attributes)
+    def _decode(self, signal: Signal, writer: RowWriter, gathered: Gathered) -> Iterator[Output]:
+        listing, records, contexts = gathered
+        columns = decode(signal, listing, records, contexts, writer.choices)
         if self._careful:
             make_exact(writer.holes, columns, records)
-        yield Output(Group(columns, *key_bounds(entries), int((entries["record"] >> 32).sum())), 2 * len(records.data))
+        yield Output(Group(columns, listing.first, listing.last, listing.record_bytes), 2 * len(records.data))
 
     def _prove(self, signal: Signal, reader: TableReader, digest: int) -> Iterator[Phase]:
         groups, surveyed = enumerate(reader.each(survey.columns_for(reader.table))), list[survey.Findings]()

@@ -10,8 +10,7 @@ from ripstop.otlp.arrays import Numbers, view_of
 from ripstop.otlp.batch import Signal
 from ripstop.otlp.decode import shred_records
 from ripstop.otlp.find import in_buffer
-from ripstop.otlp.tables import ATTRIBUTE_TYPES, Attribute
-from ripstop.segment.rows import Choices
+from ripstop.otlp.tables import ATTRIBUTE_TYPES, Attribute, Choices
 
 SAMPLE_ROWS = 128  # of each piece
 COLUMNS_MAX = 48  # each costs every row group time, whether it uses the column or not
@@ -34,10 +33,8 @@ class Poll(NamedTuple):
 
 def poll(signal: Signal, entries: Numbers, data: bytes | memoryview, data_offset: int) -> Poll:
     sample = entries.take(np.unique((SAMPLE_PLACES * len(entries)).astype(np.int64)))
-    columns, scale = (
-        shred_records(signal, sample, in_buffer(data, sample["record"] - data_offset)),
-        len(entries) / len(sample),
-    )
+    records, scale = in_buffer(data, sample["record"] - data_offset), len(entries) / len(sample)
+    columns = shred_records(signal, records, sample["message"].astype(np.uint8))
     keys, members = kernels.list_members(view_of(columns.get("attributes")))
     numbers, hashes = np.frombuffer(members, np.int64).reshape(-1, 2).T
     distinct = numbers[np.unique(hashes + numbers, return_index=True)[1]]
@@ -72,8 +69,9 @@ class Census:
         }
         spellings = Counter(attribute.column.casefold() for attribute in chosen)  # SQL engines ignore case in names
         attributes = tuple(one for one in chosen if spellings[one.column.casefold()] == 1 and one.key.isprintable())
-        variety = {one.column: chosen[one] for one in attributes} | {"body": self._distinct_bodies / max(1, self._rows)}
-        return Choices(attributes, {column for column, share in variety.items() if share < REPETITIVE_SHARE})
+        variety = {one.column: chosen[one] for one in attributes if one.type == "string"}
+        variety |= {"body": self._distinct_bodies / self._rows} if self._distinct_bodies else {}
+        return Choices(attributes, frozenset(column for column, share in variety.items() if share < REPETITIVE_SHARE))
 
     def _commonest(self, count: int) -> list[tuple[bytes, Numbers]]:
         return sorted(self._estimates.items(), key=lambda item: -item[1][0])[:count]

@@ -4,27 +4,44 @@ Slices do not overlap, so a walk can stop early. Clustering puts like beside lik
 """
 
 from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 
+from ripstop.kernels import Listing
 from ripstop.limits import MiB
-from ripstop.otlp.arrays import Numbers
+from ripstop.otlp.arrays import Numbers, distinct_numbers
+from ripstop.otlp.batch import Signal
+from ripstop.otlp.decode import list_contexts
+from ripstop.otlp.find import listing_of
 from ripstop.seal.sort import joined
 
-SLICE_ROWS = 65536
+SLICE_ROWS = 65536  # at most, since a cluster's rank has 16 bits
 GROUP_ROWS_MIN, GROUP_ROWS_MAX = 4096, 8192
 SMALL_RECORD_BYTES = 64  # such as points; in groups of the usual length, their footers would outweigh them
 GROUP_BYTES = 4 * MiB
+SAMPLE_STEP = 61
 LEADER_SHIFT = 40  # above it, a cluster key says which service or metric
 
 
-def row_groups(blocks: Iterable[Numbers]) -> Iterator[Numbers]:
+class Listed(NamedTuple):
+    listing: Listing
+    contexts: list[tuple[Numbers, Numbers]]
+
+
+def row_groups(signal: Signal, blocks: Iterable[Numbers]) -> Iterator[Listed]:
     for entries in _slices(blocks):
-        order = np.argsort(entries["cluster"], kind="stable")
-        scale = 4 if (entries["record"] >> 32).mean() < SMALL_RECORD_BYTES else 1
-        for rows in _cut_between_leaders(order, entries["cluster"].take(order) >> LEADER_SHIFT, scale * GROUP_ROWS_MIN):
+        clusters, codes = distinct_numbers(entries["cluster"])
+        by_rank = np.argsort(clusters)
+        ranks = (
+            np.argsort(by_rank).astype(np.uint16).take(codes)
+        )  # NumPy sorts 16 bits by radix, in a seventh of the time
+        order, leaders = np.argsort(ranks, kind="stable"), clusters.take(by_rank) >> LEADER_SHIFT
+        edges = np.bincount(ranks).cumsum()[:-1][leaders[1:] != leaders[:-1]]
+        scale = 4 if (entries["record"][::SAMPLE_STEP] >> 32).mean() < SMALL_RECORD_BYTES else 1
+        for rows in _cut_at(edges, order, scale * GROUP_ROWS_MIN):
             for part in np.array_split(rows, -(-len(rows) // (scale * GROUP_ROWS_MAX))):
-                yield from _within_bytes(entries.take(part))
+                yield from _within_bytes(signal, entries, part)
 
 
 def _slices(blocks: Iterable[Numbers]) -> Iterator[Numbers]:
@@ -41,8 +58,7 @@ def _slices(blocks: Iterable[Numbers]) -> Iterator[Numbers]:
         yield from filter(len, np.split(joined(waiting), [-newest] * (seen > 8 * newest)))
 
 
-def _cut_between_leaders(order: Numbers, leaders: Numbers, rows_min: int) -> Iterator[Numbers]:
-    edges = np.flatnonzero(leaders[1:] != leaders[:-1]) + 1
+def _cut_at(edges: Numbers, order: Numbers, rows_min: int) -> Iterator[Numbers]:
     start = 0
     while start < len(order):
         place = np.searchsorted(edges, start + rows_min)
@@ -51,13 +67,11 @@ def _cut_between_leaders(order: Numbers, leaders: Numbers, rows_min: int) -> Ite
         start = end
 
 
-def _within_bytes(entries: Numbers) -> Iterator[Numbers]:
-    size = int((entries["record"] >> 32).sum())
-    contexts = np.ascontiguousarray(entries["contexts"]).ravel()
-    contexts = np.concatenate([contexts[:3], contexts[3:][contexts[3:] != contexts[:-3]]])
-    size += int((np.unique(contexts) >> 32).sum())
-    if size <= GROUP_BYTES or len(entries) == 1:
-        yield entries
+def _within_bytes(signal: Signal, entries: Numbers, order: Numbers) -> Iterator[Listed]:
+    contexts = list_contexts(signal, listing := listing_of(entries, order))
+    size = listing.record_bytes + sum(int((extents >> 32).sum()) for extents, _ in contexts)
+    if size <= GROUP_BYTES or len(order) == 1:
+        yield Listed(listing, contexts)
     else:
-        for half in np.array_split(entries, 2):
-            yield from _within_bytes(half)
+        for half in np.array_split(order, 2):
+            yield from _within_bytes(signal, entries, half)

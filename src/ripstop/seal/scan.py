@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ripstop import kernels
 from ripstop.disk import Disk, File
 from ripstop.journal.file import JournalFile, missing_runs
 from ripstop.journal.frames import CHUNK_BYTES, Chunk
 from ripstop.otlp.batch import Signal
-from ripstop.otlp.find import ENTRY, Piece, Sightings, agents_in, find_records, in_buffer, merge_sightings
-from ripstop.otlp.tables import KEY
+from ripstop.otlp.find import ENTRY, Piece, Sightings, agents_in, find_records, merge_sightings
 from ripstop.seal.census import Census, Poll, poll
 from ripstop.seal.sort import Sorter
 from ripstop.segment import batches
@@ -48,8 +48,7 @@ def scan_chunk(chunk: Chunk) -> Iterator[tuple[Scanned, int, bool]]:
     for signal in sorted({batch.signal for batch in found}):
         for piece in find_records(signal, chunk.batches):
             entries = piece.entries
-            records = in_buffer(chunk.data, entries["record"] - chunk.start)
-            digest = records.digest(*(entries[name].astype(np.int64) for name in KEY))
+            digest = kernels.digest_entries(entries.view(np.uint8), chunk.data, chunk.start)
             # A poll costs the same however many rows it stands for, so most large pieces go without.
             polled = len(entries) < POLLED_ROWS_MAX or chunk.start // CHUNK_BYTES % 3 == 0
             rows = Rows(signal, piece, digest, poll(signal, entries, chunk.data, chunk.start) if polled else None)

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 from ripstop.disk import Disk
 from ripstop.otlp import tables
-from ripstop.otlp.arrays import TEXT, Columns
+from ripstop.otlp.arrays import LABEL, Columns
 from ripstop.otlp.batch import Signal
 from ripstop.otlp.find import Key
-from ripstop.otlp.tables import Attribute
+from ripstop.otlp.tables import Choices
 from ripstop.segment.parquet import TableReader, TableWriter
 
 DELTA, SPLIT, PLAIN = "DELTA_BINARY_PACKED", "BYTE_STREAM_SPLIT", "PLAIN"
@@ -26,11 +26,6 @@ ENCODINGS = {
 ATTRIBUTE_ENCODINGS = {"string": PLAIN, "bool": PLAIN, "int": PLAIN, "double": SPLIT}
 
 
-class Choices(NamedTuple):
-    attributes: tuple[Attribute, ...]
-    repetitive: set[str]  # columns whose values repeat enough for a dictionary, if they are texts
-
-
 class Group(NamedTuple):
     columns: Columns
     first: Key
@@ -40,13 +35,13 @@ class Group(NamedTuple):
 
 class RowWriter:
     def __init__(self, disk: Disk, folder: Path, signal: Signal, choices: Choices) -> None:
-        self._disk, self.attributes = disk, choices.attributes
+        self._disk, self.choices = disk, choices
         self._path = folder / f"{signal.name}.parquet"
         layout = tables.table_layout(signal, choices.attributes)
         encodings = ENCODINGS | {one.column: ATTRIBUTE_ENCODINGS[one.type] for one in choices.attributes}
         for name in choices.repetitive:
-            if layout.get(name) == TEXT:
-                del encodings[name]
+            layout[name] = LABEL
+            del encodings[name]
         self._writer = TableWriter(disk, self._path, layout, encodings)
         self.holes = list(tables.record_layout(signal, choices.attributes))
 

@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 from ripstop.disk import Disk
 from ripstop.errors import Damaged
-from ripstop.otlp.arrays import Cells, Columns, Numbers
+from ripstop.otlp.arrays import Columns, Numbers, view_of
 from ripstop.otlp.batch import Signal
-from ripstop.otlp.tables import KEY
+from ripstop.otlp.decode import rebuilder
 from ripstop.segment import filters
 from ripstop.segment.manifest import Filter, Table, Tally
-from ripstop.segment.reader import columns_to_rebuild, rebuild_records
+from ripstop.segment.reader import columns_to_rebuild
 from ripstop.segment.tally import TALLIED, count_rows
 
 SURVEYED = sorted(filters.FILTERED_FIELDS | filters.ATTRIBUTE_OBJECTS)
@@ -28,8 +28,7 @@ def columns_for(table: Table) -> list[str]:
 
 
 def survey_group(signal: Signal, table: Table, columns: Columns) -> Findings:
-    records = rebuild_records(table, columns)
-    digest = records.digest(*(Cells(columns[name]).numbers for name in KEY))
+    digest = rebuilder(table.holes, columns).digest(view_of(columns["batch"]), view_of(columns["index"]))
     labels: dict[str, int] = {}
     tally = count_rows(columns, TALLIED[signal], labels)
     return Findings(digest, filters.build_filters(signal, columns), tally, list(labels))

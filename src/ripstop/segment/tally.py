@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ripstop import kernels
 from ripstop.otlp.arrays import Cells, Columns
 from ripstop.otlp.batch import Signal
 from ripstop.segment.manifest import Table, Tally
@@ -17,26 +18,26 @@ def count_rows(columns: Columns, names: list[str], labels: dict[str, int]) -> Ta
     """Use the finest step that gives few enough counts. `labels` numbers the texts, and grows."""
     if not all(name in columns and not columns[name].null_count for name in names):
         return None
-    times, (outer, inner) = Cells(columns["time"]).numbers, (Cells(columns[name]) for name in names)
-    shape = len(outer.dictionary.array), len(inner.dictionary.array)
-    if max(shape) > COUNTS_MAX or max(map(len, outer.dictionary.values + inner.dictionary.values)) > LABEL_BYTES_MAX:
+    times, outer, inner = (Cells(columns[name]) for name in ("time", *names))
+    if max(len(outer.dictionary.array), len(inner.dictionary.array)) > COUNTS_MAX:
         return None
-    pairs, first, last = outer.numbers * shape[1] + inner.numbers, int(times.min()), int(times.max())
+    outers, inners = outer.dictionary.values, inner.dictionary.values
+    if max(map(len, outers + inners)) > LABEL_BYTES_MAX:
+        return None
+    first, last = int(times.numbers.min()), int(times.numbers.max())
     for step in STEPS:
-        steps = last // step - first // step + 1
-        if steps > COUNTS_MAX:
+        if (steps := last // step - first // step + 1) > COUNTS_MAX:
             continue
-        counts = np.bincount((times // step - first // step) * (shape[0] * shape[1]) + pairs)
-        places = np.flatnonzero(counts)
-        if len(places) <= COUNTS_MAX:
-            buckets, *codes = np.unravel_index(places, (steps, *shape))
-            texts = [
-                [labels.setdefault(cells.dictionary.values[code], len(labels)) for code in found]
-                for cells, found in zip((outer, inner), codes, strict=True)
-            ]
-            return Tally(
-                step, np.column_stack([buckets, *texts, counts[places]]).ravel().tolist(), not (times % step).all()
-            )
+        table, edged = kernels.count_cells(times.view, outer.view, inner.view, first // step * step, step, steps)
+        counts = np.frombuffer(table, np.int64).reshape(steps, len(outers), len(inners))
+        if np.count_nonzero(counts) <= COUNTS_MAX:
+            found: list[int] = []
+            for bucket, one, other, count in zip(
+                *(axis.tolist() for axis in (*counts.nonzero(), counts[counts > 0])), strict=True
+            ):
+                texts = labels.setdefault(outers[one], len(labels)), labels.setdefault(inners[other], len(labels))
+                found += bucket, *texts, count
+            return Tally(step, found, edged)
     return None
 
 
