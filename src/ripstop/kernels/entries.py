@@ -4,7 +4,7 @@ import cython
 from cython import address, cast, cclass, cfunc, declare, final, inline, nogil
 
 from ripstop.kernels.buffer import Buffer, text_of
-from ripstop.kernels.c import U64, Bytes, Entry, EntryRef, Filled, Flag, Indices, Input, Size, Text
+from ripstop.kernels.c import U64, Bytes, Entry, EntryRef, Filled, Flag, Input, Size, Text
 from ripstop.kernels.hashing import Interner, hash_record
 
 
@@ -28,32 +28,25 @@ class Listing:
     messages = declare(Buffer, visibility="readonly")
     records = declare(Buffer, visibility="readonly")  # their extents
     record_bytes = declare(Size, visibility="readonly")
-    contexts = declare(Buffer, visibility="readonly")  # three extents a row
 
-    def __init__(self, entries: Input, order: Indices) -> None:
-        count, rows = entries.shape[0] // cython.sizeof(Entry), order.shape[0]
+    def __init__(self, entries: Input) -> None:
+        rows = self.rows = entries.shape[0] // cython.sizeof(Entry)
         if not rows:
             raise IndexError("a listing needs a row")
-        for row in range(rows):
-            if not 0 <= order[row] < count:
-                raise IndexError(f"there is no entry {order[row]}")
         times, batches, indices = Buffer(8 * rows), Buffer(8 * rows), Buffer(8 * rows)
-        self.rows, self.keys = rows, (times, batches, indices)
-        self.messages, self.records, self.contexts = Buffer(rows), Buffer(8 * rows), Buffer(24 * rows)
-        start = cast(EntryRef, text_of(entries).start)
-        first = last = start + order[0]
-        with nogil:
-            for row in range(rows):
-                entry = start + order[row]
-                times.put_u64(entry.time)
-                batches.put_u64(entry.batch)
-                indices.put_u64(entry.index)
-                self.messages.put_byte(entry.message)
-                self.records.put(address(entry.record), 8)
-                self.contexts.put(entry.contexts, 24)
-                self.record_bytes += entry.record.size
-                first = entry if is_earlier(entry, first) else first
-                last = entry if is_earlier(last, entry) else last
+        self.keys = times, batches, indices
+        self.messages, self.records = Buffer(rows), Buffer(8 * rows)
+        first = last = start = cast(EntryRef, text_of(entries).start)
+        for row in range(rows):
+            entry = start + row
+            times.put_u64(entry.time)
+            batches.put_u64(entry.batch)
+            indices.put_u64(entry.index)
+            self.messages.put_byte(entry.message)
+            self.records.put(address(entry.record), 8)
+            self.record_bytes += entry.record.size
+            first = entry if is_earlier(entry, first) else first
+            last = entry if is_earlier(last, entry) else last
         self.first, self.last = (first.time, first.batch, first.index), (last.time, last.batch, last.index)
 
 

@@ -2,6 +2,7 @@
 
 import cython
 from cython import address, cast, cclass, cfunc, final, inline, nogil
+from cython.cimports.libc.string import memcpy
 
 from ripstop.kernels.buffer import Buffer, load_u32, load_u64
 from ripstop.kernels.c import U64, Bytes, Cursor, CursorRef, Flag, Size, Text, Void
@@ -148,10 +149,22 @@ class Rebuilder:
     @inline
     @nogil
     def put_attribute(self, place: Size, value_field: cython.int, number: cython.int) -> Void:
+        type = RULES[ANY_VALUE][value_field].type
+        key, text = self.key_at[place], cast(View, self.view_at[place]).text(self.row)
+        if type == STRING and key.size + text.size < 128 - 6 and self.out.room(8 + key.size + text.size):
+            # The commonest field of all. Its lengths are known and take a byte each, so nothing need be gone back to.
+            at = self.out.data + self.out.size
+            self.out.size += 8 + key.size + text.size
+            at[0], at[1], at[2], at[3] = number << 3 | SIZED, 6 + key.size + text.size, 1 << 3 | SIZED, key.size
+            memcpy(at + 4, key.start, key.size)
+            at += 4 + key.size
+            at[0], at[1], at[2], at[3] = 2 << 3 | SIZED, 2 + text.size, 1 << 3 | SIZED, text.size
+            memcpy(at + 4, text.start, text.size)
+            return
         pair = open_field(self.out, number)
-        put_sized(self.out, 1, self.key_at[place])
+        put_sized(self.out, 1, key)
         value = open_field(self.out, 2)
-        self.put_cell(cast(View, self.view_at[place]), RULES[ANY_VALUE][value_field].type, value_field)
+        self.put_cell(cast(View, self.view_at[place]), type, value_field)
         self.out.close_length(value)
         self.out.close_length(pair)
 

@@ -35,10 +35,9 @@ MEASUREMENTS += ["bucket_counts", "positive_counts", "negative_counts"]
 Contexts = list[tuple[kernels.Records, Numbers]]  # of resources, scopes and metrics: the distinct ones, and each row's
 
 
-def list_contexts(signal: Signal, listing: kernels.Listing) -> list[tuple[Numbers, Numbers]]:
+def list_contexts(signal: Signal, entries: Numbers) -> list[tuple[Numbers, Numbers]]:
     """Return, for each level, the extents of the distinct ones and each row's place among them."""
-    levels = np.frombuffer(listing.contexts, np.uint64).reshape(-1, 3).T
-    return [distinct_numbers(level) for level in levels[: len(tables.context_layouts(signal))]]
+    return [distinct_numbers(level) for level in entries["contexts"].T[: len(tables.context_layouts(signal))]]
 
 
 def decode_piece(
@@ -47,7 +46,7 @@ def decode_piece(
     """For records that all lie in `data`."""
     listing = listing_of(piece.entries)
     records = kernels.Records(data, listing.records)
-    contexts = [(in_buffer(piece.contexts, extents), codes) for extents, codes in list_contexts(signal, listing)]
+    contexts = [(in_buffer(piece.contexts, extents), codes) for extents, codes in list_contexts(signal, piece.entries)]
     return decode(signal, listing, records, contexts, choices), records
 
 

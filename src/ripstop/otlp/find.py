@@ -98,8 +98,8 @@ def _take(locator: kernels.Locator) -> Piece:
     return Piece(np.frombuffer(entries, ENTRY), contexts, nodes)
 
 
-def listing_of(entries: Numbers, order: Numbers | None = None) -> kernels.Listing:
-    return kernels.Listing(entries.view(np.uint8), np.arange(len(entries)) if order is None else order)
+def listing_of(entries: Numbers) -> kernels.Listing:
+    return kernels.Listing(entries.view(np.uint8))
 
 
 def extent_bytes(extents: Numbers) -> Numbers:

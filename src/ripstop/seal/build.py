@@ -80,7 +80,7 @@ class Build:
         for signal in sorted(scanner.found):
             found = scanner.found.pop(signal)
             writer = RowWriter(disk, self._draft, signal, found.census.choose())
-            gather = partial(self._gather, found, row_groups(signal, found.sorter.sorted()))
+            gather = partial(self._gather, found, row_groups(signal, writer.choices, found.sorter.sorted()))
             yield Phase(gather, partial(self._decode, signal, writer), writer.write, found.sorter)
             reader, digest = writer.finish(), found.digest
             del found, gather, writer

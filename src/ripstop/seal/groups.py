@@ -14,6 +14,7 @@ from ripstop.otlp.arrays import Numbers, distinct_numbers
 from ripstop.otlp.batch import Signal
 from ripstop.otlp.decode import list_contexts
 from ripstop.otlp.find import listing_of
+from ripstop.otlp.tables import Choices
 from ripstop.seal.sort import joined
 
 SLICE_ROWS = 65536  # at most, since a cluster's rank has 16 bits
@@ -29,7 +30,9 @@ class Listed(NamedTuple):
     contexts: list[tuple[Numbers, Numbers]]
 
 
-def row_groups(signal: Signal, blocks: Iterable[Numbers]) -> Iterator[Listed]:
+def row_groups(signal: Signal, choices: Choices, blocks: Iterable[Numbers]) -> Iterator[Listed]:
+    """Each costs some milliseconds to seal, but showing one row decodes them all, which is slow for free text alone."""
+    wordy = signal == Signal.logs and "body" not in choices.repetitive
     for entries in _slices(blocks):
         clusters, codes = distinct_numbers(entries["cluster"])
         by_rank = np.argsort(clusters)
@@ -38,10 +41,10 @@ def row_groups(signal: Signal, blocks: Iterable[Numbers]) -> Iterator[Listed]:
         )  # NumPy sorts 16 bits by radix, in a seventh of the time
         order, leaders = np.argsort(ranks, kind="stable"), clusters.take(by_rank) >> LEADER_SHIFT
         edges = np.bincount(ranks).cumsum()[:-1][leaders[1:] != leaders[:-1]]
-        scale = 4 if (entries["record"][::SAMPLE_STEP] >> 32).mean() < SMALL_RECORD_BYTES else 1
+        scale = 4 if (entries["record"][::SAMPLE_STEP] >> 32).mean() < SMALL_RECORD_BYTES else 1 if wordy else 2
         for rows in _cut_at(edges, order, scale * GROUP_ROWS_MIN):
             for part in np.array_split(rows, -(-len(rows) // (scale * GROUP_ROWS_MAX))):
-                yield from _within_bytes(signal, entries, part)
+                yield from _within_bytes(signal, entries.take(part))
 
 
 def _slices(blocks: Iterable[Numbers]) -> Iterator[Numbers]:
@@ -67,11 +70,11 @@ def _cut_at(edges: Numbers, order: Numbers, rows_min: int) -> Iterator[Numbers]:
         start = end
 
 
-def _within_bytes(signal: Signal, entries: Numbers, order: Numbers) -> Iterator[Listed]:
-    contexts = list_contexts(signal, listing := listing_of(entries, order))
+def _within_bytes(signal: Signal, entries: Numbers) -> Iterator[Listed]:
+    listing, contexts = listing_of(entries), list_contexts(signal, entries)
     size = listing.record_bytes + sum(int((extents >> 32).sum()) for extents, _ in contexts)
-    if size <= GROUP_BYTES or len(order) == 1:
+    if size <= GROUP_BYTES or len(entries) == 1:
         yield Listed(listing, contexts)
     else:
-        for half in np.array_split(order, 2):
-            yield from _within_bytes(signal, entries, half)
+        for half in np.array_split(entries, 2):
+            yield from _within_bytes(signal, half)

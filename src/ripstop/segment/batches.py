@@ -12,7 +12,7 @@ from ripstop import kernels
 from ripstop.disk import Disk
 from ripstop.errors import Damaged
 from ripstop.limits import MiB
-from ripstop.otlp.arrays import BINARY, INT, TEXT, TIME
+from ripstop.otlp.arrays import BINARY, INT, TEXT, TIME, Columns
 from ripstop.otlp.batch import Batch, Signal, make_patch
 from ripstop.segment.manifest import Table
 from ripstop.segment.parquet import TableReader, TableWriter
@@ -80,8 +80,8 @@ class BatchWriter:
         self._flush()
         table = self._writer.finish()
         digest = 0
-        for remnants in read_remnants(TableReader(self._disk, self._path, table)):
-            digest = _extend_digest(digest, remnants)
+        for columns in _read_columns(TableReader(self._disk, self._path, table)):
+            digest = _extend_digest(digest, columns)
         if digest != self._digest:
             raise Damaged(f"{self._path.name} does not read back as it was written")
         return table
@@ -92,16 +92,20 @@ class BatchWriter:
             columns = {name: pa.array(cells, type) for (name, type), cells in values}
             first, last = remnants[0], remnants[-1]
             self._writer.write(columns, (first.time, first.batch, 0), (last.time, last.batch, 0))
-            self._digest = _extend_digest(self._digest, remnants)
+            self._digest = _extend_digest(self._digest, columns)
             self.crcs.append(self._crc)
             self._waiting, self._waiting_bytes, self._crc = [], 0, 0
 
 
 def read_remnants(reader: TableReader) -> Iterator[list[Remnant]]:
-    for columns in reader.each(LAYOUT):
+    for columns in _read_columns(reader):
         columns["time"] = columns["time"].view(INT)
         yield list(map(Remnant, *(column.to_pylist() for column in columns.values())))
 
 
-def _extend_digest(digest: int, remnants: list[Remnant]) -> int:
-    return int(google_crc32c.extend(digest, msgspec.msgpack.encode(remnants)))
+def _read_columns(reader: TableReader) -> Iterator[Columns]:
+    return ({name: columns[name].cast(type) for name, type in LAYOUT.items()} for columns in reader.each(LAYOUT))
+
+
+def _extend_digest(digest: int, columns: Columns) -> int:
+    return int(google_crc32c.extend(digest, pa.record_batch(columns).serialize()))

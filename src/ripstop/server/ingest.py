@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections import Counter
+from itertools import islice, repeat
 from typing import Protocol
 
 from ripstop.errors import RipstopError
@@ -16,6 +17,9 @@ from ripstop.store.intake import Parcel, unpack, unwrap
 from ripstop.store.settings import REQUEST_COPIES_MAX
 
 INLINE_BYTES_MAX = 256 * KiB  # checking this much takes no longer than handing it to a thread
+SPARE_BYTES_MAX = 16 * KiB  # a lease this small is not worth trimming
+# A commit costs more CPU than a small request does, so when this many share one, the next waits a moment for company.
+CROWD, GATHERING_S = 3, 0.002
 
 
 class Sink(Protocol):
@@ -29,10 +33,10 @@ class Sink(Protocol):
 
 class Ingest:
     def __init__(self, sink: Sink, size_max: int) -> None:
-        self._sink, self.size_max = sink, size_max
+        self._sink, self.size_max, self._loop = sink, size_max, asyncio.get_running_loop()
         self._unwrappers = Workers("unwrap", 2)
         self._committer = Workers("commit", 1)
-        self._waiting: list[tuple[Batch, asyncio.Future[RipstopError | None]]] = []
+        self._waiting: list[tuple[list[Batch], asyncio.Future[RipstopError | None]]] = []
         self._committing: asyncio.Task[None] | None = None
         self._stalled = False
         self.acks = Latencies()  # from when a request has been read until it is durable
@@ -68,7 +72,9 @@ class Ingest:
             batch = unwrap(parcel, self.size_max, lease)
         else:
             batch = await self._unwrappers.run(unwrap, parcel, self.size_max, lease)
-        lease.resize(min(lease.size, size + len(batch.patch) + len(batch.payload) * (batch.payload is not parcel.body)))
+        if lease.size > SPARE_BYTES_MAX:
+            held = size + len(batch.patch) + len(batch.payload) * (batch.payload is not parcel.body)
+            lease.resize(min(lease.size, held))
         await self._commit([batch], began)
 
     async def accept_shipments(self, shipments: list[Shipment], lease: Lease) -> None:
@@ -76,12 +82,11 @@ class Ingest:
         await self._commit(await self._unwrappers.run(unpack, shipments, self.size_max, lease), began)
 
     async def _commit(self, batches: list[Batch], began: float) -> None:
-        outcomes = [asyncio.get_running_loop().create_future() for _ in batches]
-        self._waiting += zip(batches, outcomes, strict=True)
+        outcome = self._loop.create_future()
+        self._waiting.append((batches, outcome))
         self._committing = self._committing or asyncio.create_task(self._commit_waiting())
-        for outcome in outcomes:
-            if refusal := await outcome:
-                raise refusal
+        if refusal := await outcome:
+            raise refusal
         self.acks.add(time.monotonic() - began)
 
     def count_rejection(self, error: RipstopError) -> None:
@@ -90,14 +95,17 @@ class Ingest:
     async def _commit_waiting(self) -> None:
         while self._waiting:
             group, self._waiting = self._waiting, []
-            batches = [batch for batch, _ in group]
+            batches = [batch for sent, _ in group for batch in sent]
             try:
-                refusals = await self._committer.run(self._sink.append, batches)
+                refusals = iter(await self._committer.run(self._sink.append, batches))
             except Exception as error:
-                refusals = [RipstopError(f"the commit failed: {error!r}")] * len(group)
-            for (_, outcome), refusal in zip(group, refusals, strict=True):
+                refusals = repeat(RipstopError(f"the commit failed: {error!r}"))
+            for sent, outcome in group:
+                refused = [*filter(None, islice(refusals, len(sent))), None]
                 if not outcome.done():
-                    outcome.set_result(refusal)
+                    outcome.set_result(refused[0])
+            if len(group) + len(self._waiting) >= CROWD:
+                await asyncio.sleep(GATHERING_S)
         self._committing = None
 
     async def close(self) -> None:

@@ -237,7 +237,7 @@ class Store(Budgeted):
         self.catalog.keep_room()
 
     def _keep_up(self) -> None:
-        earlier = None
+        earlier = 0
         while not self._closing.wait(UPKEEP_EVERY_S):
             active = self.journal.active
             try:
@@ -245,11 +245,12 @@ class Store(Budgeted):
                 self.tend()
                 if active and 0 < active.first_received < time.time_ns() - self.settings.journal_file_age_ns:
                     self.close_active()
-                elif active and active is earlier:  # a file that fills quickly is indexed only if a query comes
+                elif active and (self._history or self.journal.next_number == earlier):
+                    # Under steady intake that nobody queries, the file may be sealed before its index is needed.
                     active.index()
             except OSError as error:
                 log.error("upkeep failed: %s", error)
-            earlier = active
+            earlier = self.journal.next_number
 
     def close(self) -> None:
         with self._writing:
