@@ -40,9 +40,10 @@ class Column:
         """Return which rows have a text, its number among the distinct ones, in 32 bits, and those."""
         memoryview(self.texts()[2])  # which raises if a text was dropped
         ends, distinct, codes = cast(cython.p_int, self.slots.data), Interner(), Buffer(4 * self.rows)
-        for row in range(self.rows):
-            text = Text(self.data.data + ends[row], ends[row + 1] - ends[row])
-            codes.put_u32(distinct.add(text) if self.valid.data[row >> 3] >> (row & 7) & 1 else 0)
+        with nogil:
+            for row in range(self.rows):
+                text = Text(self.data.data + ends[row], ends[row + 1] - ends[row])
+                codes.put_u32(distinct.add(text) if self.valid.data[row >> 3] >> (row & 7) & 1 else 0)
         return self.valid, codes, column_of(distinct)
 
     @cfunc

@@ -37,24 +37,26 @@ class Listing:
         self.keys = times, batches, indices
         self.messages, self.records = Buffer(rows), Buffer(8 * rows)
         first = last = start = cast(EntryRef, text_of(entries).start)
-        for row in range(rows):
-            entry = start + row
-            times.put_u64(entry.time)
-            batches.put_u64(entry.batch)
-            indices.put_u64(entry.index)
-            self.messages.put_byte(entry.message)
-            self.records.put(address(entry.record), 8)
-            self.record_bytes += entry.record.size
-            first = entry if is_earlier(entry, first) else first
-            last = entry if is_earlier(last, entry) else last
+        with nogil:
+            for row in range(rows):
+                entry = start + row
+                times.put_u64(entry.time)
+                batches.put_u64(entry.batch)
+                indices.put_u64(entry.index)
+                self.messages.put_byte(entry.message)
+                self.records.put(address(entry.record), 8)
+                self.record_bytes += entry.record.size
+                first = entry if is_earlier(entry, first) else first
+                last = entry if is_earlier(last, entry) else last
         self.first, self.last = (first.time, first.batch, first.index), (last.time, last.batch, last.index)
 
 
 def number_words(words: cython.const[cython.ulonglong][:]) -> tuple[Filled, Filled]:
     """Return the distinct ones in order of first appearance, and each one's place among them, in 32 bits."""
     distinct, codes = Interner(), Buffer(4 * words.shape[0])
-    for row in range(words.shape[0]):
-        codes.put_u32(distinct.add(Text(cast(Bytes, address(words[row])), 8)))
+    with nogil:
+        for row in range(words.shape[0]):
+            codes.put_u32(distinct.add(Text(cast(Bytes, address(words[row])), 8)))
     return distinct.texts, codes
 
 
