@@ -12,12 +12,12 @@ from statistics import fmean, median
 from typing import NamedTuple
 
 from lab.rig import STORAGE, Setup, prepare, seal
+from ripstop.cores import COUNT
 from ripstop.ledger import Account, Ledger
 from ripstop.limits import GiB
 from ripstop.seal import messages as m
 from ripstop.seal.build import BUFFER_BYTES, needs_of
 from ripstop.seal.scheduler import Policy, Scheduler
-from ripstop.seal.sealer import CORES
 from ripstop.seal.sort import FAN_IN
 
 ALONE = Setup(policy={"prefetch": 0})
@@ -70,7 +70,7 @@ def main():
         out, fitted = Path(scratch, "out"), prepare(Path(scratch, "fitted"), "text", [16, 16, 16, 16], seed=1)
         alone, together = measure(fitted, out, ALONE), measure(fitted, out, Setup(workers=2))
         traces = seal(fitted, out, ALONE)[1]
-        machines = [Machine(CORES, share / 50, max(0, together["cpu"] / alone["cpu"] - 1)) for share in range(1, 51)]
+        machines = [Machine(COUNT, share / 50, max(0, together["cpu"] / alone["cpu"] - 1)) for share in range(1, 51)]
         errors = {one: abs(simulate(fitted, traces, Setup(workers=2), one) - together["seconds"]) for one in machines}
         best = [one for one in machines if errors[one] <= min(errors.values()) + 0.01 * together["seconds"]]
         print(f"fitted: {best[-1]}; locked shares from {best[0].locked_share} fit as well")

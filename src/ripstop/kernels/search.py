@@ -1,10 +1,10 @@
 """Finds a text in every cell of a column, in one pass over the column's bytes."""
 
 import cython
-from cython import cfunc, declare, inline, nogil
+from cython import address, cfunc, declare, inline, nogil
 from cython.cimports.libc.string import memcmp
 
-from ripstop.kernels.buffer import text_of
+from ripstop.kernels.buffer import load_u64, text_of
 from ripstop.kernels.c import U8, Bytes, Code, Flag, Input, Output, Size, Text
 from ripstop.kernels.cells import View
 from ripstop.kernels.hashing import same_text
@@ -25,27 +25,33 @@ def starts_with(at: Bytes, needle: Text, fold: Flag) -> Flag:
 
 
 @cfunc
+@inline
 @nogil
-def find_text(data: Bytes, start: Size, end: Size, needle: Text, fold: Flag) -> Size:
-    """Return where the needle first lies between `start` and `end`, or -1."""
+def find_text(data: Bytes, start: Size, end: Size, needle: Text, blind: U8) -> Size:
+    """Return where the needle first lies between `start` and `end`, or -1. `blind` is the bit of case, or 0."""
     half, last = needle.size // 2, needle.size - 1
-    first_byte: U8 = needle.start[0] | 32
-    half_byte: U8 = needle.start[half] | 32
-    last_byte: U8 = needle.start[last] | 32
-    for block in range(start, end - last, 64):
-        at = data + block
-        likely: U8 = block + STRIDE > end - last
-        if not likely:
-            for place in range(STRIDE):  # no branch, so the compiler compares 16 bytes at once
-                likely |= (
-                    (at[place] | 32 == first_byte)
-                    & (at[place + half] | 32 == half_byte)
-                    & (at[place + last] | 32 == last_byte)
-                )
-        for place in range(min(STRIDE, end - last - block) if likely else 0):
-            if at[place] | 32 == first_byte and at[place + last] | 32 == last_byte:  # noqa: SIM102
-                if starts_with(at + place, needle, fold):
-                    return block + place
+    first_byte: U8 = needle.start[0] | blind
+    half_byte: U8 = needle.start[half] | blind
+    last_byte: U8 = needle.start[last] | blind
+    likely = declare(U8[64])
+    while start + STRIDE + last <= end:
+        at = data + start
+        any_likely: U8 = 0
+        for place in range(STRIDE):  # no branch, so the compiler compares 16 bytes at once
+            likely[place] = -(
+                (at[place] | blind == first_byte)
+                & (at[place + half] | blind == half_byte)
+                & (at[place + last] | blind == last_byte)
+            )
+            any_likely |= likely[place]
+        for word in range(0, STRIDE if any_likely else 0, 8):
+            for place in range(8 if load_u64(address(likely[word])) else 0):
+                if likely[word + place] and starts_with(at + word + place, needle, blind):
+                    return start + word + place
+        start += STRIDE
+    for place in range(start, end - last):
+        if starts_with(data + place, needle, blind):
+            return place
     return -1
 
 
@@ -67,7 +73,12 @@ def mark_containing(view: View, needle: Input, fold: Flag, found: Output) -> Non
     offsets, text = view.offsets, text_of(needle)
     row: Size = 0
     with nogil:
-        while row < view.rows and (place := find_text(view.data, offsets[row], offsets[view.rows], text, fold)) >= 0:
+        while row < view.rows:
+            start, end = offsets[row], offsets[view.rows]
+            # Two calls, so that the compiler makes a loop for each.
+            place = find_text(view.data, start, end, text, 32) if fold else find_text(view.data, start, end, text, 0)
+            if place < 0:
+                break
             while offsets[row + 1] <= place:
                 row += 1
             found[row] = place + text.size <= offsets[row + 1] and view.has(row)

@@ -1,6 +1,5 @@
 """What every kind of query shares: choosing sources, visiting them on a few threads, and noting what that showed."""
 
-import os
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -9,6 +8,7 @@ from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
+from ripstop import cores
 from ripstop.answer import Stats
 from ripstop.errors import Damaged, reason_of
 from ripstop.otlp.arrays import Mask, Numbers
@@ -21,7 +21,7 @@ from ripstop.query.sources import Scan, Shelf, Source
 from ripstop.query.syntax import EVERYTHING
 from ripstop.segment.reader import EVERY_GROUP
 
-HELPERS = min(os.cpu_count() or 1, 4) - 1
+HELPERS = min(cores.COUNT, 4) - 1
 # A quicker visit is nearly all Python, and a second thread would only wait for the interpreter's lock.
 VISIT_WORTH_SHARING_S = 0.0003
 _helpers = ThreadPoolExecutor(max(1, HELPERS), "query-helper")
@@ -153,7 +153,7 @@ class Search:
                         return
                     self.caller.check()
                     if slow and helper and len(helping) < HELPERS:
-                        helping.append(_helpers.submit(helper))
+                        helping.append(_helpers.submit(cores.beside_me(helper)))
                     began = time.perf_counter()
                     self._visit(source, visit)
                     slow = time.perf_counter() - began > VISIT_WORTH_SHARING_S

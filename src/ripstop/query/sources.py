@@ -155,9 +155,10 @@ class SegmentShelf(Shelf):
     def joined(self, sources: list[Source]) -> Iterator[Source]:
         """Python's share of a visit is the same however many rows it has. Runs are aligned, so that they recur."""
         groups = self.segment.manifest().tables[self.table_name].groups
-        for run, found in groupby(sources, lambda source: source.place // JOINED_GROUPS):
-            parts, members = tuple(found), groups[run * JOINED_GROUPS : (run + 1) * JOINED_GROUPS]
-            if 1 < len(parts) == len(members) and sum(group.record_bytes for group in members) <= JOINED_BYTES_MAX:
+        largest = max(group.record_bytes for group in groups)
+        length = max(1, min(JOINED_GROUPS, JOINED_BYTES_MAX // max(1, largest)))
+        for run, found in groupby(sources, lambda source: source.place // length):
+            if 1 < len(parts := tuple(found)) == min(length, len(groups) - run * length):
                 first, last = min(part.first for part in parts), max(part.last for part in parts)
                 yield Source(self, parts[0].place, sum(part.rows for part in parts), first, last, parts)
             else:

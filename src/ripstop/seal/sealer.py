@@ -1,7 +1,6 @@
 """Drives the scheduler with threads and a clock."""
 
 import logging
-import os
 import threading
 import time
 from collections.abc import Sequence
@@ -9,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 
+from ripstop import cores
 from ripstop.errors import Unavailable, reason_of
 from ripstop.journal.file import JournalFile
 from ripstop.seal import messages as m
@@ -17,8 +17,7 @@ from ripstop.seal.controller import SAMPLE_EVERY_S, Controller, Sample
 from ripstop.seal.effects import Effects
 from ripstop.seal.scheduler import Scheduler, Stage, State
 
-CORES = os.cpu_count() or 1
-WORKERS_MAX = min(CORES, 8)
+WORKERS_MAX = min(cores.COUNT, 8)
 RETRY_S = 5
 log = logging.getLogger(__name__)
 
@@ -142,7 +141,11 @@ class Sealer:
                 )
                 waited = getattr(after, "iowait", 0) - getattr(before, "iowait", 0)
                 sample = Sample(
-                    seconds, demand, (after.idle - before.idle) / seconds, self.slowest_ack_s, waited / seconds / CORES
+                    seconds,
+                    demand,
+                    (after.idle - before.idle) / seconds,
+                    self.slowest_ack_s,
+                    waited / seconds / psutil.cpu_count(),
                 )
                 workers = self._controller.observe(sample) if self._controller else self.scheduler.workers
                 self._submit(self._handle(m.Allowance(workers)))
