@@ -26,7 +26,7 @@ from ripstop.seal.sort import Sorter
 from ripstop.segment import batches, survey
 from ripstop.segment.manifest import MANIFEST, Manifest, dump, folder_name
 from ripstop.segment.parquet import TableReader
-from ripstop.segment.reader import keep_small_columns
+from ripstop.segment.reader import keep_sealed_columns
 from ripstop.segment.rows import Group, RowWriter
 
 DRAFT_SUFFIX = ".draft"
@@ -108,7 +108,7 @@ class Build:
 
         def examine(group: tuple[int, Columns]) -> Iterator[Output]:
             found = survey.survey_group(signal, reader.table, group[1])
-            keep_small_columns(self._cache, self._journal.first_batch, signal, *group)
+            keep_sealed_columns(self._cache, self._journal.first_batch, signal, *group)
             yield Output(found, sum(filter.nbytes for filter in found.filters.values()))
 
         yield Phase(lambda _: next(groups, None), examine, surveyed.append)

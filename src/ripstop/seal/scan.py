@@ -19,7 +19,7 @@ from ripstop.segment import batches
 from ripstop.segment.manifest import Manifest, Span, Summary, Table
 from ripstop.shipment import Gap, Origin
 
-POLLED_ROWS_MAX = 4096
+POLLED_ROWS_MAX, POLL_EVERY = 4096, 5
 
 
 class Rows(NamedTuple):
@@ -50,7 +50,7 @@ def scan_chunk(chunk: Chunk) -> Iterator[tuple[Scanned, int, bool]]:
             entries = piece.entries
             digest = kernels.digest_entries(entries.view(np.uint8), chunk.data, chunk.start)
             # A poll costs the same however many rows it stands for, so most large pieces go without.
-            polled = len(entries) < POLLED_ROWS_MAX or chunk.start // CHUNK_BYTES % 3 == 0
+            polled = len(entries) < POLLED_ROWS_MAX or chunk.start // CHUNK_BYTES % POLL_EVERY == 0
             rows = Rows(signal, piece, digest, poll(signal, entries, chunk.data, chunk.start) if polled else None)
             left -= len(entries)
             yield Scanned(remnants, origins, agents, rows), entries.nbytes + len(piece.contexts), left > 0

@@ -21,7 +21,7 @@ from ripstop.segment.tally import Tallies
 # How much larger than on disk each is once parsed, as measured.
 MANIFEST_GROWTH, FOOTER_GROWTH = 8, 16
 OPEN_FILE_BYTES = 256 * KiB  # charged for each reader, so that the cache also bounds file descriptors
-BULKY_ROW_BYTES = 16
+BULKY_ROW_BYTES, ID_ROW_BYTES = 16, 48
 EVERY_GROUP = -1  # as a set of bits
 
 
@@ -37,14 +37,14 @@ def keep_column(cache: Cache, identity: Hashable, name: str, array: pa.Array) ->
     return cells
 
 
-def keep_small_columns(cache: Cache, first_batch: int, signal: int, place: int, columns: Columns) -> None:
-    """For a Segment being sealed, whose rows will be those most asked for.
+def keep_sealed_columns(cache: Cache, first_batch: int, signal: int, place: int, columns: Columns) -> None:
+    """For a Segment being sealed, whose rows will be those most asked for. Free text would crowd out all else.
 
     To show one row, every column of its row group is read, and most of that time goes to the many small ones.
     """
     identity = group_identity(first_batch, signal, place)
     for name, array in columns.items():
-        if name != "shape" and array.type != TEXT:
+        if name != "shape" and (array.type != TEXT or array.get_total_buffer_size() <= ID_ROW_BYTES * len(array)):
             keep_column(cache, identity, name, array)
 
 
