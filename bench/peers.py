@@ -10,6 +10,7 @@ import random
 import tempfile
 import time
 from collections import defaultdict
+from collections.abc import Callable
 from contextlib import ExitStack, closing
 from pathlib import Path
 from statistics import geometric_mean, median, quantiles
@@ -37,7 +38,9 @@ def time_ingest(server: Server, payloads: list[bytes], lines: int, connections: 
     }
 
 
-def time_queries(stores: list, name: str, lines: list[Line], seed: int) -> tuple[Figures, list[str]]:
+def time_queries(
+    stores: list, name: str, lines: list[Line], seed: int, ready: Callable[[Server], None] = Server.reconnect
+) -> tuple[Figures, list[str]]:
     """Ask each store in turn; the first draw warms up and is checked but not timed."""
     rng, wrong = random.Random(seed), []
     times: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
@@ -46,7 +49,7 @@ def time_queries(stores: list, name: str, lines: list[Line], seed: int) -> tuple
             scanned = shapes.scan(question, lines)
             for store in stores:
                 if isinstance(store, Server):
-                    store.reconnect()
+                    ready(store)
                 began = time.perf_counter()
                 content = store.ask(question)
                 times[shape][store.name].append((time.perf_counter() - began) * 1e3)
@@ -59,12 +62,17 @@ def time_queries(stores: list, name: str, lines: list[Line], seed: int) -> tuple
     return figures, wrong
 
 
-def run(args: argparse.Namespace, scratch: Path, stack: ExitStack) -> tuple[Figures, list[str]]:
-    count = args.lines or DEFAULT_LINES[args.workload]
+def prepare(args: argparse.Namespace, count: int) -> tuple[list[bytes], list[Line]]:
+    """Return the requests, and their lines, newest first."""
     start_ns = (int(time.time()) - 600 - count // 10_000) * 10**9
     batches = list(workload(args.workload, args.corpus, count, start_ns, args.seed))
-    payloads = [batch.payload for batch in batches]
     lines = sorted((line for batch in batches for line in batch.lines), key=lambda line: -line.time_ns)
+    return [batch.payload for batch in batches], lines
+
+
+def run(args: argparse.Namespace, scratch: Path, stack: ExitStack) -> tuple[Figures, list[str]]:
+    count = args.lines or DEFAULT_LINES[args.workload]
+    payloads, lines = prepare(args, count)
     figures: Figures = defaultdict(dict)
     servers: list[Server] = []
     for kind, program in ((Ripstop, args.ripstop), (VictoriaLogs, args.victorialogs)):
@@ -81,7 +89,8 @@ def run(args: argparse.Namespace, scratch: Path, stack: ExitStack) -> tuple[Figu
     return {**figures, **query_figures}, wrong
 
 
-def show(figures: Figures) -> None:
+def report(figures: Figures, wrong: list[str]) -> int:
+    """Return the exit status."""
     names = list(figures[QUERIES])
     print(f"{'':30}" + "".join(f"{name:>22}" for name in names))
     for figure, row in figures.items():
@@ -91,27 +100,31 @@ def show(figures: Figures) -> None:
                 c and f"{c} ({row[n] / row['ripstop']:.2f}x)" for c, n in zip(cells[1:], names[1:], strict=True)
             ]
         print(f"{figure:30}" + "".join(f"{cell:>22}" for cell in cells))
+    print(*(f"WRONG {answer}" for answer in wrong), f"{len(wrong)} wrong answers", sep="\n")
+    return 1 if wrong else 0
+
+
+def add_workload_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("workload", choices=DEFAULT_LINES)
+    parser.add_argument("--ripstop", metavar="PROGRAM", default=RIPSTOP)
+    parser.add_argument("--victorialogs", metavar="PROGRAM")
+    parser.add_argument("--corpus", type=Path, help="a folder of *.log files; without it, lines are generated")
+    parser.add_argument("--lines", type=int)
+    parser.add_argument("--seed", type=int, default=1)
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("workload", choices=DEFAULT_LINES)
-    parser.add_argument("--ripstop", metavar="PROGRAM", default=RIPSTOP)
-    parser.add_argument("--victorialogs", metavar="PROGRAM")
+    add_workload_arguments(parser)
     parser.add_argument("--clickhouse", action="store_true")
-    parser.add_argument("--corpus", type=Path, help="a folder of *.log files; without it, lines are generated")
-    parser.add_argument("--lines", type=int)
-    parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write the figures here")
     args = parser.parse_args()
     gc.disable()  # a collection over millions of lines would land inside a timing
     with tempfile.TemporaryDirectory() as scratch, ExitStack() as stack:
         figures, wrong = run(args, Path(scratch), stack)
-    show(figures)
-    print(*(f"WRONG {answer}" for answer in wrong), f"{len(wrong)} wrong answers", sep="\n")
     if args.json:
         args.json.write_text(json.dumps({"figures": figures, "wrong": wrong}, indent=1))
-    return 1 if wrong else 0
+    return report(figures, wrong)
 
 
 if __name__ == "__main__":
