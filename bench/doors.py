@@ -5,16 +5,19 @@ import gzip
 import json
 import tempfile
 import time
+from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
+from typing import NamedTuple
 
+import grpc
 from google.protobuf.json_format import MessageToJson
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
 
 from bench import pushes
 from bench.peers import time_ingest
 from bench.shapes import Question
-from bench.stores import PROTOBUF, RIPSTOP, Ripstop, VictoriaLogs
+from bench.stores import PROTOBUF, RIPSTOP, Ripstop, Server, VictoriaLogs, free_port
 from bench.workload import Batch, workload
 
 JSON = {"Content-Type": "application/json"}
@@ -33,17 +36,35 @@ def otlp_json(batch: Batch) -> bytes:
     return json.dumps(json.loads(written), separators=(",", ":")).encode()
 
 
-# How each is written, its headers, and whether it is Loki's.
+class RipstopOverGrpc(Ripstop):
+    def __init__(self, program: str, data: Path) -> None:
+        self._address = f"127.0.0.1:{free_port()}"
+        super().__init__(program, data, "--grpc-listen", self._address)
+
+    def connect_to_send(self) -> Callable[[bytes], bytes]:
+        channel = grpc.insecure_channel(self._address, [("grpc.use_local_subchannel_pool", 1)])
+        return channel.unary_unary("/opentelemetry.proto.collector.logs.v1.LogsService/Export")
+
+    def deliver(self, connection: Callable[[bytes], bytes], payload: bytes) -> float:
+        began = time.perf_counter()
+        connection(payload)
+        return time.perf_counter() - began
+
+
+class Door(NamedTuple):
+    write: Callable[[Batch], bytes]
+    headers: dict[str, str] = PROTOBUF
+    is_loki: bool = False
+    stores: tuple[type[Server], ...] = (Ripstop, VictoriaLogs)
+
+
 DOORS = {
-    "OTLP protobuf": (lambda batch: batch.payload, PROTOBUF, False),
-    "OTLP protobuf, gzip": (
-        lambda batch: gzip.compress(batch.payload, 6),
-        PROTOBUF | {"Content-Encoding": "gzip"},
-        False,
-    ),
-    "OTLP JSON": (otlp_json, JSON, False),
-    "Loki protobuf": (lambda batch: pushes.as_protobuf(streams_of(batch)), PROTOBUF, True),
-    "Loki JSON": (lambda batch: pushes.as_json(streams_of(batch)), JSON, True),
+    "OTLP protobuf": Door(lambda batch: batch.payload),
+    "OTLP over gRPC": Door(lambda batch: batch.payload, stores=(RipstopOverGrpc,)),
+    "OTLP protobuf, gzip": Door(lambda batch: gzip.compress(batch.payload, 6), PROTOBUF | {"Content-Encoding": "gzip"}),
+    "OTLP JSON": Door(otlp_json, JSON),
+    "Loki protobuf": Door(lambda batch: pushes.as_protobuf(streams_of(batch)), is_loki=True),
+    "Loki JSON": Door(lambda batch: pushes.as_json(streams_of(batch)), JSON, is_loki=True),
 }
 
 
@@ -52,13 +73,14 @@ def main() -> None:
     parser.add_argument("--victorialogs", metavar="PROGRAM")
     parser.add_argument("--corpus", type=Path)
     parser.add_argument("--lines", type=int, default=1_000_000)
+    parser.add_argument("--workload", choices=["text", "tiny"], default="text")
     arguments = parser.parse_args()
-    batches = list(workload("text", arguments.corpus, arguments.lines, time.time_ns() - 3600 * 10**9, 1))
-    for door, (write, headers, is_loki) in DOORS.items():
+    batches = list(workload(arguments.workload, arguments.corpus, arguments.lines, time.time_ns() - 3600 * 10**9, 1))
+    for door, (write, headers, is_loki, stores) in DOORS.items():
         payloads, cells = list(map(write, batches)), []
-        for kind, program in ((Ripstop, RIPSTOP), (VictoriaLogs, arguments.victorialogs))[
-            : 1 + bool(arguments.victorialogs)
-        ]:
+        for kind in stores:
+            if not (program := arguments.victorialogs if kind is VictoriaLogs else RIPSTOP):
+                continue
             with tempfile.TemporaryDirectory() as folder, closing(kind(program, Path(folder, "data"))) as server:
                 server.ingest_headers, server.ingest_path = headers, server.push_path if is_loki else server.ingest_path
                 try:

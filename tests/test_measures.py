@@ -75,7 +75,9 @@ def test_budgeted_pages_join_to_the_whole_answer(busy_store, signal, state):
 
 @pytest.mark.parametrize("state", STATES)
 @pytest.mark.parametrize("signal", REQUESTS)
-def test_measures_of_fields(busy_store, signal, state):
+def test_measures_of_fields(busy_store, signal, state, monkeypatch):
+    if signal != "logs":  # steps that are over are then closed after every Segment
+        monkeypatch.setattr("ripstop.query.aggregate.CLOSING_BYTES", 0)
     rng = random.Random(f"measure {signal} {state}")
     rows = fill(busy_store, signal, rng, fleet.clocks(rng)[state], requests=30)
     field = {"logs": "status", "metrics": "value", "spans": "duration_ms"}[signal]

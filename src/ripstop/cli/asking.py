@@ -8,6 +8,7 @@ import msgspec
 import typer
 from msgspec import Raw
 
+from ripstop.cli.ahead import read_ahead
 from ripstop.cli.evidence import Caveats
 from ripstop.cli.options import Cluster, Data, End, Filter, IgnoreCase, Json, Server, Start, client_for
 from ripstop.cli.showing import print_columns, print_logs, print_waterfall
@@ -53,7 +54,8 @@ def _add_rows_command(signal: str, help: str, plain: Callable[[list[Raw]], None]
             raise BadInput("-f follows without end, so it cannot go with --to")
         with client_for(context) as client, Caveats() as caveats:
             if everything:
-                for rows in caveats.rows_of(client.pages("query", request | {"order": "oldest"})):
+                pages = client.pages("query", request | {"order": "oldest"})
+                for rows in caveats.rows_of(read_ahead(pages) if client.link.is_remote else pages):
                     show(rows)
             else:
                 for rows in reversed(list(caveats.rows_of(client.pages("query", request, limit)))):

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
         probe_filters,
         text_hash,
     )
+    from ripstop.kernels.buckets import sum_buckets
     from ripstop.kernels.cells import Column, View, narrowed
     from ripstop.kernels.clock import Clock
     from ripstop.kernels.entries import Listing, digest_entries, number_words

@@ -73,12 +73,19 @@ class Buffer:
         return self.size
 
     def __getbuffer__(self, view: cython.pointer[cython.Py_buffer], flags: cython.int) -> None:
-        if self.overflowed:
-            raise MemoryError(f"a kernel needed more than {self.capacity} bytes")
+        self.check()
         PyBuffer_FillInfo(view, self, self.data, self.size, False, flags)
 
+    @cython.ccall
     def to_bytes(self) -> bytes:
-        return bytes(cast(object, self))
+        self.check()
+        return self.data[: self.size]
+
+    @cython.ccall
+    def check(self) -> object:
+        if self.overflowed:
+            raise MemoryError(f"a kernel needed more than {self.capacity} bytes")
+        return None
 
     @cfunc
     @nogil

@@ -15,6 +15,7 @@ Bytes = cython.typedef(cython.p_const_uchar)
 Input = cython.typedef(cython.const[cython.uchar][::1])
 Output = cython.typedef(cython.uchar[::1])
 Indices = cython.typedef(cython.const[cython.longlong][::1])
+Doubles = cython.typedef(cython.const[cython.double][::1])
 Filled = cython.typedef(object)  # a Buffer that is handed to Python, which reads it as it would bytes
 
 Text = cython.struct(start=Bytes, size=Size)
@@ -55,6 +56,9 @@ LineRef = cython.typedef(cython.pointer[Line])
 
 # How far the reading of lines has got: bytes in and out, rows, and the last time.
 Progress = cython.struct(used=Size, size=Size, rows=Size, timeless=Size, undecodable=Size, previous=I64)
+
+# A range of a group's values, and whether it stands for numbers that were rounded to it.
+Bucket = cython.struct(group=I64, low=F64, high=F64, rounded=I64)
 
 # A row that may be in an answer: its key, and where it lies.
 Candidate = cython.struct(time=I64, batch=I64, index=I64, source=I64, row=I64)

@@ -33,3 +33,5 @@ LineRef: Any
 Progress: Any
 Candidate: Any
 Filled: Any
+Doubles: Any
+Bucket: Any

@@ -8,7 +8,7 @@ from cython.cimports.cpython.pycapsule import PyCapsule_GetPointer
 
 from ripstop.kernels.buffer import Buffer, ascii_text, load_u64
 from ripstop.kernels.c import I64, U64, ArrowArrayRef, Bytes, Filled, Flag, Size, Text, Void
-from ripstop.kernels.hashing import Interner
+from ripstop.kernels.hashing import Interner, same_text
 
 
 @final
@@ -38,7 +38,8 @@ class Column:
 
     def coded(self) -> tuple[Filled, Filled, "Column"]:
         """Return which rows have a text, its number among the distinct ones, in 32 bits, and those."""
-        memoryview(self.texts()[2])  # which raises if a text was dropped
+        self.start_cells(self.rows)
+        self.data.check()
         ends, distinct, codes = cast(cython.p_int, self.slots.data), Interner(), Buffer(4 * self.rows)
         with nogil:
             for row in range(self.rows):
@@ -158,6 +159,16 @@ class View:
     @nogil
     def code(self, row: Size) -> Size:
         return load_signed(self.indices, row, self.width)
+
+    @cfunc
+    @inline
+    @nogil
+    def same_in(self, row: Size, other: Size) -> Flag:
+        if self.has(row) != self.has(other):
+            return False
+        if self.indices != cython.NULL:
+            return not self.has(row) or self.code(row) == self.code(other)
+        return self.number(row) == self.number(other) and same_text(self.text(row), self.text(other))
 
     @cfunc
     @inline

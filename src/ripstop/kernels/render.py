@@ -94,11 +94,21 @@ def hash_members(pieces: list[Piece], views: list[View], rows: Indices, seed: U6
     """Write each row as a JSON object, and sum a hash of each member, so that their order does not matter."""
     out, hashes = Buffer(1024), Buffer(8 * rows.shape[0])
     name = declare(Text)
-    for row in rows:
-        put_row(out, pieces, views, row, False)
-        cursor = enter(out.since(0))
-        total: U64 = 0
-        while next_member(cython.address(cursor), cython.address(name)):
-            total += hash_text(token_text(cython.address(cursor)), hash_text(name, seed) + cursor.kind)
+    total: U64 = 0
+    for place in range(rows.shape[0]):
+        if not (place and all_same_in(views, rows[place], rows[place - 1])):  # a series' points lie side by side
+            put_row(out, pieces, views, rows[place], False)
+            cursor, total = enter(out.since(0)), 0
+            while next_member(cython.address(cursor), cython.address(name)):
+                total += hash_text(token_text(cython.address(cursor)), hash_text(name, seed) + cursor.kind)
         hashes.put_u64(total)
     return hashes
+
+
+@cfunc
+def all_same_in(views: list[View], row: Size, other: Size) -> Flag:
+    view: View
+    for view in views:
+        if not view.same_in(row, other):
+            return False
+    return True

@@ -1,9 +1,11 @@
 """Answers a request for numbers: counts and a measure, by any fields and by step of time."""
 
 import re
+from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import partial, reduce
+from itertools import groupby
 from operator import or_
 from typing import Any, NamedTuple
 
@@ -13,6 +15,8 @@ from msgspec import Raw
 
 from ripstop.answer import Answer, json_number
 from ripstop.errors import BadInput, Damaged
+from ripstop.limits import MiB
+from ripstop.otlp.arrays import Mask
 from ripstop.otlp.batch import Signal
 from ripstop.query.evidence import conclude
 from ripstop.query.fields import NEVER_NULL, Field, is_costly, labels_of, layers_of
@@ -24,10 +28,12 @@ from ripstop.query.quantiles import Quantile
 from ripstop.query.request import AggregateRequest, Budget, page_token, select
 from ripstop.query.search import Search
 from ripstop.query.series import BEFORE, LOOKBACK_NS, HistogramQuantile, Rate, SeriesMeasure
-from ripstop.query.sources import PartialScan, Scan, SegmentShelf, Source
+from ripstop.query.sources import PartialScan, Scan, SegmentShelf, Shelf, Source
 from ripstop.query.strides import Strides
 from ripstop.segment.tally import TALLIED
 from ripstop.units import SECOND, TIME_END, format_time, parse_duration
+
+CLOSING_BYTES = 4 * MiB
 
 
 class Part(NamedTuple):
@@ -102,24 +108,34 @@ class Totals:
                 self._add(part)
             return
         if not self._series:
-            search.visit_all(self._unknown_sources(), self._visit)
+            shelves = deque(search.shelves(False))
+            while shelves:
+                search.visit_all(self._unknown_sources(shelves), self._visit)
+                if shelves and self._measure:
+                    self._measure.close(self._open_groups(shelves[0].span.first[0]))
             return
-        for _ in Strides(search, Budget(), False):
+        for _ in Strides(search, Budget(), False, scale=self._series.stride_scale):
             search.visit_all(search.every_source(False), self._visit)
-            reached = self._steps.number(search.window.high[0]) if self._steps else None
-            still_open = [reached is None or group[0] >= reached for group in self.groups.numbers]
-            self._series.end_stride(np.array(still_open, np.bool_))
+            self._series.end_stride(self._open_groups(search.window.high[0]))
 
-    def _unknown_sources(self) -> Iterator[Source]:
-        """Yield the sources that must be read. Manifests and earlier answers stand in for the others."""
+    def _open_groups(self, time: int) -> Mask:
+        """Flag those to which rows from this time on may belong."""
+        reached = self._steps.number(time) if self._steps else None
+        return np.array([reached is None or group[0] >= reached for group in self.groups.numbers], np.bool_)
+
+    def _unknown_sources(self, shelves: deque[Shelf]) -> Iterator[Source]:
+        """Yield the sources that must be read. Manifests and earlier answers stand in for the others.
+
+        It stops after a shelf once the measure has grown large, so that the steps that are over can be closed.
+        """
         search = self._search
         signal = search.selection.signal
         # A field that is not tallied is no obstacle where no row has it.
         others = [] if search.filtered else [field for field in self._by if field not in TALLIED[signal]]
         absent = [Exists(signal, field) for field in others if field not in NEVER_NULL]
         tallied = not (search.filtered or self._measure) and sum(test.filed for test in absent) == len(others)
-        for shelf in search.shelves(False):
-            sources = search.sources(shelf)
+        while shelves:
+            sources = search.sources(shelf := shelves.popleft())
             if tallied and sources and isinstance(shelf, SegmentShelf):
                 with suppress(Damaged, OSError):  # visiting them will say what is wrong
                     sources = self._count_tallies(shelf, sources, absent)
@@ -129,6 +145,8 @@ class Totals:
                     self._add(part)
                 else:
                     yield source
+            if self._steps and self._measure and self._measure.size > CLOSING_BYTES:
+                return
 
     def _count_tallies(self, shelf: SegmentShelf, sources: list[Source], absent: list[Exists]) -> list[Source]:
         tallies, steps = shelf.segment.tallies(shelf.table_name), self._steps
@@ -192,15 +210,22 @@ class Totals:
     def rows(self) -> list[Raw]:
         """In order of time, and within a step the largest first."""
         rows, steps, counts, results = [], self._steps, self.groups.counts, self.results()
-        timed = bool(steps)
+        timed, encode = bool(steps), msgspec.json.Encoder().encode
         blank = {} if not self._named else {"value": None} | ({"resets": 0} if self._named == "rate" else {})
         order = sorted(self.groups.numbers.items(), key=lambda item: (item[0][:timed], -counts[item[1]], repr(item[0])))
-        for group, number in order:
-            row: dict[str, Any] = {"time": format_time(group[0] * steps.length)} if steps else {}  # type: ignore[arg-type, operator]
-            labels = (Raw(label) if isinstance(label, bytes) else label for label in group[timed:])
-            row |= {"group": dict(zip(self._by, labels, strict=True)), "count": counts[number]} | blank
-            row |= {name: json_number(n) for name, n in results.get(number, {}).items()}
-            rows.append(Raw(msgspec.json.encode(row)))
+        for step, groups in groupby(order, lambda item: item[0][:timed]):
+            time = {"time": format_time(step[0] * steps.length)} if steps else {}
+            for group, number in groups:
+                labels = [Raw(label) if isinstance(label, bytes) else label for label in group[timed:]]
+                row: dict[str, Any] = {
+                    **time,
+                    "group": dict(zip(self._by, labels, strict=True)),
+                    "count": counts[number],
+                    **blank,
+                }
+                for name, figure in results.get(number, {}).items():
+                    row[name] = json_number(figure)
+                rows.append(Raw(encode(row)))
         return rows
 
 

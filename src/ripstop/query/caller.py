@@ -11,6 +11,7 @@ from ripstop.cache import Cache
 from ripstop.errors import Unavailable
 from ripstop.ledger import Lease, Ledger
 from ripstop.limits import MEMORY_BYTES, MiB
+from ripstop.units import format_size
 
 VISITING_BYTES = 16 * MiB  # a source being read on each of two threads
 RUNTIME_BYTES = 64 * MiB  # less than the libraries take, so that pages are given back well before the bound
@@ -32,7 +33,13 @@ class Caller(NamedTuple):
     def hold(self, size: int) -> None:
         """Make room for this much of an answer, in steps, so that small answers never touch the ledger again."""
         if size > self.lease.size - VISITING_BYTES + MiB:
-            self.lease.require(VISITING_BYTES + size + MiB)
+            try:
+                self.lease.require(VISITING_BYTES + size + MiB)
+            except Unavailable:
+                raise Unavailable(
+                    f"this answer needs over {format_size(size)} of memory, and the budget has not that much free; "
+                    "try again shortly, narrow the question, or raise --memory"
+                ) from None
 
 
 CALLER: ContextVar[Caller] = ContextVar("caller")

@@ -36,11 +36,13 @@ class Measure(ABC):
     def __init__(self, field: Field) -> None:
         self.field, self.size = field, 0
         self._tables: list[Table] = []
+        self._closed: Results = {}
 
     def part(self, scan: Scan, rows: Numbers, groups: Numbers) -> Table:
         values = numbers_of(scan, self.field, rows)
         table = self.table_of(values, scan, rows) | {"group": groups}
-        return self.reduced(taken(table, ~np.isnan(values)))
+        missing = np.isnan(values)
+        return self.reduced(taken(table, ~missing) if missing.any() else table)
 
     def add(self, table: Table) -> None:
         tables = self._tables
@@ -54,7 +56,15 @@ class Measure(ABC):
         return self.reduced(joined(self._tables)) if self._tables else None
 
     def results(self) -> Results:
-        return self.read_off(table) if (table := self.table()) else {}
+        return self._closed | (self.read_off(table) if (table := self.table()) else {})
+
+    def close(self, open_groups: Numbers) -> None:
+        """Keep only the result of each group that is not flagged. No more rows may come for those."""
+        if table := self.table():
+            still_open = open_groups.take(table["group"])
+            self._closed |= self.read_off(taken(table, ~still_open))
+            self._tables, self.size = [], 0
+            self.add(taken(table, still_open))
 
     def table_of(self, values: Numbers, scan: Scan, rows: Numbers) -> Table:
         return {"value": values}
@@ -71,7 +81,9 @@ class Measure(ABC):
 
 class Sum(Measure):
     def reduced(self, table: Table) -> Table:
-        return summed(table, "group")
+        groups = table["group"]
+        used = np.flatnonzero(np.bincount(groups))
+        return {name: used if name == "group" else np.bincount(groups, column)[used] for name, column in table.items()}
 
 
 class Average(Sum):
@@ -88,6 +100,10 @@ class Maximum(Measure):
         return [table["value"]]
 
     def reduced(self, table: Table) -> Table:
+        groups, first = table["group"], self.ranks(table)[0]
+        if len(groups):  # only the ties need sorting
+            np.maximum.at(highest := np.full(groups.max() + 1, first.min()), groups, first)
+            table = taken(table, first == highest.take(groups))
         order = np.lexsort([table["group"], *self.ranks(table)][::-1])
         return taken(table, order[np.diff(table["group"].take(order), append=-1) != 0])
 

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from ripstop import kernels
 from ripstop.otlp.arrays import Numbers
-from ripstop.query.measures import Measure, Results, Table, summed, taken
+from ripstop.query.measures import Measure, Results, Table, taken
 from ripstop.query.sources import Scan
 
-EXACT_VALUES_MAX = 1024  # distinct ones in a group; past that, they share buckets
-ROUNDED_BITS = np.uint64(2**45 - 1)  # which leaves 128 buckets to each doubling
+BUCKET = np.dtype([("group", "<i8"), ("low", "<f8"), ("high", "<f8"), ("rounded", "<i8")])  # as the kernels have it
 
 
 class Quantile(Measure):
@@ -20,23 +20,19 @@ class Quantile(Measure):
         self._share = Fraction(percent) / 100
 
     def table_of(self, values: Numbers, scan: Scan, rows: Numbers) -> Table:
-        return {"low": values, "high": values, "count": np.ones(len(rows)), "rounded": np.zeros(len(rows), np.bool_)}
+        return {"low": values, "high": values, "count": np.ones(len(rows)), "rounded": np.zeros(len(rows), np.uint8)}
 
     def reduced(self, table: Table) -> Table:
-        """Whether a group is rounded depends only on all its values, never on the order in which they came."""
-        table = summed(table, "group", "low", "high", "rounded")
-        groups, exact = table["group"], (table["low"] == table["high"]) & np.isfinite(table["low"])
-        crowded = (np.bincount(groups, exact) > EXACT_VALUES_MAX) | (np.bincount(groups, table["rounded"]) > 0)
-        rounding = exact & crowded.take(groups) & (table["low"] != 0)
-        if not rounding.any():
-            return table
-        bits = table["low"][rounding].view(np.uint64)
-        ends = (bits & ~ROUNDED_BITS).view(np.float64), (bits | ROUNDED_BITS).view(np.float64)
-        table["low"][rounding], table["high"][rounding] = np.minimum(*ends), np.maximum(*ends)
-        return summed(table | {"rounded": table["rounded"] | rounding}, "group", "low", "high", "rounded")
+        distinct, counts = kernels.sum_buckets(
+            table["group"].astype(np.int64, copy=False), table["low"], table["high"], table["rounded"], table["count"]
+        )
+        buckets = np.frombuffer(distinct, BUCKET)
+        columns = {name: buckets[name].copy() for name in ("group", "low", "high")}
+        return columns | {"rounded": buckets["rounded"].astype(np.uint8), "count": np.frombuffer(counts)}
 
     def read_off(self, table: Table) -> Results:
         table = taken(table, table["count"] != 0)
+        table = taken(table, np.argsort(table["group"]))
         groups, starts = np.unique(table["group"], return_index=True)
         parts = (np.split(table[name], starts[1:]) for name in ("low", "high", "count"))
         return {group: self._estimate(*buckets) for group, *buckets in zip(groups.tolist(), *parts, strict=False)}
@@ -46,7 +42,8 @@ class Quantile(Measure):
         rank = max(1, math.ceil(self._share * int(counts.sum())))
         if counts.sum() < rank:
             return {}
-        low, high = (_ranked(ends, counts, rank) for ends in (lows, highs))
+        low = _ranked(lows, counts, rank)
+        high = low if np.array_equal(lows, highs) else _ranked(highs, counts, rank)
         if low == high:
             return {"value": low}
         if math.isinf(low) or math.isinf(high):

@@ -1,7 +1,9 @@
 """Answers a request for rows: a walk over keys first, and only then the whole of the rows that it chose."""
 
+from bisect import bisect_left
 from collections.abc import Callable
 from functools import partial
+from itertools import groupby
 
 from msgspec import Raw
 
@@ -55,18 +57,19 @@ def _materialise(search: Search, sources: list[Source], owners: Numbers, places:
     """Return as many of the rows as fit a page, and at least one."""
     rows, size = [b""] * len(owners), 0
     shares: dict[Key, tuple[Source, list[int]]] = {}  # a source may have been visited in several strides
-    for position, owner in enumerate(owners.tolist()):
-        shares.setdefault(sources[owner].first, (sources[owner], []))[1].append(position)
+    by_owner = owners.argsort(kind="stable").tolist()
+    for owner, positions in groupby(by_owner, owners.tolist().__getitem__):
+        shares.setdefault(sources[owner].first, (sources[owner], []))[1].extend(positions)
 
     def visit(scan: Scan) -> None:
         nonlocal size
-        positions = shares[scan.source.first][1]
+        positions = sorted(shares[scan.source.first][1])
         rendered = render(scan, places.take(positions), PAGE_BYTES_MAX) if positions[0] < len(rows) else []
         with search.lock:
+            del rendered[bisect_left(positions, len(rows)) :]
             for position, row in zip(positions, rendered, strict=False):
-                if position < len(rows):
-                    rows[position] = row
-                    size += len(row)
+                rows[position] = row
+            size += sum(map(len, rendered))
             while size > PAGE_BYTES_MAX and len(rows) > 1:
                 size -= len(rows.pop())
             search.caller.hold(2 * size)

@@ -26,6 +26,7 @@ class SeriesMeasure(ABC):
 
     columns: tuple[str, ...]
     measured: tuple[str, ...]  # a point with none of these is passed over
+    stride_scale = 1
 
     def __init__(self) -> None:
         self.waiting: list[pa.Table] = []
@@ -81,6 +82,7 @@ def _numbers(points: pa.Table, name: str) -> Numbers:
 
 class Rate(SeriesMeasure):
     columns = measured = "value", "value_int", "count"
+    stride_scale = 4  # a whole slice, so that no row group is visited twice; histograms' points are too large for that
 
     def __init__(self) -> None:
         super().__init__()
@@ -130,7 +132,7 @@ class HistogramQuantile(SeriesMeasure):
         continues = follows & ~restarted & ~_numbers(points, "delta") & (counts >= np.roll(counts, 1))
         buckets = joined([_explicit(points), *_exponential(points)])
         owners = buckets.pop("point")
-        buckets["rounded"] = np.zeros(len(owners), np.bool_)
+        buckets["rounded"] = np.zeros(len(owners), np.uint8)
         for sign, credited in ((1, groups), (-1, np.roll(np.where(continues, groups, BEFORE), -1))):
             table = buckets | {"group": credited.take(owners), "count": sign * buckets["count"]}
             self._quantile.add(self._quantile.reduced(taken(table, (table["group"] != BEFORE) & (table["count"] != 0))))

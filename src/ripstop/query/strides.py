@@ -18,7 +18,10 @@ class Strides:
     A stride ends where a source begins if that will do. Otherwise keys are read, so that it can end inside a source.
     """
 
-    def __init__(self, search: Search, budget: Budget, newest_first: bool, step: int | None = None) -> None:
+    def __init__(
+        self, search: Search, budget: Budget, newest_first: bool, step: int | None = None, scale: int = 1
+    ) -> None:
+        self._rows = scale * STRIDE_ROWS
         self._search, self._budget, self._newest_first, self._step = search, budget, newest_first, step
         self.whole = search.window
         self.boundary: Key | None = None  # the first key that was not looked at
@@ -28,7 +31,7 @@ class Strides:
         search.striding = True
         try:
             while True:
-                search.window, count = rest, min(rows_left, STRIDE_ROWS)
+                search.window, count = rest, min(rows_left, self._rows)
                 found, boundary = (False, None) if self._budget.rows or self._step else self._between_sources()
                 if not found:
                     keys = Walk(search, self._newest_first, count + 1, filtered=False).run()[0]
@@ -55,9 +58,9 @@ class Strides:
         for source in Walk(self._search, self._newest_first, 1).promising():
             start = source.last if self._newest_first else source.first
             apart = start < first if self._newest_first else start > last  # so no source is read twice
-            if rows >= STRIDE_ROWS * (1 if apart else 2) and window.low < start < window.high:
+            if rows >= self._rows * (1 if apart else 2) and window.low < start < window.high:
                 return self._advances(start), start
-            if (rows := rows + source.rows) > 4 * STRIDE_ROWS:
+            if (rows := rows + source.rows) > 4 * self._rows:
                 return False, None
             first, last = min(first, source.first), max(last, source.last)
         return True, None

@@ -13,11 +13,12 @@ from ripstop.limits import MiB
 from ripstop.otlp.arrays import Numbers, distinct_numbers
 from ripstop.otlp.batch import Signal
 from ripstop.otlp.decode import list_contexts
-from ripstop.otlp.find import listing_of
+from ripstop.otlp.find import ENTRY, listing_of
 from ripstop.otlp.tables import Choices
-from ripstop.seal.sort import joined
+from ripstop.seal.sort import opaque
 
-SLICE_ROWS = 65536  # at most, since a cluster's rank has 16 bits
+SLICE_ROWS = 65536
+POINT_SLICE_SCALE = 4  # a query for one metric visits a row group in every slice
 GROUP_ROWS_MIN, GROUP_ROWS_MAX = 4096, 8192
 SMALL_RECORD_BYTES = 64  # such as points; in groups of the usual length, their footers would outweigh them
 GROUP_BYTES = 4 * MiB
@@ -33,12 +34,11 @@ class Listed(NamedTuple):
 def row_groups(signal: Signal, choices: Choices, blocks: Iterable[Numbers]) -> Iterator[Listed]:
     """Each costs some milliseconds to seal, but showing one row decodes them all, which is slow for free text alone."""
     wordy = signal == Signal.logs and "body" not in choices.repetitive
-    for entries in _slices(blocks):
+    for entries in _slices(blocks, SLICE_ROWS * (POINT_SLICE_SCALE if signal == Signal.metrics else 1)):
         clusters, codes = distinct_numbers(entries["cluster"])
         by_rank = np.argsort(clusters)
-        ranks = (
-            np.argsort(by_rank).astype(np.uint16).take(codes)
-        )  # NumPy sorts 16 bits by radix, in a seventh of the time
+        # NumPy sorts up to 16 bits by radix, in a seventh of the time.
+        ranks = np.argsort(by_rank).astype(np.min_scalar_type(len(clusters))).take(codes)
         order, leaders = np.argsort(ranks, kind="stable"), clusters.take(by_rank) >> LEADER_SHIFT
         edges = np.bincount(ranks).cumsum()[:-1][leaders[1:] != leaders[:-1]]
         scale = 4 if (entries["record"][::SAMPLE_STEP] >> 32).mean() < SMALL_RECORD_BYTES else 1 if wordy else 2
@@ -47,18 +47,19 @@ def row_groups(signal: Signal, choices: Choices, blocks: Iterable[Numbers]) -> I
                 yield from _within_bytes(signal, entries.take(part))
 
 
-def _slices(blocks: Iterable[Numbers]) -> Iterator[Numbers]:
-    """In a large table the newest rows, for which most queries ask, get a short slice of their own."""
-    waiting, rows, seen, newest = [], 0, 0, SLICE_ROWS // 32
+def _slices(blocks: Iterable[Numbers], length: int) -> Iterator[Numbers]:
+    """Each lasts until the next. In a large table the newest rows, for which most queries ask, get a short one."""
+    newest, rows, seen = SLICE_ROWS // 32, 0, 0
+    held = np.empty(length + newest, ENTRY)
     for block in blocks:
-        waiting.append(block)
-        rows, seen = rows + len(block), seen + len(block)
-        while rows >= SLICE_ROWS + newest:
-            entries = joined(waiting)
-            waiting, rows = [entries[SLICE_ROWS:].copy()], rows - SLICE_ROWS
-            yield entries[:SLICE_ROWS]
-    if rows:
-        yield from filter(len, np.split(joined(waiting), [-newest] * (seen > 8 * newest)))
+        seen += len(block)
+        while len(block):
+            fitting, block = np.split(block, [len(held) - rows])
+            opaque(held)[rows : rows + len(fitting)] = opaque(fitting)
+            if (rows := rows + len(fitting)) == len(held):
+                yield held[:length]
+                opaque(held)[:newest], rows = opaque(held)[length:], newest
+    yield from filter(len, np.split(held[:rows], [-newest] * (seen > 8 * newest)))
 
 
 def _cut_at(edges: Numbers, order: Numbers, rows_min: int) -> Iterator[Numbers]:

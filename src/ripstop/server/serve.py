@@ -12,6 +12,7 @@ import uvloop
 from ripstop.client.remote import sign_in_address
 from ripstop.disk import allow_all_descriptors
 from ripstop.folder import settle_admin_token
+from ripstop.query.syntax import parse_filter
 from ripstop.roles import READERS
 from ripstop.server.access import Access
 from ripstop.server.api_routes import Api
@@ -58,6 +59,7 @@ async def _serve(store: Store, listening: Listening, greet: bool) -> None:
         if greet:
             code = access.sessions.codes.issue(digest_of(admin_token.encode()))
             print(f"The console: {sign_in_address(url, code)}", flush=True)
+        parse_filter("any")  # which builds the parser, for 15 ms that the first query would pay
         gc.freeze()  # or every full collection would walk all that the libraries made as they loaded
         gc.set_threshold(20_000)
         await stopping.wait()
