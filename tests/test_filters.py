@@ -131,7 +131,8 @@ def test_evidence_tells_the_retained_window_and_each_nodes_freshness(store):
 
 def test_the_walk_stops_early_and_filters_skip(store, small_parts):
     for number in range(20):
-        put(store, log_request(*[f"line {number}"] * 95, f"needle-{number}-end", time=T0 + number * 10**9))
+        lines = [f"line {number}.{line}" for line in range(95)]
+        put(store, log_request(*lines, f"needle-{number}-end", time=T0 + number * 10**9))
         if number % 5 == 4:
             store.seal()
     for request, most in (({"limit": 5}, 4), ({"filter": "needle-7-end"}, 12), ({"filter": "node=db"}, 2)):

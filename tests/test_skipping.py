@@ -68,7 +68,8 @@ def fates(answer):
 def numbered(store, small_parts):
     """A row group for each request, and two for the last, whose newest rows are a slice of their own."""
     for number in range(40):
-        put(store, log_request(*["x" * 70] * 24, time=T0 + number * 10**9, attributes={"took": 2**62 + number * 4096}))
+        lines = [f"{'x' * 70} {line}" for line in range(24 * number, 24 * number + 24)]
+        put(store, log_request(*lines, time=T0 + number * 10**9, attributes={"took": 2**62 + number * 4096}))
     store.seal()
     return store
 

@@ -7,7 +7,7 @@ import time
 from ripstop.limits import MiB
 
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, M_ARENA_MAX = -1, -3, -8
-TRIM_EVERY_S = 0.05
+TRIM_EVERY_S = 0.01
 IS_GLIBC = "CS_GNU_LIBC_VERSION" in os.confstr_names
 
 
@@ -31,7 +31,8 @@ class Trimmer:
         self._process, self._resident_bytes, self._due = psutil.Process(), resident_bytes, 0.0
 
     def tick(self) -> None:
-        if IS_GLIBC and time.monotonic() > self._due:
-            self._due = time.monotonic() + TRIM_EVERY_S
+        if IS_GLIBC and (began := time.monotonic()) > self._due:
+            self._due = began + TRIM_EVERY_S
             if self._process.memory_info().rss > self._resident_bytes:
                 ctypes.CDLL(None).malloc_trim(0)
+                self._due += 2 * (time.monotonic() - began)

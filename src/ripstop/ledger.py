@@ -15,6 +15,7 @@ class Ledger:
     def __init__(self, budget: int) -> None:
         self.budget = self.free = budget
         self.shed: Callable[[int], None] = lambda size: None  # asks the cache to give this much back
+        self.tidy: Callable[[], None] = lambda: None  # gives freed pages back to the system, if many are resident
         self._held: Counter[str] = Counter()
         self._lock, self._waiting = threading.Lock(), 0
         self._changed = threading.Condition(self._lock)

@@ -51,6 +51,7 @@ class Budgeted:
     def __init__(self, memory: int = MEMORY_BYTES) -> None:
         self.ledger = Ledger(memory)
         self.cache, self.trimmer = Cache(self.ledger, memory * 3 // 8), Trimmer(memory + RUNTIME_BYTES)
+        self.ledger.tidy = self.trimmer.tick
 
     @contextmanager
     def querying(self, gone: Callable[[], bool] = lambda: False) -> Iterator[None]:

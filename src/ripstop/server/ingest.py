@@ -6,7 +6,7 @@ from collections import Counter
 from itertools import islice, repeat
 from typing import Protocol
 
-from ripstop.errors import RipstopError
+from ripstop.errors import RipstopError, TooLarge
 from ripstop.ledger import PATIENCE_S, Lease, Ledger, out_of_memory
 from ripstop.limits import KiB
 from ripstop.otlp.batch import Batch
@@ -17,6 +17,7 @@ from ripstop.store.intake import Parcel, unpack, unwrap
 from ripstop.store.settings import REQUEST_COPIES_MAX
 
 INLINE_BYTES_MAX = 256 * KiB  # checking this much takes no longer than handing it to a thread
+USUAL_GROWTH = 8
 SPARE_BYTES_MAX = 16 * KiB  # a lease this small is not worth trimming
 # A commit costs more CPU than a small request does, so when this many share one, the next waits a moment for company.
 CROWD, GATHERING_S = 3, 0.002
@@ -46,6 +47,8 @@ class Ingest:
 
     async def make_room(self, lease: Lease, size: int) -> None:
         """Of the requests that already hold memory only one may wait for more, so they never wait for each other."""
+        if size > 2 * INLINE_BYTES_MAX:  # a rush of large requests touches 100 MiB of holes in the heap within 0.1 s
+            lease.ledger.tidy()
         if size <= lease.size or lease.resize(size):
             return
         holding, deadline = lease.size > 0, time.monotonic() + PATIENCE_S
@@ -63,19 +66,26 @@ class Ingest:
     async def accept(self, parcel: Parcel, lease: Lease) -> None:
         """Return once the request is durable."""
         size, began = len(parcel.body), time.monotonic()
-        if (
-            not parcel.encoding
-            and parcel.form in ("protobuf", "json")
-            and size <= INLINE_BYTES_MAX
-            and lease.resize(REQUEST_COPIES_MAX * size)
-        ):
-            batch = unwrap(parcel, self.size_max, lease)
-        else:
-            batch = await self._unwrappers.run(unwrap, parcel, self.size_max, lease)
+        batch = self._unwrap_here(parcel, lease) or await self._unwrappers.run(unwrap, parcel, self.size_max, lease)
         if lease.size > SPARE_BYTES_MAX:
             held = size + len(batch.patch) + len(batch.payload) * (batch.payload is not parcel.body)
             lease.resize(min(lease.size, held))
         await self._commit([batch], began)
+
+    def _unwrap_here(self, parcel: Parcel, lease: Lease) -> Batch | None:
+        """Return None for one that proves large, or would have to wait for memory."""
+        size, size_max = len(parcel.body), min(self.size_max, INLINE_BYTES_MAX)
+        bare = not parcel.encoding and parcel.form == "protobuf"  # any other grows, by how much is not yet known
+        if size * (1 if bare else USUAL_GROWTH) > size_max:
+            return None
+        try:
+            return (
+                unwrap(parcel, size_max, lease)
+                if lease.resize(REQUEST_COPIES_MAX * (size if bare else size_max))
+                else None
+            )
+        except TooLarge:
+            return None
 
     async def accept_shipments(self, shipments: list[Shipment], lease: Lease) -> None:
         began = time.monotonic()

@@ -37,7 +37,7 @@ def unwrap(parcel: Parcel, size_max: int, lease: Lease) -> Batch:
     if len(body) > size_max:
         raise too_large(size_max)
     if parcel.form == "loki-protobuf":
-        body = _unsnappy(body, size_max, lease)
+        body = _unsnappy(body, size_max, lease, len(parcel.body))
     if parcel.form != "protobuf":
         growth = 3 if parcel.form == "json" else PUSH_GROWTH_MAX
         lease.require(min(len(parcel.body) + growth * len(body), REQUEST_COPIES_MAX * size_max))
@@ -48,13 +48,13 @@ def unwrap(parcel: Parcel, size_max: int, lease: Lease) -> Batch:
     return admit(parcel.signal, body, size_max, lambda: lease.require(REQUEST_COPIES_MAX * len(body)))
 
 
-def _unsnappy(body: bytes, size_max: int, lease: Lease) -> bytes:
+def _unsnappy(body: bytes, size_max: int, lease: Lease, held: int) -> bytes:
     """A block begins with its inflated size."""
     head = re.match(rb"[\x80-\xff]{0,4}[\0-\x7f]", body)
     size = sum((byte & 127) << 7 * place for place, byte in enumerate(head[0])) if head else 0
     if size > size_max:
         raise too_large(size_max)
-    lease.require(lease.size + size)
+    lease.require(held + len(body) + size)
     try:
         return pa.decompress(body, size, "snappy", asbytes=True)  # type: ignore[no-any-return]
     except OSError:
