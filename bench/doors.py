@@ -16,8 +16,9 @@ from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsSer
 
 from bench import pushes
 from bench.peers import time_ingest
+from bench.rivals import VictoriaLogs
 from bench.shapes import Question
-from bench.stores import PROTOBUF, RIPSTOP, Ripstop, Server, VictoriaLogs, free_port
+from bench.stores import PROTOBUF, RIPSTOP, Ripstop, Server, free_port
 from bench.workload import Batch, workload
 
 JSON = {"Content-Type": "application/json"}

@@ -16,7 +16,8 @@ from pathlib import Path
 from statistics import geometric_mean, median, quantiles
 
 from bench import shapes
-from bench.stores import RIPSTOP, ClickHouse, Ripstop, Server, VictoriaLogs
+from bench.rivals import ClickHouse, VictoriaLogs
+from bench.stores import RIPSTOP, Ripstop, Server
 from bench.workload import Line, workload
 
 Figures = dict[str, dict[str, float]]  # figure -> store -> value; lower is better throughout

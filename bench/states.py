@@ -11,7 +11,8 @@ from itertools import cycle
 from pathlib import Path
 
 from bench.peers import DEFAULT_LINES, add_workload_arguments, prepare, report, time_queries
-from bench.stores import Ripstop, Server, VictoriaLogs
+from bench.rivals import VictoriaLogs
+from bench.stores import Ripstop, Server
 from bench.workload import workload
 
 UNSEALED_LINES = 250_000  # nearly a whole journal file

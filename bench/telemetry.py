@@ -19,8 +19,9 @@ from urllib.parse import urlencode
 import duckdb
 
 from bench.peers import DRAWS, time_ingest
+from bench.rivals import VictoriaMetrics
 from bench.signals import metrics, spans
-from bench.stores import RIPSTOP, Ripstop, Server, VictoriaMetrics
+from bench.stores import RIPSTOP, Ripstop, Server
 
 ROWS_A_REQUEST = 500
 Numbers = list[float]

@@ -15,7 +15,6 @@ from ripstop.seal.scheduler import Policy
 
 BUFFER, CHUNK, WORKSPACE, OUTPUT, FAN_IN, RUNS = 1, 2, 2, 1, 2, 4
 RESERVE = WORKSPACE + BUFFER + CHUNK
-FLOW = m.ReadChunk, m.RunTask, m.WriteOutput
 
 
 class Bounds(NamedTuple):

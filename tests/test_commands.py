@@ -44,6 +44,13 @@ def test_import_then_ask(ripstop, tmp_path, start_server, served):
     assert json.loads(ripstop("status", "--json"))["segments"]["rows"] == {"logs": 5}
 
 
+def test_every_match_is_printed_in_order_across_pages(ripstop, start_server):
+    lines = [f"line {number}" for number in range(25_000)]
+    start_server().send(log_request(*lines))
+    assert ripstop.bodies("--all") == lines
+    ripstop("logs", "--all", "(", status=2)
+
+
 def test_importing_again_adds_only_what_is_new(ripstop, tmp_path):
     file = tmp_path / "app.log"
     for content, added in ((TEXT, 4), (TEXT, 0), (TEXT + "more\n", 1), ("another file\n", 1)):

@@ -192,3 +192,9 @@ def test_what_was_acknowledged_survives_a_restart(start_server, stop):
         assert server.send(log_request(f"line {number}")).status == 200
     assert not getattr(server, stop)()
     assert [row["body"] for row in start_server().rows()] == [f"line {number}" for number in range(60)]
+
+
+def test_a_small_request_that_inflates_greatly_is_stored(server):
+    line = "inflated " + "x" * 2**20
+    assert server.send(gzip.compress(log_request(line)), content_encoding="gzip").status == 200
+    assert [row["body"] for row in server.rows("inflated")] == [line]

@@ -8,8 +8,7 @@ from contextlib import suppress
 from ctypes import PyDLL
 
 if sys.platform == "linux":
-    _ALLOWED, _libc = os.sched_getaffinity(0), PyDLL(None)
-    COUNT = len(_ALLOWED)
+    COUNT, _libc = len(os.sched_getaffinity(0)), PyDLL(None)
 
     def beside_me(work: Callable[[], None]) -> Callable[[], None]:
         """Wrap work for another thread so that, while it lasts, this thread has its core and that one the rest.
@@ -17,21 +16,21 @@ if sys.platform == "linux":
         Threads that hand each other the interpreter's lock are often woken on one core. Left to that, the two
         threads of a 20 ms query took turns there while the other core stood idle.
         """
-        me, mine = threading.get_native_id(), {_libc.sched_getcpu()}
+        me, allowed, mine = threading.get_native_id(), os.sched_getaffinity(0), {_libc.sched_getcpu()}
 
         def apart() -> None:
             _confine(me, mine)
-            _confine(0, _ALLOWED - mine)
+            _confine(0, allowed - mine)
             try:
                 work()
             finally:
-                _confine(me, _ALLOWED)
-                _confine(0, _ALLOWED)
+                _confine(me, allowed)
+                _confine(0, allowed)
 
         return apart
 
     def _confine(thread: int, cores: set[int]) -> None:
-        with suppress(OSError):  # an operator may since have taken some away
+        with suppress(OSError):  # there may be no other core
             os.sched_setaffinity(thread, cores)
 else:
     COUNT = os.cpu_count() or 1

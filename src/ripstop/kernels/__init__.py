@@ -13,15 +13,15 @@ if TYPE_CHECKING:
         text_hash,
     )
     from ripstop.kernels.buckets import sum_buckets
-    from ripstop.kernels.cells import Column, View, narrowed
     from ripstop.kernels.clock import Clock
+    from ripstop.kernels.column import Column
     from ripstop.kernels.entries import Listing, digest_entries, number_words
     from ripstop.kernels.from_json import ENUMS, protobuf_of_json
     from ripstop.kernels.from_loki import protobuf_of_push
     from ripstop.kernels.grams import gram_hashes, needle_hashes
     from ripstop.kernels.hashing import same_bytes
-    from ripstop.kernels.json_in import go_unescaped
     from ripstop.kernels.json_out import escaped
+    from ripstop.kernels.json_values import go_unescaped
     from ripstop.kernels.labels import parsed_label
     from ripstop.kernels.lines import LineReader
     from ripstop.kernels.locate import Locator
@@ -39,5 +39,6 @@ if TYPE_CHECKING:
     from ripstop.kernels.streams import RECORD_LABELS, StreamWriter
     from ripstop.kernels.tally import count_cells
     from ripstop.kernels.validate import Validator
+    from ripstop.kernels.view import View, narrowed
 else:
     from ripstop.kernels._compiled import *  # noqa: F403

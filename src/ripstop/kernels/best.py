@@ -5,8 +5,8 @@ from cython import cast, cclass, cfunc, final, inline, nogil
 
 from ripstop.kernels.buffer import Buffer
 from ripstop.kernels.c import I64, U64, Candidate, Filled, Flag, Indices, Size, Void
-from ripstop.kernels.cells import View
 from ripstop.kernels.hashing import mix
+from ripstop.kernels.view import View
 
 
 @cfunc

@@ -8,11 +8,12 @@ from cython import address, cast, cclass, cfunc, declare, final, inline, nogil
 
 from ripstop.kernels.buffer import Buffer, text_of
 from ripstop.kernels.c import F64, I64, U32, U64, Filled, Flag, Indices, Input, Output, Size, Text, Void
-from ripstop.kernels.cells import View
 from ripstop.kernels.hashing import hash_text, mix
-from ripstop.kernels.json_in import BARE, next_member, parse_double, token_text
+from ripstop.kernels.json_in import BARE, next_member, token_text
 from ripstop.kernels.json_out import bits_of, double_of
+from ripstop.kernels.json_values import parse_double
 from ripstop.kernels.names import put_label_name
+from ripstop.kernels.view import View
 from ripstop.kernels.wire import enter
 
 

@@ -9,7 +9,7 @@ from cython.cimports.libc.string import memset
 from ripstop.kernels.buffer import text_of
 from ripstop.kernels.c import I64, U8, Bytes, Code, Cursor, CursorRef, Flag, Stamp, Text, Void
 from ripstop.kernels.hashing import Interner
-from ripstop.kernels.json_in import days_since_epoch
+from ripstop.kernels.json_values import days_since_epoch
 from ripstop.kernels.severity import LEVEL_NAMES, skip_colour
 from ripstop.kernels.stamps import days_in_month, is_digit, is_letter, peek, take_name, take_stamp
 from ripstop.kernels.wire import enter

@@ -6,7 +6,8 @@ from ripstop.kernels.buffer import Buffer, ascii_text
 from ripstop.kernels.c import CursorRef, Flag, Line, LineRef, Text
 from ripstop.kernels.clock import Clock
 from ripstop.kernels.hashing import same_text
-from ripstop.kernels.json_in import QUOTED, next_member, put_unescaped, token_text
+from ripstop.kernels.json_in import QUOTED, next_member, token_text
+from ripstop.kernels.json_values import put_unescaped
 from ripstop.kernels.stamps import peek, take
 from ripstop.kernels.wire import enter, payload
 

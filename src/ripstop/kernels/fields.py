@@ -7,16 +7,8 @@ from ripstop.kernels.buffer import Buffer, ascii_text, text_of
 from ripstop.kernels.c import I64, U8, U64, Code, Flag, Size, Text, Void
 from ripstop.kernels.clock import Clock
 from ripstop.kernels.hashing import Interner, same_text
-from ripstop.kernels.json_in import (
-    BARE,
-    END,
-    QUOTED,
-    parse_double,
-    parse_integer,
-    put_unescaped,
-    put_unhexed,
-    token_text,
-)
+from ripstop.kernels.json_in import BARE, END, QUOTED, token_text
+from ripstop.kernels.json_values import parse_double, parse_integer, put_unescaped, put_unhexed
 from ripstop.kernels.json_walk import JsonWalker
 from ripstop.kernels.severity import named_severity
 from ripstop.kernels.stamps import is_digit, is_letter, peek, take

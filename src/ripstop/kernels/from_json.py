@@ -7,15 +7,8 @@ from ripstop import limits
 from ripstop.kernels.buffer import text_of
 from ripstop.kernels.c import U32, U64, Flag, Input, RuleRef, Size, Text, Void
 from ripstop.kernels.hashing import Interner
-from ripstop.kernels.json_in import (
-    END,
-    QUOTED,
-    parse_double,
-    parse_integer,
-    parse_whole_double,
-    put_token_bytes,
-    token_text,
-)
+from ripstop.kernels.json_in import END, QUOTED, token_text
+from ripstop.kernels.json_values import parse_double, parse_integer, parse_whole_double, put_token_bytes
 from ripstop.kernels.json_walk import JsonWalker
 from ripstop.kernels.schema import (
     BOOL,

@@ -7,15 +7,8 @@ from ripstop.kernels.buffer import Buffer, ascii_text, text_of
 from ripstop.kernels.c import I64, U8, U64, Code, Cursor, CursorRef, Extent, Flag, Input, Size, Text, Void
 from ripstop.kernels.fields import ATTRIBUTES, SEVERITY_KEY, TRACE_KEY, meaning_of, put_id
 from ripstop.kernels.hashing import Interner, same_text
-from ripstop.kernels.json_in import (
-    QUOTED,
-    next_member,
-    next_token,
-    parse_integer,
-    put_go_unescaped,
-    put_unescaped,
-    token_text,
-)
+from ripstop.kernels.json_in import QUOTED, next_member, next_token, token_text
+from ripstop.kernels.json_values import parse_integer, put_go_unescaped, put_unescaped
 from ripstop.kernels.json_walk import JsonWalker
 from ripstop.kernels.severity import find_severity, named_severity
 from ripstop.kernels.stamps import take

@@ -5,11 +5,13 @@ from cython import address, cast, cclass, cfunc, declare, final, nogil
 
 from ripstop.kernels.buffer import Buffer, ascii_text, text_of
 from ripstop.kernels.c import U8, Code, Cursor, CursorRef, Flag, Input, Size, Text, Void
-from ripstop.kernels.cells import Column, View
+from ripstop.kernels.column import Column
 from ripstop.kernels.hashing import Interner, same_text
-from ripstop.kernels.json_in import BARE, QUOTED, finish_value, next_member, next_token, put_unescaped, token_text
+from ripstop.kernels.json_in import BARE, QUOTED, finish_value, next_member, next_token, token_text
 from ripstop.kernels.json_out import put_escaped
+from ripstop.kernels.json_values import put_unescaped
 from ripstop.kernels.names import put_label_name
+from ripstop.kernels.view import View
 from ripstop.kernels.wire import enter
 
 # Where a label comes from. A name that an earlier place has taken gets a suffix, even if that was dropped.

@@ -4,10 +4,12 @@ from cython import address, declare, nogil
 
 from ripstop.kernels.buffer import Buffer, text_of
 from ripstop.kernels.c import U64, Filled, Flag, Input, Text
-from ripstop.kernels.cells import Column, View
+from ripstop.kernels.column import Column
 from ripstop.kernels.hashing import Interner, hash_text, same_text
-from ripstop.kernels.json_in import BARE, QUOTED, next_member, parse_double, parse_integer, put_unescaped, token_text
+from ripstop.kernels.json_in import BARE, QUOTED, next_member, token_text
+from ripstop.kernels.json_values import parse_double, parse_integer, put_unescaped
 from ripstop.kernels.names import put_label_name
+from ripstop.kernels.view import View
 from ripstop.kernels.wire import enter
 
 

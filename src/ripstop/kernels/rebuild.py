@@ -6,9 +6,10 @@ from cython.cimports.libc.string import memcpy
 
 from ripstop.kernels.buffer import Buffer, load_u32, load_u64
 from ripstop.kernels.c import U64, Bytes, Cursor, CursorRef, Flag, Size, Text, Void
-from ripstop.kernels.cells import Column, View
+from ripstop.kernels.column import Column
 from ripstop.kernels.hashing import hash_record, same_text
-from ripstop.kernels.json_in import next_scalar, parse_double, parse_integer, parse_time, put_token_bytes, put_unhexed
+from ripstop.kernels.json_in import next_scalar
+from ripstop.kernels.json_values import parse_double, parse_integer, parse_time, put_token_bytes, put_unhexed
 from ripstop.kernels.records import Records
 from ripstop.kernels.schema import (
     ANY_VALUE,
@@ -26,6 +27,7 @@ from ripstop.kernels.schema import (
     wire_of,
 )
 from ripstop.kernels.shape import ATTRIBUTE, CELL, CLOSE, LITERAL, OPEN, TOKEN, put_literal
+from ripstop.kernels.view import View
 from ripstop.kernels.wire import SIZED, enter, open_field, put_number, put_sized, put_wire_number, zigzag
 
 

@@ -5,11 +5,11 @@ from cython import cast, cclass, cfunc, declare, final, nogil
 
 from ripstop.kernels.buffer import Buffer, load_u64, text_of
 from ripstop.kernels.c import I64, U64, Code, Filled, Flag, Indices, Input, Size, Text, Void
-from ripstop.kernels.cells import View
 from ripstop.kernels.hashing import hash_text
 from ripstop.kernels.json_in import next_member, token_text
 from ripstop.kernels.json_out import put_double, put_json_number, put_json_text
 from ripstop.kernels.schema import PACKED, STRING, TYPE_NAMES
+from ripstop.kernels.view import View
 from ripstop.kernels.wire import enter
 
 AS_IS = declare(Code, -1)

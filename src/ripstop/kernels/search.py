@@ -6,8 +6,8 @@ from cython.cimports.libc.string import memcmp
 
 from ripstop.kernels.buffer import load_u64, text_of
 from ripstop.kernels.c import U8, Bytes, Code, Flag, Input, Output, Size, Text
-from ripstop.kernels.cells import View
 from ripstop.kernels.hashing import same_text
+from ripstop.kernels.view import View
 
 STRIDE = declare(Code, 64)
 

@@ -5,7 +5,7 @@ from cython import address, cast, cclass, cfunc, declare, final, inline, nogil
 
 from ripstop.kernels.buffer import Buffer, text_of
 from ripstop.kernels.c import I64, U8, Code, CursorRef, Filled, Flag, Input, RuleRef, Size, Text, Void
-from ripstop.kernels.cells import Column, column_of
+from ripstop.kernels.column import Column, column_of
 from ripstop.kernels.hashing import Interner
 from ripstop.kernels.json_out import put_hex
 from ripstop.kernels.locate import time_field

@@ -5,8 +5,9 @@ from cython import address, cclass, cfunc, declare, final, nogil
 from ripstop.kernels.buffer import Buffer, ascii_text, text_of
 from ripstop.kernels.c import Cursor, Filled, Flag, Input, Size, Text, Void
 from ripstop.kernels.hashing import Interner
-from ripstop.kernels.json_in import BARE, QUOTED, next_member, put_unescaped, token_text
+from ripstop.kernels.json_in import BARE, QUOTED, next_member, token_text
 from ripstop.kernels.json_out import put_escaped
+from ripstop.kernels.json_values import put_unescaped
 from ripstop.kernels.labels import OF_LINE, OF_RECORD, OF_STREAM, Labels
 from ripstop.kernels.wire import enter
 

@@ -4,7 +4,7 @@ from cython import cast, nogil, p_longlong
 
 from ripstop.kernels.buffer import Buffer
 from ripstop.kernels.c import I64, Filled, Flag, Size
-from ripstop.kernels.cells import View
+from ripstop.kernels.view import View
 
 
 def count_cells(times: View, outer: View, inner: View, start: I64, step: I64, steps: Size) -> tuple[Filled, bool]:

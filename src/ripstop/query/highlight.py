@@ -9,7 +9,7 @@ from msgspec import Raw
 
 from ripstop.otlp.batch import Signal
 from ripstop.otlp.tables import SEARCHED
-from ripstop.query.predicate import as_pattern
+from ripstop.query.compiler import as_pattern
 from ripstop.query.syntax import CONTAINS, Filter, Not, Term
 
 EDGE = "\ufdd0"  # Unicode sets it aside for a program's own use

@@ -14,8 +14,9 @@ from ripstop.errors import Damaged, reason_of
 from ripstop.otlp.arrays import Mask, Numbers
 from ripstop.otlp.find import Key
 from ripstop.query.caller import CALLER
+from ripstop.query.compiler import compile_filter
 from ripstop.query.history import History
-from ripstop.query.predicate import TextTest, compile_filter, matches_among
+from ripstop.query.predicate import TextTest, matches_among
 from ripstop.query.request import Selection
 from ripstop.query.sources import Scan, Shelf, Source
 from ripstop.query.syntax import EVERYTHING
@@ -153,7 +154,8 @@ class Search:
                         return
                     self.caller.check()
                     if slow and helper and len(helping) < HELPERS:
-                        helping.append(_helpers.submit(cores.beside_me(helper)))
+                        helper = helper if helping else cores.beside_me(helper)
+                        helping.append(_helpers.submit(helper))
                     began = time.perf_counter()
                     self._visit(source, visit)
                     slow = time.perf_counter() - began > VISIT_WORTH_SHARING_S
