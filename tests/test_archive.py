@@ -56,7 +56,7 @@ def test_what_has_left_the_disk_is_read_verified_copied_and_restored(s3, tmp_pat
     settings = Settings(archive=url, local_bytes=0, archive_cache_bytes=12_000)
     with Store(tmp_path / "data", settings) as store:
         archive_all(store)
-        assert not any((tmp_path / "data" / "segments").iterdir())
+        eventually(lambda: not any((tmp_path / "data" / "segments").iterdir()))  # the last is renamed, then removed
         assert (contents(store), findings(store)) == (expected, {})
         assert 0 < sum(path.stat().st_size for path in (tmp_path / "data" / "archive-cache").iterdir()) <= 12_000
         assert run("restore", url, "--data", tmp_path / "new").returncode == 0
