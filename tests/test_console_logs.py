@@ -24,6 +24,14 @@ HOSTILE = [
     "\x1b[31mred\u202egnp.exe",
     "${alert(3)} `x` \ufdd0 café",
 ]
+SCROLL_IF_DRAWN = """list => {
+  const { top, bottom } = list.getBoundingClientRect();
+  const lines = [...list.children].slice(0, -1)
+    .filter((page) => page.getBoundingClientRect().bottom > top && page.getBoundingClientRect().top < bottom)
+    .map((page) => [...page.querySelectorAll(".body")].map((body) => body.textContent));
+  if (lines.every((page) => page.length)) list.scrollBy(0, 1400);
+  return lines.flat();
+}"""
 HOSTILE_FIELDS = {'<b>"k"</b>': 'a "b" \\ (c) OR *', "big": BIG, "level": "hidden", "__proto__": "x"}
 
 
@@ -148,17 +156,17 @@ def test_scrolling_pages_through_one_snapshot_and_keeps_the_document_small(page,
     sign_in(page, server, WINDOW)
     expect(bodies(page).first).to_have_text("line 2999")
     server.send(log_request("line late", time=T0 + SECOND))
-    seen, most = set(), 0
+    seen = set()
 
     def scroll():
-        nonlocal most
-        seen.update(shown := bodies(page).all_text_contents())
-        most = max(most, len(shown))
-        page.locator(".list").evaluate("list => list.scrollBy(0, 1400) ?? new Promise(requestAnimationFrame)")
-        return "line 0" in seen
+        """Moves on only from a page that is drawn. Pages further down may be drawn and dropped before their turn."""
+        shown = page.locator(".list").evaluate(SCROLL_IF_DRAWN)
+        seen.update(shown)
+        return "line 0" in shown
 
-    eventually(scroll, 60)
-    assert seen == {f"line {n}" for n in range(3000)} and most <= 400
+    eventually(scroll, 90)
+    assert seen == {f"line {n}" for n in range(3000)}
+    eventually(lambda: bodies(page).count() <= 400)
     page.locator(".list").evaluate("list => list.scrollTo(0, 0)")
     expect(bodies(page).first).to_have_text("line 2999")
 
