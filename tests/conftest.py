@@ -1,6 +1,7 @@
 import pytest
 
 from ripstop.seal import groups, sort
+from ripstop.segment import pages
 from ripstop.store.store import Store
 from support.server import Server
 
@@ -15,9 +16,10 @@ def store(tmp_path):
 
 @pytest.fixture
 def small_parts(monkeypatch):
-    """A few hundred rows then make many runs, merge passes, slices, row groups and blocks."""
+    """A few hundred rows then make many runs, merge passes, slices, row groups, pages and blocks."""
     for module, sizes in {
         groups: {"SLICE_ROWS": 96, "GROUP_ROWS_MIN": 8, "GROUP_ROWS_MAX": 24, "SMALL_RECORD_BYTES": 0},
+        pages: {"PAGE_BYTES_MIN": 64, "PAGE_BYTES_MAX": 256},
         sort: {"RUN_BYTES": 64 * 20, "BLOCK_BYTES": 64 * 7, "FAN_IN": 3},
     }.items():
         for name, size in sizes.items():

@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from ripstop.kernels.members import extract_member, list_members
     from ripstop.kernels.names import label_name
     from ripstop.kernels.outline import join_request, split_request
+    from ripstop.kernels.pages import put_page
     from ripstop.kernels.rebuild import Rebuilder
     from ripstop.kernels.records import Records, gather
     from ripstop.kernels.regular import regularise

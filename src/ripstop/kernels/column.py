@@ -20,9 +20,9 @@ class Column:
     filled = declare(Size, visibility="readonly")
     last_row: Size
 
-    def __init__(self, rows: Size) -> None:
+    def __init__(self, rows: Size, capacity: Size = 64) -> None:
         self.rows, self.last_row = rows, -1
-        self.valid, self.slots, self.data = Buffer(rows // 8 + 1), Buffer(8 * rows + 8), Buffer()
+        self.valid, self.slots, self.data = Buffer(rows // 8 + 1), Buffer(8 * rows + 8), Buffer(capacity)
         self.valid.put_zeros(rows // 8 + 1)
 
     def numbers(self) -> list[Filled]:

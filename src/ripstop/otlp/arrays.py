@@ -120,8 +120,12 @@ def view_of(array: pa.Array | None) -> kernels.View:
     return kernels.View(array.cast(INTEGERS[1]) if isinstance(array, pa.BooleanArray) else array)
 
 
+def text_offsets(texts: pa.Array) -> Numbers:
+    """Return where each starts among the bytes, and where the last ends."""
+    return np.frombuffer(texts.buffers()[1], np.int32, len(texts) + 1)
+
+
 def text_bytes(array: pa.Array) -> Numbers:
     """Return all the texts of a column, end to end. Of a dictionary, each is there once."""
     texts = array.dictionary if isinstance(array, pa.DictionaryArray) else array
-    _, offsets, data = texts.buffers()
-    return np.frombuffer(data, np.uint8, np.frombuffer(offsets, np.int32)[len(texts)])
+    return np.frombuffer(texts.buffers()[2], np.uint8, text_offsets(texts)[-1])

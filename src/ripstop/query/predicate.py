@@ -206,16 +206,20 @@ class TextTest(ValueTest):
         self._bare, self._required = field is None, [[text.encode() for text in texts] for texts in required]
         grams = [[gram for text in texts for gram in kernels.needle_hashes(text)] for texts in self._required]
         self._grams = [found[:: 1 + len(found) // GRAMS_PROBED_MAX] for found in grams]
+        self._pages: dict[str, int] = {}  # by shelf, those that may hold a match
 
     def possible(self, shelf: Shelf) -> int:
-        if not self._bare:
-            return super().possible(shelf)
-        return reduce(operator.or_, map(shelf.may_contain, self._grams))
+        return shelf.may_have(self._pages_of(shelf)) if self._bare else super().possible(shelf)
 
     def matches(self, scan: Scan) -> Mask:
-        return (
-            self._matches(fields.built_in(scan, str(self._field)), scan.rows) if self._bare else super().matches(scan)
-        )
+        if not self._bare:
+            return super().matches(scan)
+        return self._matches(fields.column_layers(scan.searched(self._pages_of(scan.shelf))), scan.rows)
+
+    def _pages_of(self, shelf: Shelf) -> int:
+        if shelf.name not in self._pages:
+            self._pages[shelf.name] = reduce(operator.or_, map(shelf.pages_containing, self._grams))
+        return self._pages[shelf.name]
 
 
 class Contains(TextTest):

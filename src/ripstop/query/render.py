@@ -8,9 +8,10 @@ import numpy as np
 import pyarrow as pa
 
 from ripstop import kernels
+from ripstop.limits import PAGE_BYTES_MAX
 from ripstop.otlp.arrays import NO_CELLS, Numbers, view_of
 from ripstop.otlp.batch import Signal
-from ripstop.otlp.tables import Attribute
+from ripstop.otlp.tables import SEARCHED, Attribute
 from ripstop.query import fields
 from ripstop.query.sources import Scan
 
@@ -124,6 +125,12 @@ def render(scan: Scan, rows: Numbers, bytes_max: int) -> list[bytes]:
     return rendered
 
 
+def render_ahead(scan: Scan, rows: Numbers) -> None:
+    """Keep the few rows that a search of some pages found, which costs less than decoding those pages again."""
+    if scan.pages and len(rows) <= FEW_ROWS:
+        render(scan, rows, PAGE_BYTES_MAX)
+
+
 def render_only(scan: Scan, rows: Numbers, columns: list[str]) -> list[bytes]:
     """As if all other columns were null."""
     return _render(scan, rows, 2**62, columns)
@@ -131,8 +138,11 @@ def render_only(scan: Scan, rows: Numbers, columns: list[str]) -> list[bytes]:
 
 def _render(scan: Scan, rows: Numbers, bytes_max: int, only: list[str] | None = None) -> list[bytes]:
     pieces, names, needed = _pieces(scan.shelf.signal, scan.shelf.attribute_columns())
-    scan.load(only or needed)
-    views = {name: cells.view for name in only or needed if (cells := scan.columns[name])}
+    searched = SEARCHED[scan.shelf.signal]
+    scan.load(others := [name for name in only or needed if name != searched])
+    views = {name: cells.view for name in others if (cells := scan.columns[name])}
+    if searched in (only or needed) and (cells := scan.searched(rows=rows)):
+        views[searched] = cells.view
     if scan.shelf.signal == Signal.metrics:
         valued = fields.presence(fields.built_in(scan, "value"), scan.rows)
         views[NO_VALUE] = view_of(pa.DictionaryArray.from_arrays(np.zeros(scan.rows, np.int8), ["null"], mask=valued))

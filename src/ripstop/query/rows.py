@@ -14,7 +14,7 @@ from ripstop.otlp.find import Key
 from ripstop.query.evidence import conclude
 from ripstop.query.highlight import highlights
 from ripstop.query.history import History
-from ripstop.query.render import render
+from ripstop.query.render import render, render_ahead
 from ripstop.query.request import Budget, RowsRequest, Window, page_token, select
 from ripstop.query.search import Search
 from ripstop.query.sources import Scan, Source
@@ -35,7 +35,7 @@ def find_page(
     search: Search, newest_first: bool, limit: int, budget: Budget | None, token_for: Callable[[Window], str]
 ) -> Answer:
     while True:
-        walk = Walk(search, newest_first, limit + 1)  # the extra row says whether there is another page
+        walk = Walk(search, newest_first, limit + 1, preview=render_ahead)  # one more shows if another page follows
         strides = Strides(search, budget or Budget(), newest_first)
         for _ in strides if budget else [None]:
             if walk.advance():

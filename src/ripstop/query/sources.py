@@ -5,6 +5,8 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from itertools import groupby
 from typing import NamedTuple, TypeVar
 
+import numpy as np
+
 from ripstop.cache import Cache
 from ripstop.journal.frames import CHUNK_BYTES, Chunk
 from ripstop.journal.index import Block, Index, IndexedFile, columns_of, node_bit
@@ -12,8 +14,10 @@ from ripstop.limits import MiB
 from ripstop.otlp.arrays import INT, Cells, Numbers, from_numpy
 from ripstop.otlp.batch import Signal
 from ripstop.otlp.find import Key
+from ripstop.otlp.tables import SEARCHED
 from ripstop.segment import filters
-from ripstop.segment.manifest import Span
+from ripstop.segment.manifest import Page, Span, Table
+from ripstop.segment.parquet import EVERY_PAGE
 from ripstop.segment.reader import EVERY_GROUP, Segment, group_identity, keep_column
 
 T = TypeVar("T")
@@ -59,9 +63,15 @@ class Shelf(ABC):
     def attribute_columns(self) -> tuple[str, ...]:
         return ()
 
-    def may_contain(self, grams: list[int]) -> int:
-        """All of these, in the searched column."""
-        return EVERY_GROUP
+    def pages_containing(self, grams: list[int]) -> int:
+        """Return a bit for each page of the searched column that may have all these. Without pages, a source is one."""
+        return EVERY_PAGE
+
+    def may_have(self, pages: int) -> int:
+        return pages
+
+    def read_searched(self, scan: "Scan", pages: int, rows: Numbers | None) -> Cells | None:
+        return scan.get(SEARCHED[self.signal])
 
     def may_hold(self, hashes: list[int]) -> int:
         """Any of these keys, or of these pairs of a key and a value."""
@@ -81,6 +91,8 @@ class Scan:
         self.source, self.shelf, self.rows = source, source.shelf, source.rows
         self.identity = source.shelf.identity(source)
         self.columns: dict[str, Cells | None] = {}
+        self.pages = 0  # a bit for each that `some_texts` holds
+        self.some_texts: Cells | None = None
         self.bytes_read, self.keeping = 0, True  # whether columns that it reads are worth caching
         self.examined = 0
         self.fields_found: set[str] = set()
@@ -98,6 +110,10 @@ class Scan:
             self.read([name])
         return self.columns[name]
 
+    def searched(self, pages: int = EVERY_PAGE, rows: Numbers | None = None) -> Cells | None:
+        """Return the searched column. It may be null outside these pages, and outside these rows."""
+        return self.shelf.read_searched(self, pages, rows)
+
     def __getitem__(self, name: str) -> Cells:
         cells = self.get(name)
         assert cells is not None, f"{name} is never null"
@@ -112,13 +128,20 @@ class PartialScan(Scan):
 
     def __init__(self, whole: Scan, rows: Numbers) -> None:
         super().__init__(whole.source)
-        self._whole, self._places, self.rows = whole, from_numpy(rows, INT), len(rows)
+        self._whole, self._rows, self.rows = whole, rows, len(rows)
 
     def read(self, names: list[str]) -> None:
-        self._whole.load(names)
+        searched = SEARCHED[self.shelf.signal]
+        self._whole.load(name for name in names if name != searched)
         for name in names:
-            array = cells.array.take(self._places) if (cells := self._whole.columns[name]) else None
-            self.columns[name] = Cells(array) if array is not None and array.null_count < self.rows else None
+            self.columns[name] = self.searched() if name == searched else self._pick(self._whole.columns[name])
+
+    def searched(self, pages: int = EVERY_PAGE, rows: Numbers | None = None) -> Cells | None:
+        return self._pick(self._whole.searched(pages, self._rows))
+
+    def _pick(self, cells: Cells | None) -> Cells | None:
+        array = cells.array.take(from_numpy(self._rows, INT)) if cells else None
+        return Cells(array) if array is not None and array.null_count < self.rows else None
 
     def remember(self, name: Hashable, derive: Callable[[], tuple[T, int]]) -> T:
         return derive()[0]
@@ -131,8 +154,11 @@ class SegmentShelf(Shelf):
         super().__init__(name, signal, summary.spans[signal.name], summary.next_batch, segment.cache)
         self.segment, self.table_name = segment, signal.name
 
+    def _table(self) -> Table:
+        return self.segment.manifest().tables[self.table_name]
+
     def sources(self, chosen: int) -> Iterator[Source]:
-        for place, group in enumerate(self.segment.manifest().tables[self.table_name].groups if chosen else ()):
+        for place, group in enumerate(self._table().groups if chosen else ()):
             if chosen >> place & 1:
                 yield Source(self, place, group.rows, group.first, group.last)
 
@@ -152,9 +178,26 @@ class SegmentShelf(Shelf):
                 scan.bytes_read += sizes[name]
         scan.columns |= found
 
+    def read_searched(self, scan: Scan, pages: int, rows: Numbers | None) -> Cells | None:
+        """Only a whole column is cached. A page is quickly decoded again, into memory that the last one left warm."""
+        reader, name, place = self.segment.reader(self.table_name), SEARCHED[self.signal], scan.source.place
+        listed = reader.table.groups[place].pages
+        if scan.source.parts or len(listed) < 2 or name in scan.columns or self.cache.get((scan.identity, name)):
+            return scan.get(name)
+        needed = [page for page in listed if pages >> page.number & 1]
+        if rows is not None:
+            after = set(np.array([page.row for page in listed]).searchsorted(rows, "right").tolist())
+            needed = [page for page in needed if page.number - listed[0].number + 1 in after]
+        if len(needed) == len(listed):
+            return scan.get(name)
+        if (wanted := _bits_of(needed)) & ~scan.pages:
+            scan.pages, scan.some_texts = wanted, Cells(reader.read_pages(range(place, place + 1), wanted))
+            scan.bytes_read += sum(page.size for page in needed)
+        return scan.some_texts
+
     def joined(self, sources: list[Source]) -> Iterator[Source]:
         """Python's share of a visit is the same however many rows it has. Runs are aligned, so that they recur."""
-        groups = self.segment.manifest().tables[self.table_name].groups
+        groups = self._table().groups
         largest = max(group.record_bytes for group in groups)
         length = max(1, min(JOINED_GROUPS, JOINED_BYTES_MAX // max(1, largest)))
         for run, found in groupby(sources, lambda source: source.place // length):
@@ -167,11 +210,20 @@ class SegmentShelf(Shelf):
     def attribute_columns(self) -> tuple[str, ...]:
         return self.segment.reader(self.table_name).attribute_columns
 
-    def may_contain(self, grams: list[int]) -> int:
+    def pages_containing(self, grams: list[int]) -> int:
         return self.segment.probe(self.table_name, filters.GRAMS, grams, all_of=True)
+
+    def may_have(self, pages: int) -> int:
+        if not (pages and (table := self._table()).paged):
+            return pages
+        return sum(1 << place for place, group in enumerate(table.groups) if pages & _bits_of(group.pages))
 
     def may_hold(self, hashes: list[int]) -> int:
         return self.segment.probe(self.table_name, filters.VALUES, hashes, all_of=False)
+
+
+def _bits_of(pages: list[Page]) -> int:
+    return sum(1 << page.number for page in pages)
 
 
 class TailShelf(Shelf):

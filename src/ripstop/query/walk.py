@@ -1,7 +1,7 @@
 """Finds the first rows in key order: sources are taken by their bounds, until none left can beat what is held."""
 
 import heapq
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import islice, takewhile
 
@@ -21,12 +21,21 @@ LONG_WALK_SOURCES = 16
 class Walk:
     """Walking from the newest, keys are negated, so that the best is always the least."""
 
-    def __init__(self, search: Search, newest_first: bool, count: int, filtered: bool = True) -> None:
+    def __init__(
+        self,
+        search: Search,
+        newest_first: bool,
+        count: int,
+        filtered: bool = True,
+        preview: Callable[[Scan, Numbers], None] | None = None,
+    ) -> None:
+        """`preview` sees the rows that each source offers, while what it read is still at hand."""
         self._search, self._sign = search, -1 if newest_first else 1
         self._threshold: Key | None = None  # the worst key held, once `count` are
         self._best = kernels.BestRows(count, self._sign)
         self._rows_of = search.matching if filtered else search.inside
         self._count, self._filtering = count, filtered and search.filtered
+        self._preview = preview
         self.sources: list[Source] = []
 
     def advance(self) -> bool:
@@ -108,6 +117,8 @@ class Walk:
     def _visit(self, scan: Scan) -> None:
         if len(rows := self._rows_of(scan)):
             scan.load(KEY)
+            if self._preview:
+                self._preview(scan, rows)
             self._offer(scan.source, [scan[name].view for name in KEY], rows)
 
 

@@ -80,7 +80,7 @@ class Build:
         for signal in sorted(scanner.found):
             found = scanner.found.pop(signal)
             writer = RowWriter(disk, self._draft, signal, found.census.choose())
-            gather = partial(self._gather, found, row_groups(signal, writer.choices, found.sorter.sorted()))
+            gather = partial(self._gather, found, row_groups(signal, found.sorter.sorted()))
             yield Phase(gather, partial(self._decode, signal, writer), writer.write, found.sorter)
             reader, digest = writer.finish(), found.digest
             del found, gather, writer
@@ -107,9 +107,9 @@ class Build:
         groups, surveyed = enumerate(reader.each(survey.columns_for(reader.table))), list[survey.Findings]()
 
         def examine(group: tuple[int, Columns]) -> Iterator[Output]:
-            found = survey.survey_group(signal, reader.table, group[1])
+            found = survey.survey_group(signal, reader.table, *group)
             keep_sealed_columns(self._cache, self._journal.first_batch, signal, *group)
-            yield Output(found, sum(filter.nbytes for filter in found.filters.values()))
+            yield Output(found, sum(filter.nbytes for kind in found.filters.values() for filter in kind))
 
         yield Phase(lambda _: next(groups, None), examine, surveyed.append)
         survey.conclude_table(self._disk, self._draft, signal, reader.table, surveyed, digest)

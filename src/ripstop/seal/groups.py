@@ -4,6 +4,7 @@ Slices do not overlap, so a walk can stop early. Clustering puts like beside lik
 """
 
 from collections.abc import Iterable, Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -14,12 +15,12 @@ from ripstop.otlp.arrays import Numbers, distinct_numbers
 from ripstop.otlp.batch import Signal
 from ripstop.otlp.decode import list_contexts
 from ripstop.otlp.find import ENTRY, listing_of
-from ripstop.otlp.tables import Choices
 from ripstop.seal.sort import opaque
+from ripstop.segment.cuts import cuts
 
 SLICE_ROWS = 65536
 POINT_SLICE_SCALE = 4  # a query for one metric visits a row group in every slice
-GROUP_ROWS_MIN, GROUP_ROWS_MAX = 4096, 8192
+GROUP_ROWS_MIN, GROUP_ROWS_MAX = 8192, 16384  # each costs some milliseconds to seal
 SMALL_RECORD_BYTES = 64  # such as points; in groups of the usual length, their footers would outweigh them
 GROUP_BYTES = 4 * MiB
 SAMPLE_STEP = 61
@@ -31,9 +32,7 @@ class Listed(NamedTuple):
     contexts: list[tuple[Numbers, Numbers]]
 
 
-def row_groups(signal: Signal, choices: Choices, blocks: Iterable[Numbers]) -> Iterator[Listed]:
-    """Each costs some milliseconds to seal, but showing one row decodes them all, which is slow for free text alone."""
-    wordy = signal == Signal.logs and "body" not in choices.repetitive
+def row_groups(signal: Signal, blocks: Iterable[Numbers]) -> Iterator[Listed]:
     for entries in _slices(blocks, SLICE_ROWS * (POINT_SLICE_SCALE if signal == Signal.metrics else 1)):
         clusters, codes = distinct_numbers(entries["cluster"])
         by_rank = np.argsort(clusters)
@@ -41,10 +40,9 @@ def row_groups(signal: Signal, choices: Choices, blocks: Iterable[Numbers]) -> I
         ranks = np.argsort(by_rank).astype(np.min_scalar_type(len(clusters))).take(codes)
         order, leaders = np.argsort(ranks, kind="stable"), clusters.take(by_rank) >> LEADER_SHIFT
         edges = np.bincount(ranks).cumsum()[:-1][leaders[1:] != leaders[:-1]]
-        scale = 4 if (entries["record"][::SAMPLE_STEP] >> 32).mean() < SMALL_RECORD_BYTES else 1 if wordy else 2
-        for rows in _cut_at(edges, order, scale * GROUP_ROWS_MIN):
-            for part in np.array_split(rows, -(-len(rows) // (scale * GROUP_ROWS_MAX))):
-                yield from _within_bytes(signal, entries.take(part))
+        scale = 2 if (entries["record"][::SAMPLE_STEP] >> 32).mean() < SMALL_RECORD_BYTES else 1
+        for start, end in pairwise([0, *cuts(edges, len(order), scale * GROUP_ROWS_MIN, scale * GROUP_ROWS_MAX)]):
+            yield from _within_bytes(signal, entries.take(order[start:end]))
 
 
 def _slices(blocks: Iterable[Numbers], length: int) -> Iterator[Numbers]:
@@ -60,15 +58,6 @@ def _slices(blocks: Iterable[Numbers], length: int) -> Iterator[Numbers]:
                 yield held[:length]
                 opaque(held)[:newest], rows = opaque(held)[length:], newest
     yield from filter(len, np.split(held[:rows], [-newest] * (seen > 8 * newest)))
-
-
-def _cut_at(edges: Numbers, order: Numbers, rows_min: int) -> Iterator[Numbers]:
-    start = 0
-    while start < len(order):
-        place = np.searchsorted(edges, start + rows_min)
-        end = edges[place] if place < len(edges) and edges[place] + rows_min // 2 <= len(order) else len(order)
-        yield order[start:end]
-        start = end
 
 
 def _within_bytes(signal: Signal, entries: Numbers) -> Iterator[Listed]:

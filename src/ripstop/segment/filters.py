@@ -1,6 +1,8 @@
 """The sidecars that let a query skip row groups: one of four-byte runs of text, and one of fields' values."""
 
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import google_crc32c
 import numpy as np
@@ -8,10 +10,10 @@ import numpy as np
 from ripstop import kernels
 from ripstop.disk import Disk
 from ripstop.errors import Damaged
-from ripstop.otlp.arrays import DOUBLE, Cells, Columns, Numbers, text_bytes
+from ripstop.otlp.arrays import DOUBLE, Cells, Columns, Numbers, text_bytes, text_offsets
 from ripstop.otlp.batch import Signal
 from ripstop.otlp.tables import SEARCHED, Attribute
-from ripstop.segment.manifest import Filter
+from ripstop.segment.manifest import Filter, Page
 
 PARTS = 64
 GRAMS, VALUES = "grams", "values"
@@ -50,16 +52,23 @@ def equal_hashes(hashed_key: int, text: str, number: float | None) -> list[int]:
     return hashes if number is None else [*hashes, kernels.number_hash(hashed_key, number)]
 
 
-def build_filters(signal: Signal, columns: Columns) -> dict[str, Numbers]:
-    """Return a row group's filter of each kind, as a table with a row for each part."""
-    searched = columns.get(SEARCHED[signal])
-    grams = np.frombuffer(kernels.gram_hashes(b"" if searched is None else text_bytes(searched)), np.uint64)
-    built = {}
-    for kind, hashes in ((GRAMS, grams), (VALUES, _value_hashes(columns))):
-        bits, turns = SIZING[kind]
-        width = -(-int(len(hashes) * bits) // (8 * PARTS))
-        built[kind] = np.frombuffer(kernels.build_filter(hashes, width, turns), np.uint8).reshape(PARTS, width)
-    return built
+def build_filters(signal: Signal, columns: Columns, pages: Sequence[Page] = ()) -> dict[str, list[Numbers]]:
+    """Return a row group's filters of each kind. If it has pages, each has its own filter of grams."""
+    texts: list[Any] = [b""] * (len(pages) or 1)
+    if (searched := columns.get(SEARCHED[signal])) is not None:
+        starts: Any = text_offsets(searched).take([page.row for page in pages[1:]]) if pages[1:] else []
+        texts = np.split(text_bytes(searched), starts)
+    return {
+        GRAMS: [_build(GRAMS, np.frombuffer(kernels.gram_hashes(text), np.uint64)) for text in texts],
+        VALUES: [_build(VALUES, _value_hashes(columns))],
+    }
+
+
+def _build(kind: str, hashes: Numbers) -> Numbers:
+    """Return a table with a row for each part."""
+    bits, turns = SIZING[kind]
+    width = -(-int(len(hashes) * bits) // (8 * PARTS))
+    return np.frombuffer(kernels.build_filter(hashes, width, turns), np.uint8).reshape(PARTS, width)
 
 
 def join_filters(filters: list[Numbers]) -> tuple[Filter, Numbers]:
@@ -86,5 +95,5 @@ class FilterReader:
             self.part(number)
 
     def probe(self, hashed: int) -> int:
-        """Return a bit for each row group that may hold the hash."""
+        """Return a bit for each row group or page that may hold the hash."""
         return kernels.probe_filters(self.part(hashed >> 58), self._widths, hashed, self._turns)

@@ -24,6 +24,19 @@ class Tally(Struct, frozen=True):
     edged: bool  # does a row lie exactly on a step's start?
 
 
+class Page(Struct, frozen=True, array_like=True):
+    """Some rows of a table's `paged` column."""
+
+    number: int  # in the table
+    row: int  # its first, in the row group
+    rows: int
+    offset: int  # in the file, past its header
+    size: int
+    levels: int  # so many of its first bytes say which rows are null
+    inflated: int  # the size that the rest inflate to, or 0 if they are not compressed
+    crc: int
+
+
 class RowGroup(Struct, omit_defaults=True):
     rows: int
     first: Key
@@ -33,16 +46,18 @@ class RowGroup(Struct, omit_defaults=True):
     tally: Tally | None = None
     sizes: list[int] = []  # of the column chunks, which lie end to end from byte 4
     crcs: list[int] = []
+    pages: list[Page] = []
 
 
 class Filter(Struct, frozen=True):
-    widths: list[int]  # of each row group's share of a part
+    widths: list[int]  # of each row group's or page's share of a part
     crcs: list[int]  # of each part
 
 
 class Table(Struct, omit_defaults=True):
     columns: list[str]
     coded: list[str]  # texts that are best read as dictionaries
+    paged: str = ""  # the column of free text, if there is one
     groups: list[RowGroup] = []
     size: int = 0
     footer_size: int = 0

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from itertools import accumulate, chain
+from itertools import accumulate, chain, count, pairwise
 from pathlib import Path
 
 import google_crc32c
@@ -15,11 +15,14 @@ from ripstop.limits import MiB
 from ripstop.otlp.arrays import BINARY, TEXT, Columns
 from ripstop.otlp.find import Key
 from ripstop.otlp.tables import Attribute, Layout
-from ripstop.segment.manifest import RowGroup, Table
+from ripstop.segment.manifest import Page, RowGroup, Table
+from ripstop.segment.pages import decode_pages, list_pages
 
 MAGIC = b"PAR1"
 NEVER_NULL = {"time", "batch", "index", "node", "service", "level", "shape"}
-PAGE_BYTES = 64 * MiB  # one page a chunk, and a dictionary is never given up: a chunk is always read whole
+DICTIONARY_BYTES_MAX = 64 * MiB  # so that one is never given up
+PAGE_ROWS_MAX = 2**16
+EVERY_PAGE = -1  # as a set of bits
 
 
 class _Sink:
@@ -35,12 +38,12 @@ class _Sink:
 
 
 class TableWriter:
-    def __init__(self, disk: Disk, path: Path, layout: Layout, encodings: dict[str, str]) -> None:
+    def __init__(self, disk: Disk, path: Path, layout: Layout, encodings: dict[str, str], paged: str = "") -> None:
         """A column that `encodings` does not name gets a dictionary."""
         self._file = disk.create(path)
         self._schema = pa.schema(pa.field(name, type, name not in NEVER_NULL) for name, type in layout.items())
         texts = (name for name, type in layout.items() if type in (TEXT, BINARY) or pa.types.is_dictionary(type))
-        self.table = Table(list(layout), [name for name in texts if name not in encodings])
+        self.table = Table(list(layout), [name for name in texts if name not in encodings], paged)
         leaves = {name: name + ".list.element" * pa.types.is_list(type) for name, type in layout.items()}
         self._stream = pa.BufferedOutputStream(pa.PythonFile(_Sink(self._file), "w"), MiB)
         self._writer = pq.ParquetWriter(
@@ -51,9 +54,11 @@ class TableWriter:
             use_dictionary=[leaves[name] for name in layout if name not in encodings],
             column_encoding={leaves[name]: encodings[name] for name in layout if name in encodings},
             write_statistics=["time"],
-            data_page_size=PAGE_BYTES,
-            dictionary_pagesize_limit=PAGE_BYTES,
-            write_batch_size=2**16,
+            data_page_version="2.0",
+            data_page_size=1,  # a page for each chunk of an array
+            dictionary_pagesize_limit=DICTIONARY_BYTES_MAX,
+            write_batch_size=PAGE_ROWS_MAX,
+            max_rows_per_page=PAGE_ROWS_MAX,
             store_schema=False,
         )
 
@@ -62,7 +67,7 @@ class TableWriter:
         arrays = [
             columns[field.name] if field.name in columns else pa.nulls(rows, field.type) for field in self._schema
         ]
-        self._writer.write_batch(pa.RecordBatch.from_arrays(arrays, schema=self._schema))
+        self._writer.write_table(pa.Table.from_arrays(arrays, schema=self._schema))
         absent = [place for place, array in enumerate(arrays) if array.null_count == rows]
         self.table.groups.append(group := RowGroup(rows, first, last, absent))
         return group
@@ -74,14 +79,15 @@ class TableWriter:
         with self._file as file:
             file.sync()
             metadata, table, offset = self._writer.writer.metadata, self.table, len(MAGIC)
+            page_numbers = count()
             for place, group in enumerate(table.groups):
                 chunks = metadata.row_group(place)
                 group.sizes = [chunks.column(column).total_compressed_size for column in range(chunks.num_columns)]
                 data = memoryview(file.read(offset, sum(group.sizes)))
-                ends = accumulate(group.sizes)
-                group.crcs = [
-                    google_crc32c.value(data[end - size : end]) for size, end in zip(group.sizes, ends, strict=True)
-                ]
+                for name, (start, end) in zip(table.columns, pairwise(accumulate(group.sizes, initial=0)), strict=True):
+                    group.crcs.append(google_crc32c.value(data[start:end]))
+                    if name == table.paged:
+                        group.pages += list_pages(data[start:end], offset + start, page_numbers)
                 offset += len(data)
             table.size, table.footer_size = file.size, file.size - offset
             table.footer_crc = google_crc32c.value(file.read(offset, table.footer_size))
@@ -126,6 +132,7 @@ class TableReader:
         self.table, self._places = table, {name: place for place, name in enumerate(table.columns)}
         self.attribute_columns = tuple(name for name in table.columns if Attribute.of_column(name))
         self._group_starts = list(accumulate((sum(group.sizes) for group in table.groups), initial=len(MAGIC)))
+        self._first_rows = list(accumulate((group.rows for group in table.groups), initial=0))
         self._sizes: dict[range, dict[str, int]] = {}
         self._reader = pq.ParquetReader()
         self._reader.open(
@@ -164,13 +171,35 @@ class TableReader:
     def read(self, groups: range, names: Iterable[str]) -> Columns:
         absent = set.intersection(*(set(group.absent) for group in self.table.groups[groups.start : groups.stop]))
         wanted = [name for name in names if name in self._places and self._places[name] not in absent]
+        paged = self.table.paged in wanted
+        pages = self._pages(groups, EVERY_PAGE) if paged else []
+        whole = [name for name in wanted if name != self.table.paged]
         if self._file.is_remote:
-            self._file.expect([self._extent(group, self._places[name]) for group in groups for name in wanted])
-        read = self._reader.read_row_groups(groups, [self._places[name] for name in wanted], False)
+            chunks = [self._extent(group, self._places[name]) for group in groups for name in whole]
+            self._file.expect(chunks + [(page.offset, page.size) for _, page in pages])
+        read = self._reader.read_row_groups(groups, [self._places[name] for name in whole], False)
         return {
             name: column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
-            for name, column in zip(wanted, read.itercolumns(), strict=True)
-        }
+            for name, column in zip(whole, read.itercolumns(), strict=True)
+        } | ({self.table.paged: self._decode(groups, pages)} if paged else {})
+
+    def read_pages(self, groups: range, chosen: int) -> pa.Array:
+        """Return the paged column, null but in the pages whose bits are set."""
+        pages = self._pages(groups, chosen)
+        self._file.expect([(page.offset, page.size) for _, page in pages])
+        return self._decode(groups, pages)
+
+    def _pages(self, groups: range, chosen: int) -> list[tuple[int, Page]]:
+        return [
+            (self._first_rows[group] - self._first_rows[groups.start], page)
+            for group in groups
+            for page in self.table.groups[group].pages
+            if chosen >> page.number & 1
+        ]
+
+    def _decode(self, groups: range, pages: list[tuple[int, Page]]) -> pa.Array:
+        rows = self._first_rows[groups.stop] - self._first_rows[groups.start]
+        return decode_pages(rows, pages, (self._file.read(page.offset, page.size) for _, page in pages))
 
     def each(self, names: Iterable[str]) -> Iterator[Columns]:
         return (self.read(range(group, group + 1), names) for group in range(len(self.table.groups)))

@@ -96,7 +96,7 @@ class Segment:
         return self.cache.fetch((self.name, table, Tallies), gather)
 
     def probe(self, table: str, kind: str, hashes: list[int], all_of: bool) -> int:
-        """Return a bit for each row group that may hold all the hashes, or any. A bad sidecar rules nothing out."""
+        """Return a bit for each filter that may hold all the hashes, or any. A bad sidecar rules nothing out."""
 
         def open_filter() -> tuple[FilterReader, int]:
             filter = self.manifest().tables[table].filters[kind]

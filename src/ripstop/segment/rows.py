@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 from ripstop.disk import Disk
 from ripstop.otlp import tables
-from ripstop.otlp.arrays import LABEL, Columns
+from ripstop.otlp.arrays import LABEL, TEXT, Columns
 from ripstop.otlp.batch import Signal
 from ripstop.otlp.find import Key
 from ripstop.otlp.tables import Choices
+from ripstop.segment.pages import in_pages
 from ripstop.segment.parquet import TableReader, TableWriter
 
 DELTA, SPLIT, PLAIN = "DELTA_BINARY_PACKED", "BYTE_STREAM_SPLIT", "PLAIN"
@@ -42,11 +43,15 @@ class RowWriter:
         for name in choices.repetitive:
             layout[name] = LABEL
             del encodings[name]
-        self._writer = TableWriter(disk, self._path, layout, encodings)
+        self._paged = searched if layout[searched := tables.SEARCHED[signal]] == TEXT else ""
+        self._writer = TableWriter(disk, self._path, layout, encodings, self._paged)
         self.holes = list(tables.record_layout(signal, choices.attributes))
 
     def write(self, group: Group) -> None:
-        self._writer.write(group.columns, group.first, group.last).record_bytes = group.record_bytes
+        columns, paged = group.columns, self._paged
+        if paged in columns:
+            columns = columns | {paged: in_pages(columns[paged], columns["service"])}
+        self._writer.write(columns, group.first, group.last).record_bytes = group.record_bytes
 
     def finish(self) -> TableReader:
         table = self._writer.finish()

@@ -18,7 +18,7 @@ SURVEYED = sorted(filters.FILTERED_FIELDS | filters.ATTRIBUTE_OBJECTS)
 
 class Findings(NamedTuple):
     digest: int
-    filters: dict[str, Numbers]
+    filters: dict[str, list[Numbers]]
     tally: Tally | None
     labels: list[str]  # which the tally numbers
 
@@ -27,15 +27,15 @@ def columns_for(table: Table) -> list[str]:
     return list(dict.fromkeys(columns_to_rebuild(table) + SURVEYED))
 
 
-def survey_group(signal: Signal, table: Table, columns: Columns) -> Findings:
+def survey_group(signal: Signal, table: Table, place: int, columns: Columns) -> Findings:
     digest = rebuilder(table.holes, columns).digest(view_of(columns["batch"]), view_of(columns["index"]))
     labels: dict[str, int] = {}
     tally = count_rows(columns, TALLIED[signal], labels)
-    return Findings(digest, filters.build_filters(signal, columns), tally, list(labels))
+    return Findings(digest, filters.build_filters(signal, columns, table.groups[place].pages), tally, list(labels))
 
 
 def sidecar(surveyed: list[Findings], kind: str) -> tuple[Filter, Numbers]:
-    return filters.join_filters([found.filters[kind] for found in surveyed])
+    return filters.join_filters([filter for found in surveyed for filter in found.filters[kind]])
 
 
 def conclude_table(

@@ -154,8 +154,8 @@ def _check_sidecars(
             state = "harmless"
             if repairable:
                 reader = segment.open_table(name)
-                groups = reader.each(columns_for(reader.table))
-                rebuilt, content = sidecar([survey_group(Signal[name], reader.table, group) for group in groups], kind)
+                groups = enumerate(reader.each(columns_for(reader.table)))
+                rebuilt, content = sidecar([survey_group(Signal[name], reader.table, *group) for group in groups], kind)
                 state = "repaired" if rebuilt == filter else "damaged"
                 store.disk.replace(path, content.tobytes())
                 segment.forget_files()
