@@ -97,6 +97,7 @@ class Allowance(NamedTuple):
     """From the controller. It also gives the scheduler a turn to try again for memory that others held."""
 
     workers: int
+    prefetching: bool = True
 
 
 class Cancellation(NamedTuple):

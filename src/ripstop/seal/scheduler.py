@@ -67,15 +67,15 @@ class Scheduler:
     def __init__(self, policy: Policy, account: Account, workers: int = 1) -> None:
         self.policy, self.account, self.workers, self.pool = policy, account, workers, Pool()
         self.jobs: list[Job] = []  # oldest first
-        self.cancelled = False
+        self.cancelled, self.prefetching = False, True
         self._commands: list[Command] = []
 
     def handle(self, event: Event) -> list[Command]:
         match event:
             case m.FileClosed(file, needs):
                 self.jobs.append(Job(file, needs))
-            case m.Allowance(workers):
-                self.workers = workers
+            case m.Allowance(workers, prefetching):
+                self.workers, self.prefetching = workers, prefetching
             case m.Cancellation():
                 self.cancelled = True
             case Receipt(command) | m.Failure(command):
@@ -191,9 +191,10 @@ class Scheduler:
         flowing = [job for job in near if job.state is State.FLOWING]
         while ready := self._runnable(flowing):
             self._run(self._choose(ready))
+        window = self.workers + self.policy.prefetch * self.prefetching
         for job in flowing:
             reading = job.chunks and job.chunks[-1].stage is Stage.READING
-            if not (job.exhausted or reading) and len(job.chunks) < self.workers + self.policy.prefetch:
+            if not (job.exhausted or reading) and len(job.chunks) < window:
                 self._read(job)
         waiting = next((job for job in near if job.state is State.WAITING), None)
         if waiting and sum(job.active for job in near) < self.workers:

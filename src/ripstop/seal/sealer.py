@@ -18,6 +18,7 @@ from ripstop.seal.effects import Effects
 from ripstop.seal.scheduler import Scheduler, Stage, State
 
 WORKERS_MAX = min(cores.COUNT, 8)
+IDLE_CORES_TO_PREFETCH = 0.5
 RETRY_S = 5
 log = logging.getLogger(__name__)
 
@@ -30,6 +31,8 @@ class Sealer:
         self._retries: dict[m.Command, float] = {}
         self._errors: dict[int, str] = {}
         self._counted_until, self._newest_file = time.monotonic(), 0
+        self._awaited = 0  # someone has asked for the Batches below this to be sealed
+        self._allow(scheduler.workers)
         self.failures, self.backlog_bytes, self._byte_seconds, self.slowest_ack_s = 0, 0, 0.0, 0.0
         self._ticker = threading.Thread(target=self._tick, name="seal-controller", daemon=True)
         self._ticker.start()
@@ -61,10 +64,20 @@ class Sealer:
         with self._changed:
             failures = self.failures
             self._retry(until=float("inf"))
-            while self.scheduler.jobs and self.scheduler.jobs[0].file < next_batch:
+            self._awaited = max(self._awaited, next_batch)
+            self._allow(self.scheduler.workers)
+            while self._holds_below(next_batch):
                 if self.failures > failures or self.scheduler.cancelled:
                     raise Unavailable(self.error or "the store is closing")
                 self._changed.wait()
+
+    def _holds_below(self, batch: int) -> bool:
+        return any(job.file < batch for job in self.scheduler.jobs[:1])
+
+    def _allow(self, workers: int, idle_cores: float = 0) -> None:
+        """Prefetching spreads a file over threads, for a tenth more CPU. So it needs a reason."""
+        behind = len(self.scheduler.jobs) > 1 and idle_cores >= IDLE_CORES_TO_PREFETCH
+        self._submit(self._handle(m.Allowance(workers, behind or self._holds_below(self._awaited))))
 
     def stop(self) -> None:
         with self._changed:
@@ -148,5 +161,5 @@ class Sealer:
                     waited / seconds / psutil.cpu_count(),
                 )
                 workers = self._controller.observe(sample) if self._controller else self.scheduler.workers
-                self._submit(self._handle(m.Allowance(workers)))
+                self._allow(workers, sample.idle_cores)
                 self._retry(until=time.monotonic())

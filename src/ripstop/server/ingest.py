@@ -20,7 +20,7 @@ INLINE_BYTES_MAX = 256 * KiB  # checking this much takes no longer than handing 
 USUAL_GROWTH = 8
 SPARE_BYTES_MAX = 16 * KiB  # a lease this small is not worth trimming
 # A commit costs more CPU than a small request does, so when this many share one, the next waits a moment for company.
-CROWD, GATHERING_S = 3, 0.002
+CROWD, GATHERING_S, SMALL_COMMIT_BYTES = 3, 0.002, 64 * KiB
 
 
 class Sink(Protocol):
@@ -114,7 +114,8 @@ class Ingest:
                 refused = [*filter(None, islice(refusals, len(sent))), None]
                 if not outcome.done():
                     outcome.set_result(refused[0])
-            if len(group) + len(self._waiting) >= CROWD:
+            small = sum(len(batch.payload) for batch in batches) < SMALL_COMMIT_BYTES
+            if small and len(group) + len(self._waiting) >= CROWD:
                 await asyncio.sleep(GATHERING_S)
         self._committing = None
 
