@@ -20,7 +20,7 @@ def small_parts(monkeypatch):
     for module, sizes in {
         groups: {"SLICE_ROWS": 96, "GROUP_ROWS_MIN": 8, "GROUP_ROWS_MAX": 24, "SMALL_RECORD_BYTES": 0},
         pages: {"PAGE_BYTES_MIN": 64, "PAGE_BYTES_MAX": 256},
-        sort: {"RUN_BYTES": 64 * 20, "BLOCK_BYTES": 64 * 7, "FAN_IN": 3},
+        sort: {"RUN_BYTES": 64 * 20, "MERGE_BYTES": 64 * 28, "FAN_IN": 3},
     }.items():
         for name, size in sizes.items():
             monkeypatch.setattr(module, name, size)

@@ -6,7 +6,7 @@ This is the first half of decoding. It can stop at any record and go on later.
 import cython
 from cython import address, cast, cclass, cfunc, declare, final, inline, nogil
 
-from ripstop.kernels.buffer import Buffer, ascii_text, text_of
+from ripstop.kernels.buffer import BRIEF_BYTES, Buffer, ascii_text, text_of
 from ripstop.kernels.c import I64, U64, Code, Cursor, Entry, Extent, Filled, Flag, Input, Sighting, Size, Text, Void
 from ripstop.kernels.hashing import Interner, hash_text, mix, same_text
 from ripstop.kernels.schema import ENVELOPE, KEY_VALUE, MESSAGE, MESSAGES, PLAIN, RECORD, rule_at
@@ -107,7 +107,7 @@ class Locator:
 
     def run(self, rows_max: Size, bytes_max: Size) -> bool:
         """Go on until the request ends, which returns True, or until this much awaits `take`."""
-        if self.request.shape[0] < 4096:  # giving up the GIL would cost more than the work
+        if self.request.shape[0] < BRIEF_BYTES:
             return self.walk(rows_max, bytes_max)
         with nogil:
             ended = self.walk(rows_max, bytes_max)

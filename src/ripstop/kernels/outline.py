@@ -3,7 +3,7 @@
 import cython
 from cython import address, cclass, cfunc, final, nogil
 
-from ripstop.kernels.buffer import Buffer, text_of
+from ripstop.kernels.buffer import BRIEF_BYTES, Buffer, text_of
 from ripstop.kernels.c import Bytes, Filled, Flag, Input, Size, Text, Void
 from ripstop.kernels.records import Records
 from ripstop.kernels.schema import ENVELOPE, RECORD, rule_at
@@ -59,7 +59,7 @@ class Outliner:
 
     def run(self, root: cython.int, source: Input) -> Filled:
         self.base = text_of(source).start
-        if self.out.capacity + source.shape[0] < 4096:  # giving up the GIL would cost more than the work
+        if self.out.capacity + source.shape[0] < BRIEF_BYTES:
             self.copy(root, text_of(source))
         else:
             with nogil:

@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from ripstop.disk import File
-from ripstop.limits import KiB, MiB
+from ripstop.limits import MiB
 from ripstop.otlp.arrays import Numbers
 
 RUN_BYTES = 8 * MiB
-BLOCK_BYTES = 128 * KiB
+MERGE_BYTES = 2 * MiB  # for a block of each run
 FAN_IN = 16
 
 
@@ -20,11 +20,11 @@ class Run(NamedTuple):
 
 
 class Sorter:
-    """It holds one run while entries are added, and FAN_IN blocks while it merges."""
+    """It holds one run while entries are added, and a block of each of up to FAN_IN while it merges."""
 
     def __init__(self, dtype: np.dtype[np.void], key: str, scratch: Callable[[], File]) -> None:
         self._dtype, self._key, self._scratch = dtype, key, scratch
-        self._block_rows = BLOCK_BYTES // dtype.itemsize
+        self._merge_rows = MERGE_BYTES // dtype.itemsize
         self._held = np.empty(RUN_BYTES // dtype.itemsize, dtype)
         self._count = self._turn = self.added = 0
         self._file: File | None = None
@@ -63,22 +63,22 @@ class Sorter:
 
     def _sorted_held(self) -> Iterator[Numbers]:
         order = np.argsort(self._held[self._key][: self._count], kind="stable")
-        for start in range(0, len(order), self._block_rows):
-            yield self._held.take(order[start : start + self._block_rows])
+        for start in range(0, len(order), rows := self._merge_rows // 4):
+            yield self._held.take(order[start : start + rows])
 
     def _spill_held(self) -> None:
         self._file = self._file or self._scratch()
         self._runs.append(_write_run(self._file, self._sorted_held()))
         self._count = 0
 
-    def _read_run(self, file: File, run: Run) -> Iterator[Numbers]:
-        size = self._block_rows * self._dtype.itemsize
+    def _read_run(self, file: File, run: Run, rows: int) -> Iterator[Numbers]:
+        size = rows * self._dtype.itemsize
         for start in range(run.start, run.end, size):
             yield np.frombuffer(file.read(start, min(size, run.end - start)), self._dtype)
 
     def _merge(self, file: File, runs: list[Run]) -> Iterator[Numbers]:
         """Each turn gives up all that sorts no later than the end of the block that ends first."""
-        readers = [self._read_run(file, run) for run in runs]
+        readers = [self._read_run(file, run, self._merge_rows // max(4, len(runs))) for run in runs]
         heads = {place: next(reader) for place, reader in enumerate(readers)}
         while heads:
             bound, first_to_end = min((head[self._key][-1], place) for place, head in heads.items())

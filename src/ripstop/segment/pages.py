@@ -66,10 +66,11 @@ def _read_header(data: memoryview, at: int) -> tuple[dict[tuple[int, ...], int],
 def decode_pages(rows: int, pages: list[tuple[int, Page]], stored: Iterable[bytes]) -> pa.Array:
     """Each page comes with the first row of its row group. Rows that lie in none of them are null."""
     column = kernels.Column(rows, sum(page.inflated or page.size for _, page in pages))
+    zstd = pa.Codec("zstd")
     for (first, page), data in zip(pages, stored, strict=True):
         if google_crc32c.value(data) != page.crc:
             raise Damaged(f"the page at byte {page.offset} fails its checksum")
         levels, values = data[: page.levels], memoryview(data)[page.levels :]
-        plain = memoryview(pa.decompress(values, page.inflated, "zstd")).cast("B") if page.inflated else values
+        plain = memoryview(zstd.decompress(values, page.inflated)).cast("B") if page.inflated else values
         kernels.put_page(column, first + page.row, page.rows, levels, plain)
     return from_kernel(column, TEXT)
