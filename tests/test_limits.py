@@ -8,6 +8,7 @@ import time
 from collections import Counter
 
 import grpc
+import psutil
 import pyarrow as pa
 import pytest
 
@@ -132,6 +133,9 @@ def test_a_flood_of_idle_and_half_spoken_connections_keeps_no_one_out(server):
     assert server.send(log_request("let in")).status == 200
     eventually(lambda: is_closed(flood[0]))
     assert not is_closed(flood[-3]) and server.call("status", "GET")["memory"]["held_bytes"]["connections"] <= 64 * MiB
+    reads = (counters := psutil.Process(server.process.pid).io_counters)().read_count
+    assert server.send(log_request(*["x" * 1000] * 4000)).status == 200
+    assert counters().read_count - reads < 500  # in the pieces that a stranger is allowed, it would be 1,000
     for connection in flood:
         connection.close()
 

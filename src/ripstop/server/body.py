@@ -8,6 +8,7 @@ from aiohttp import web
 from ripstop.errors import BadInput, Timeout
 from ripstop.ledger import Lease
 from ripstop.limits import BODY_BYTES_PER_S_MIN, BODY_SILENCE_S, KiB
+from ripstop.server.connections import offer_room
 from ripstop.server.ingest import Ingest
 from ripstop.store.intake import too_large
 
@@ -25,6 +26,7 @@ async def read_body(request: web.BaseRequest, size_max: int, ingest: Ingest, lea
         request.writer.output_size = 0
     parts, size, began = [], 0, time.monotonic()
     while not content.at_eof():
+        offer_room(request, min(announced or size_max, lease.size) - content.total_bytes)
         parts.append(content.read_nowait() or await _next_part(request, began + size / BODY_BYTES_PER_S_MIN))
         size += len(parts[-1])
         if size > size_max:

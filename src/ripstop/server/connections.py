@@ -38,8 +38,7 @@ class Connections:
         self._most = min(ledger.budget // 4 // self._each_bytes, resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 2)
         self._open: dict[web.RequestHandler, Connection] = {}
         self.idle: dict[Connection, float] = {}  # since when, longest first
-        self._space = memoryview(bytearray(READ_BYTES_MAX))
-        self.buffer = self._space
+        self.space, self.read_bytes = memoryview(bytearray(READ_BYTES_MAX)), READ_BYTES_MAX
 
     def __call__(self) -> "Connection":
         return Connection(self, self.server())
@@ -64,6 +63,7 @@ class Connections:
     def rest(self, request: web.BaseRequest) -> None:
         if connection := self._open.get(request.protocol):
             self.idle.setdefault(connection, time.monotonic())
+            connection.room = 0
 
     async def keep_reaping(self) -> None:
         while True:
@@ -76,7 +76,7 @@ class Connections:
 
     def _fit(self) -> None:
         self._lease.resize(len(self._open) * self._each_bytes)  # if requests hold it all just now, then at the next try
-        self.buffer = self._space[: max(READ_BYTES_MIN, READS_BYTES // (len(self._open) or 1))]
+        self.read_bytes = min(max(READ_BYTES_MIN, READS_BYTES // (len(self._open) or 1)), READ_BYTES_MAX)
 
     def _begin(self, message: Any, body: StreamReader, handler: web.RequestHandler, *rest: Any) -> web.BaseRequest:
         if connection := self._open.get(handler):
@@ -92,6 +92,7 @@ class Connection(asyncio.BufferedProtocol):
     def __init__(self, all: Connections, handler: web.RequestHandler) -> None:
         self._all, self.handler = all, handler
         self.body: StreamReader | None = None  # of the last request
+        self.room = 0  # bytes still to come for which that request has leased memory
         self.head_bytes, self.head_due = 0, time.monotonic() + BODY_SILENCE_S
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
@@ -108,15 +109,15 @@ class Connection(asyncio.BufferedProtocol):
         self.transport.abort()
 
     def get_buffer(self, _: int) -> memoryview:
-        return self._all.buffer
+        return self._all.space[: max(self._all.read_bytes, self.room)]
 
     def buffer_updated(self, size: int) -> None:
-        between_requests, buffer = self.body is None or self.body.is_eof(), self._all.buffer
-        self.handler.data_received(bytes(buffer[:size]))
+        between_requests, self.room = self.body is None or self.body.is_eof(), self.room - size
+        self.handler.data_received(bytes(self._all.space[:size]))
         if between_requests and self in self._all.idle and not self.handler._messages:  # so no head has ended
             self.head_bytes += size
             self.head_due = min(self.head_due, time.monotonic() + BODY_SILENCE_S)
-            if self.head_bytes > min(HEAD_BYTES_MAX, 2 * len(buffer)):
+            if self.head_bytes > min(HEAD_BYTES_MAX, 2 * self._all.read_bytes):
                 self.abort()
 
     def pause_writing(self) -> None:
@@ -124,3 +125,9 @@ class Connection(asyncio.BufferedProtocol):
 
     def resume_writing(self) -> None:
         self.handler.resume_writing()
+
+
+def offer_room(request: web.BaseRequest, size: int) -> None:
+    """Let its connection read this much more at once, however many others are open."""
+    if request.transport and isinstance(connection := request.transport.get_protocol(), Connection):
+        connection.room = size
