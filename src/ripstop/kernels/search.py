@@ -5,7 +5,7 @@ from cython import address, cfunc, declare, inline, nogil
 from cython.cimports.libc.string import memcmp
 
 from ripstop.kernels.buffer import load_u64, text_of
-from ripstop.kernels.c import U8, Bytes, Code, Flag, Input, Output, Size, Text
+from ripstop.kernels.c import U8, U64, Bytes, Code, Flag, Input, Output, Size, Text
 from ripstop.kernels.hashing import same_text
 from ripstop.kernels.view import View
 
@@ -36,14 +36,15 @@ def find_text(data: Bytes, start: Size, end: Size, needle: Text, blind: U8) -> S
     likely = declare(U8[64])
     while start + STRIDE + last <= end:
         at = data + start
-        any_likely: U8 = 0
         for place in range(STRIDE):  # no branch, so the compiler compares 16 bytes at once
             likely[place] = -(
                 (at[place] | blind == first_byte)
                 & (at[place + half] | blind == half_byte)
                 & (at[place + last] | blind == last_byte)
             )
-            any_likely |= likely[place]
+        any_likely: U64 = 0
+        for word in range(0, STRIDE, 8):
+            any_likely |= load_u64(address(likely[word]))
         for word in range(0, STRIDE if any_likely else 0, 8):
             for place in range(8 if load_u64(address(likely[word])) else 0):
                 if likely[word + place] and starts_with(at + word + place, needle, blind):
