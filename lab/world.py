@@ -65,7 +65,10 @@ class World:
         moves += [("close a file", None)] * (self.closed < len(self.files))
         if self.upsets:
             moves += [("fail", command) for command in self.pending if not isinstance(command, m.WaitToRetry)]
-            moves += [("cancel", None)] * (not self.scheduler.cancelled) + [("change the allowance", None)]
+            moves += [("cancel", None)] * (not self.scheduler.cancelled)
+            allowances = {m.Allowance(2), m.Allowance(1), m.Allowance(1, prefetching=False)}
+            allowances.remove(m.Allowance(self.scheduler.workers, self.scheduler.prefetching))
+            moves += [("change the allowance", allowance) for allowance in sorted(allowances)]
             moves += [("others take all free memory", None)] * (self.ledger.free > 0)
         return moves
 
@@ -93,7 +96,7 @@ class World:
             case "cancel":
                 events = [m.Cancellation()]
             case "change the allowance":
-                events = [m.Allowance(3 - self.scheduler.workers)]
+                events = [command]
             case _:
                 self.taken += self.ledger.free
                 self.ledger.charge("others", self.ledger.free)

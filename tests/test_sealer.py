@@ -90,3 +90,17 @@ def test_the_controller_grows_on_lasting_demand_and_shrinks_under_pressure():
 def test_the_controller_does_not_grow_in_doubt(doubt):
     controller = Controller(3)
     assert {controller.observe(sample) for sample in [WANTING, WANTING, WANTING._replace(**doubt)] * 5} == {1}
+
+
+def test_it_prefetches_only_while_someone_waits(tmp_path):
+    with Store(tmp_path) as store:
+        seen, perform = [], store.sealer._effects.perform
+        store.sealer._effects.perform = lambda it: seen.append(store.sealer.scheduler.prefetching) or perform(it)
+        store.append([Batch(Signal.logs, log_request("unasked"))])
+        store.close_active()
+        eventually(lambda: not store.journal.files)
+        assert not any(seen)
+        store.append([Batch(Signal.logs, log_request("awaited"))])
+        with store.sealer._changed:  # so that no work is done before the wait begins
+            store.seal()
+        assert seen[-1]

@@ -58,6 +58,7 @@ def seeds() -> dict[str, list[bytes]]:
         "protobuf": wire,
         "custody": wire,
         "outlines": outlines,
+        "pages": [b"\4\x03\x05\x3a\0" + b"\2\0\0\0ab" * 2 + b"\1"],
         "otlp_json": texts,
         "pushes": [b"\1" + written.as_json(streams), b"\0" + written.as_plain_protobuf(streams)],
         "lines": [bytes([style]) + text.encode() for style in range(4) for text in LOG],

@@ -19,6 +19,7 @@ from ripstop.journal import frames
 from ripstop.loki import queries
 from ripstop.loki.parameters import Parameters
 from ripstop.otlp import tables
+from ripstop.otlp.arrays import BINARY, from_kernel
 from ripstop.otlp.batch import Batch, Signal, admit, apply_patch
 from ripstop.otlp.decode import decode_piece, make_exact, rebuilder
 from ripstop.otlp.find import find_records
@@ -74,6 +75,13 @@ def outlines(data: bytes) -> None:
     records = kernels.Records(tight(b"\x08\x01\x10"), np.array([0, 2, 2, 1], np.uint32).view(np.uint8))
     kernels.join_request(data[0] % 3, data[1:], records)
     apply_patch(b"base of the patch", data)
+
+
+def pages(data: bytes) -> None:
+    """Likewise a page of texts. The first byte says where its levels end."""
+    column = kernels.Column(40)
+    kernels.put_page(column, data[-1] % 4, 37, tight(data[1 : 1 + data[0]]), tight(data[1 + data[0] : -1]))
+    from_kernel(column, BINARY).validate(full=True)
 
 
 def otlp_json(data: bytes) -> None:
@@ -150,9 +158,10 @@ def page_tokens(data: bytes) -> None:
 
 # Each with its share of the inputs, which follows from how fast it runs.
 TARGETS: dict[Callable[[bytes], None], float] = {
-    protobuf: 0.24,
+    protobuf: 0.2,
     custody: 0.03,
     outlines: 0.1,
+    pages: 0.04,
     otlp_json: 0.15,
     pushes: 0.15,
     lines: 0.08,

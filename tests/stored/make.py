@@ -32,6 +32,7 @@ def main():
                 "upstream timeout", attributes={"status": 504, "route": "/", "ok": False, "share": 0.5}
             )
             store.append([Batch(Signal.logs, payload, origin=origin)])
+            put(store, log_request(*(f"line {number} of free text" for number in range(40))))
             if part == "sealed":
                 store.seal()
         folder.with_suffix(".json").write_text(json.dumps(contents(store)) + "\n")

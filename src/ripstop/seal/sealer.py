@@ -32,8 +32,8 @@ class Sealer:
         self._errors: dict[int, str] = {}
         self._counted_until, self._newest_file = time.monotonic(), 0
         self._awaited = 0  # someone has asked for the Batches below this to be sealed
-        self._allow(scheduler.workers)
         self.failures, self.backlog_bytes, self._byte_seconds, self.slowest_ack_s = 0, 0, 0.0, 0.0
+        self._allow(scheduler.workers)
         self._ticker = threading.Thread(target=self._tick, name="seal-controller", daemon=True)
         self._ticker.start()
 
