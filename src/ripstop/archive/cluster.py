@@ -12,7 +12,8 @@ from ripstop.query.checkpoint import Checkpoint
 from ripstop.query.history import History, Sealed
 from ripstop.query.request import Selection
 from ripstop.query.search import Findings, Search
-from ripstop.query.sources import SegmentShelf, Shelf
+from ripstop.query.shelves import SegmentShelf
+from ripstop.query.sources import Shelf
 
 try:
     import distributed

@@ -28,7 +28,8 @@ from ripstop.query.quantiles import Quantile
 from ripstop.query.request import AggregateRequest, Budget, page_token, select
 from ripstop.query.search import Search
 from ripstop.query.series import BEFORE, LOOKBACK_NS, HistogramQuantile, Rate, SeriesMeasure
-from ripstop.query.sources import PartialScan, Scan, SegmentShelf, Shelf, Source
+from ripstop.query.shelves import SegmentShelf
+from ripstop.query.sources import PartialScan, Scan, Shelf, Source
 from ripstop.query.strides import Strides
 from ripstop.segment.tally import TALLIED
 from ripstop.units import SECOND, TIME_END, format_time, parse_duration

@@ -20,13 +20,12 @@ RUNTIME_BYTES = 64 * MiB  # less than the libraries take, so that pages are give
 class Caller(NamedTuple):
     lease: Lease
     gone: Callable[[], bool]
-    trimmer: Trimmer
     began: float
 
     def check(self) -> None:
         """Called between sources. A long search churns the cache, which leaves holes in the heap."""
         if time.monotonic() - self.began > TRIM_EVERY_S:
-            self.trimmer.tick()
+            self.lease.ledger.tidy()
         if self.gone():
             raise Unavailable("the caller has gone, so the query was stopped")
 
@@ -50,12 +49,12 @@ class Budgeted:
 
     def __init__(self, memory: int = MEMORY_BYTES) -> None:
         self.ledger = Ledger(memory)
-        self.cache, self.trimmer = Cache(self.ledger, memory * 3 // 8), Trimmer(memory + RUNTIME_BYTES)
-        self.ledger.tidy = self.trimmer.tick
+        self.ledger.tidy = Trimmer(memory + RUNTIME_BYTES).tick
+        self.cache = Cache(self.ledger, memory * 3 // 8)
 
     @contextmanager
     def querying(self, gone: Callable[[], bool] = lambda: False) -> Iterator[None]:
         with self.ledger.lease("queries") as lease:
             lease.require(VISITING_BYTES)
-            CALLER.set(Caller(lease, gone, self.trimmer, time.monotonic()))
+            CALLER.set(Caller(lease, gone, time.monotonic()))
             yield

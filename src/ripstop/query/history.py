@@ -13,7 +13,8 @@ from ripstop.limits import EVIDENCE_ITEMS_MAX
 from ripstop.otlp.batch import Signal
 from ripstop.otlp.find import Sightings, merge_sightings
 from ripstop.query.checkpoint import Checkpoint, Loss
-from ripstop.query.sources import SegmentShelf, Shelf, TailShelf
+from ripstop.query.shelves import SegmentShelf, TailShelf
+from ripstop.query.sources import Shelf
 from ripstop.segment.reader import Segment
 from ripstop.units import format_time
 

@@ -31,7 +31,8 @@ from ripstop.query.fields import (
 )
 from ripstop.query.literals import required_texts
 from ripstop.query.ranges import ranges_of
-from ripstop.query.sources import PartialScan, Scan, SegmentShelf, Shelf
+from ripstop.query.shelves import SegmentShelf
+from ripstop.query.sources import PartialScan, Scan, Shelf
 from ripstop.segment import filters
 from ripstop.segment.reader import EVERY_GROUP
 

@@ -16,7 +16,8 @@ from msgspec import Struct
 from ripstop.errors import Damaged
 from ripstop.limits import MiB
 from ripstop.otlp.arrays import Numbers
-from ripstop.query.sources import Scan, SegmentShelf
+from ripstop.query.shelves import SegmentShelf
+from ripstop.query.sources import Scan
 from ripstop.segment.manifest import Summary, dump, load
 from ripstop.segment.reader import EVERY_GROUP
 

@@ -17,6 +17,7 @@ from ripstop.store.intake import Parcel, unpack, unwrap
 from ripstop.store.settings import REQUEST_COPIES_MAX
 
 INLINE_BYTES_MAX = 256 * KiB  # checking this much takes no longer than handing it to a thread
+TIDYING_BYTES = 512 * KiB  # a rush of larger leases touches 100 MiB of holes in the heap within 0.1 s
 USUAL_GROWTH = 8
 SPARE_BYTES_MAX = 16 * KiB  # a lease this small is not worth trimming
 # A commit costs more CPU than a small request does, so when this many share one, the next waits a moment for company.
@@ -47,7 +48,7 @@ class Ingest:
 
     async def make_room(self, lease: Lease, size: int) -> None:
         """Of the requests that already hold memory only one may wait for more, so they never wait for each other."""
-        if size > 2 * INLINE_BYTES_MAX:  # a rush of large requests touches 100 MiB of holes in the heap within 0.1 s
+        if size > TIDYING_BYTES:
             lease.ledger.tidy()
         if size <= lease.size or lease.resize(size):
             return

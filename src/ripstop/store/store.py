@@ -241,7 +241,7 @@ class Store(Budgeted):
         while not self._closing.wait(UPKEEP_EVERY_S):
             active = self.journal.active
             try:
-                self.trimmer.tick()
+                self.ledger.tidy()
                 self.tend()
                 if active and 0 < active.first_received < time.time_ns() - self.settings.journal_file_age_ns:
                     self.close_active()
