@@ -21,6 +21,16 @@ class Cache:
         self._lock = threading.RLock()
         ledger.shed = self.shed
 
+    @property
+    def is_roomy(self) -> bool:
+        return self.size < self.capacity // 3
+
+    def recurs(self, key: Hashable, size: int = 0) -> bool:
+        """Was this also asked a short while ago?"""
+        if not (again := self.get(key) is not None):
+            self.put(key, True, size)
+        return again
+
     def get(self, key: Hashable) -> Any:
         """It takes no lock: each step is atomic, and an item that goes between the two is simply a miss."""
         try:

@@ -87,8 +87,7 @@ class Totals:
         self._deriving = any(map(is_costly, by))
         # A plain count is nearly as quick as keeping it, so that is kept only once it has been asked for again.
         cache, costly = search.history.cache, self._measure or self._deriving or search.predicate.cost >= TextTest.cost
-        self._keeping = not self._series and (costly or cache.get(self._question))
-        cache.put(self._question, True, len(self._question))
+        self._keeping = not self._series and (costly or cache.recurs(self._question, len(self._question)))
         self.fields = [name for name in (*by, self._measure and self._measure.field) if isinstance(name, str)]
 
     def look_back(self) -> None:

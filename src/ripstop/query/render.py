@@ -117,8 +117,7 @@ def render(scan: Scan, rows: Numbers, bytes_max: int) -> list[bytes]:
     cache, keys = scan.shelf.cache, [(scan.identity, row) for row in rows.tolist()]
     rendered = [cache.get(key) for key in keys]
     if None in rendered:
-        scan.keeping = bool(cache.get((scan.identity, ASKED)))
-        cache.put((scan.identity, ASKED), True, 0)
+        scan.keeping = cache.recurs((scan.identity, ASKED))
         rendered = _render(scan, rows, bytes_max)
         for key, row in zip(keys, rendered, strict=False):
             cache.put(key, row, len(row))

@@ -52,7 +52,7 @@ class SegmentShelf(Shelf):
         scan.columns |= found
 
     def read_searched(self, scan: Scan, pages: int, rows: Numbers | None) -> Cells | None:
-        """Only a whole column is cached. A page is quickly decoded again, into memory that the last one left warm."""
+        """Only a whole column is cached. So one that is asked for again is read whole, if the cache has much room."""
         reader, name, place = self.segment.reader(self.table_name), SEARCHED[self.signal], scan.source.place
         listed = reader.table.groups[place].pages
         if scan.source.parts or len(listed) < 2 or name in scan.columns or self.cache.get((scan.identity, name)):
@@ -61,9 +61,9 @@ class SegmentShelf(Shelf):
         if rows is not None:
             after = set(np.array([page.row for page in listed]).searchsorted(rows, "right").tolist())
             needed = [page for page in needed if page.number - listed[0].number + 1 in after]
-        if len(needed) == len(listed):
-            return scan.get(name)
         if (wanted := _bits_of(needed)) & ~scan.pages:
+            if len(needed) == len(listed) or (self.cache.is_roomy and self.cache.recurs((scan.identity, Page))):
+                return scan.get(name)
             scan.pages, scan.some_texts = wanted, Cells(reader.read_pages(range(place, place + 1), wanted))
             scan.bytes_read += sum(page.size for page in needed)
         return scan.some_texts

@@ -26,9 +26,11 @@ async def read_body(request: web.BaseRequest, size_max: int, ingest: Ingest, lea
         request.writer.output_size = 0
     parts, size, began = [], 0, time.monotonic()
     while not content.at_eof():
-        offer_room(request, min(announced or size_max, lease.size) - content.total_bytes)
-        parts.append(content.read_nowait() or await _next_part(request, began + size / BODY_BYTES_PER_S_MIN))
-        size += len(parts[-1])
+        if not (part := content.read_nowait()):
+            offer_room(request, min(announced or size_max, lease.size) - size)
+            part = await _next_part(request, began + size / BODY_BYTES_PER_S_MIN)
+        parts.append(part)
+        size += len(part)
         if size > size_max:
             raise too_large(size_max)
         await ingest.make_room(lease, 2 * size)
