@@ -129,5 +129,5 @@ class Connection(asyncio.BufferedProtocol):
 
 def offer_room(request: web.BaseRequest, size: int) -> None:
     """Let its connection read this much more at once, however many others are open."""
-    if request.transport and isinstance(connection := request.transport.get_protocol(), Connection):
-        connection.room = size
+    if size > READ_BYTES_MIN and request.transport:
+        cast(Connection, request.transport.get_protocol()).room = size
