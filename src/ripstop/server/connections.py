@@ -130,4 +130,6 @@ class Connection(asyncio.BufferedProtocol):
 def offer_room(request: web.BaseRequest, size: int) -> None:
     """Let its connection read this much more at once, however many others are open."""
     if size > READ_BYTES_MIN and request.transport:
-        cast(Connection, request.transport.get_protocol()).room = size
+        connection = request.transport.get_protocol()
+        if isinstance(connection, Connection):  # TLS lets go of it a moment before it hears of the close
+            connection.room = size
