@@ -1,11 +1,13 @@
 """The two kinds of shelf: a Segment's table of row groups, and a journal file's blocks."""
 
 from collections.abc import Hashable, Iterator
+from contextlib import suppress
 from itertools import groupby
 
 import numpy as np
 
 from ripstop.cache import Cache
+from ripstop.errors import Damaged
 from ripstop.journal.frames import CHUNK_BYTES, Chunk
 from ripstop.journal.index import Block, Index, IndexedFile, columns_of, node_bit
 from ripstop.limits import MiB
@@ -61,9 +63,12 @@ class SegmentShelf(Shelf):
         if rows is not None:
             after = set(np.array([page.row for page in listed]).searchsorted(rows, "right").tolist())
             needed = [page for page in needed if page.number - listed[0].number + 1 in after]
+        if len(needed) == len(listed):
+            return scan.get(name)
         if (wanted := _bits_of(needed)) & ~scan.pages:
-            if len(needed) == len(listed) or (self.cache.is_roomy and self.cache.recurs((scan.identity, Page))):
-                return scan.get(name)
+            if self.cache.is_roomy and self.cache.recurs((scan.identity, Page)):
+                with suppress(Damaged):  # it may be in a page that is not needed
+                    return scan.get(name)
             scan.pages, scan.some_texts = wanted, Cells(reader.read_pages(range(place, place + 1), wanted))
             scan.bytes_read += sum(page.size for page in needed)
         return scan.some_texts
