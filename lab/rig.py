@@ -29,7 +29,7 @@ STORAGE = m.ReadChunk, m.WriteOutput, m.MergeRuns
 
 def prepare(folder: Path, name: str, mebibytes: list[int], seed: int):
     """Return closed journal files of about these sizes."""
-    Disk().make_folder(folder)
+    Disk().add_folder(folder)
     journal = Journal(Disk(), folder, GiB, 1, JournalFile)
     batches = workload(name, None, 10**7, 18 * 10**17, seed)
     for size in mebibytes:

@@ -12,7 +12,7 @@ from ripstop.client.client import Client
 from ripstop.client.local import LocalLink
 from ripstop.collect.importer import Importer, Outcome
 from ripstop.collect.style import Style
-from ripstop.errors import RipstopError, Unreachable
+from ripstop.errors import RipstopError, Unavailable, Unreachable
 from support.server import COMMAND, clean_environment, eventually, run
 from support.stores import bodies
 
@@ -103,3 +103,18 @@ def test_a_pipe_that_pauses_is_stored_as_it_comes(server):
         eventually(server.rows)
         child.stdin.write(b"f\n")
     assert (child.returncode, [row["body"] for row in server.rows()]) == (0, ["first line of several", "half"])
+
+
+def test_a_passing_fault_is_waited_out_and_keeps_the_order(store, load, tmp_path, monkeypatch):
+    class Busy(LocalLink):
+        calls = 0
+
+        def send(self, shipments):
+            self.calls += 1
+            if self.calls in (1, 3, 4):
+                raise Unavailable("busy")
+            super().send(shipments)
+
+    monkeypatch.setattr("ripstop.collect.sender.RETRY_S", 0)
+    assert load(tmp_path / "app.log", TEXT, link := Busy(store)) == len(MANY)
+    assert bodies(store) == MANY and link.calls > 4

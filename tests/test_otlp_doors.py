@@ -198,3 +198,15 @@ def test_a_small_request_that_inflates_greatly_is_stored(server):
     line = "inflated " + "x" * 2**20
     assert server.send(gzip.compress(log_request(line)), content_encoding="gzip").status == 200
     assert [row["body"] for row in server.rows("inflated")] == [line]
+
+
+def test_requests_that_share_a_connection_are_each_acknowledged_until_one_closes_it(server, word):
+    payload = log_request(word)
+    head = "POST /v1/logs HTTP/1.1\r\nHost: localhost\r\n"
+    head += "Content-Type: application/x-protobuf\r\nContent-Length: {}\r\n{}\r\n"
+    with socket.create_connection(server.address.split(":"), 30) as connection:
+        for extra in ("", "", "Connection: close\r\n"):
+            connection.sendall(head.format(len(payload), extra).encode() + payload)
+        *heads, rest = connection.makefile("rb").read().split(b"\r\n\r\n")
+    assert [head.startswith(b"HTTP/1.1 200") and b"Content-Length: 0" in head for head in heads] == [True] * 3
+    assert not rest and len(server.call("query", filter=word)["rows"]) == 3

@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from lab import model
+from lab import model, rig
 from lab.controls import CONTROLS
 from lab.world import RESERVE, Bounds
 from ripstop.errors import Unavailable
@@ -104,3 +104,8 @@ def test_it_prefetches_only_while_someone_waits(tmp_path):
         with store.sealer._changed:  # so that no work is done before the wait begins
             store.seal()
         assert seen[-1]
+
+
+def test_the_experiments_rig_seals_what_it_prepares(tmp_path):
+    figures, trace = rig.seal(rig.prepare(tmp_path / "journal", "text", [1], seed=1), tmp_path / "out", rig.Setup())
+    assert figures["throughput"] > 0 and len(trace) == len(list(tmp_path.glob("out/*/manifest.json"))) == 1

@@ -3,7 +3,8 @@
 from functools import partial
 
 import msgspec
-from aiohttp import web
+from aiohttp import HttpVersion11, web
+from aiohttp.helpers import rfc822_formatted_time
 
 from ripstop.errors import RipstopError, UnsupportedMedia
 from ripstop.otlp.batch import Signal
@@ -18,8 +19,21 @@ PROTOBUF = "application/x-protobuf"
 PATHS = {"/v1/logs": Signal.logs, "/v1/metrics": Signal.metrics, "/v1/traces": Signal.spans}
 
 
+class Acknowledgement(web.StreamResponse):
+    """The commonest answer, ready-made. Building it afresh is a twentieth of a small request's CPU."""
+
+    HEAD = f"HTTP/1.1 200 OK\r\nContent-Type: {PROTOBUF}\r\nContent-Length: 0\r\nDate: %s\r\n\r\n"
+    keep_alive = True
+
+    async def prepare(self, request: web.BaseRequest) -> None:
+        await request.writer.write((self.HEAD % rfc822_formatted_time()).encode())
+
+    async def write_eof(self, data: bytes = b"") -> None:
+        pass
+
+
 def otlp_routes(ingest: Ingest) -> Routes:
-    async def export(signal: Signal, request: web.BaseRequest) -> web.Response:
+    async def export(signal: Signal, request: web.BaseRequest) -> web.StreamResponse:
         type = type_of(request)
         if type not in (PROTOBUF, JSON, "application/protobuf"):
             raise UnsupportedMedia(f"the content type must be {PROTOBUF} or {JSON}")
@@ -28,6 +42,8 @@ def otlp_routes(ingest: Ingest) -> Routes:
             await ingest.accept(
                 Parcel(signal, body, encoding_of(request), "json" if type == JSON else "protobuf"), lease
             )
+        if type == PROTOBUF and request.keep_alive and request.version == HttpVersion11:
+            return Acknowledgement()
         return web.Response(body=b"{}" if type == JSON else b"", content_type=type)
 
     def explain(request: web.BaseRequest, error: RipstopError) -> tuple[bytes, str]:
