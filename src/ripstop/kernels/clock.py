@@ -1,13 +1,14 @@
 """Finds the time in a line of a log, and turns it into nanoseconds."""
 
 from collections.abc import Callable
+from os.path import commonprefix
 
 import cython
 from cython import address, cclass, cfunc, declare, final, inline, nogil
 from cython.cimports.libc.string import memset
 
-from ripstop.kernels.buffer import text_of
-from ripstop.kernels.c import I64, U8, Bytes, Code, Cursor, CursorRef, Flag, Stamp, Text, Void
+from ripstop.kernels.buffer import Buffer, text_of
+from ripstop.kernels.c import I64, U8, Bytes, Code, Cursor, CursorRef, Flag, Size, Stamp, Text, Void
 from ripstop.kernels.hashing import Interner
 from ripstop.kernels.json_values import days_since_epoch
 from ripstop.kernels.severity import LEVEL_NAMES, skip_colour
@@ -46,6 +47,7 @@ class Clock:
     stamp: Stamp
     end: Bytes  # of the time just found
     formats: Interner
+    shared: Buffer  # for each format, how many bytes it starts with that the one before does
     given: Flag
     offsets_at: object
     quarter: I64
@@ -53,8 +55,11 @@ class Clock:
 
     def __init__(self, formats: list[str] | None, offsets_at: Callable[[int], tuple[int, int]] | None) -> None:
         self.formats, self.given, self.offsets_at, self.quarter = Interner(), formats is not None, offsets_at, -1
-        for format in TIME_FORMATS if formats is None else formats:
-            self.formats.add(text_of(format.encode()))
+        self.shared, last = Buffer(), b""
+        for format in dict.fromkeys(map(str.encode, TIME_FORMATS if formats is None else formats)):
+            self.formats.add(text_of(format))
+            self.shared.put_byte(min(255, len(commonprefix([last, format]))))  # noqa: RUF071
+            last = format
 
     @cfunc
     @nogil
@@ -103,10 +108,14 @@ class Clock:
     @nogil
     def take(self, start: Cursor, number_may_be_time: Flag) -> I64:
         first = peek(address(start))
+        misfit: Size = 256  # a format that starts with this much of the last fails as that did
         for place in range(self.formats.count if self.given or is_digit(first) or 65 <= first <= 90 else 0):
+            if self.shared.data[place] >= misfit:
+                continue
             cursor = start
             memset(address(self.stamp), 0, cython.sizeof(Stamp))
-            if take_stamp(self.formats.get(place), address(cursor), address(self.stamp)):
+            misfit = take_stamp(self.formats.get(place), address(cursor), address(self.stamp))
+            if not misfit:
                 epoch = self.stamp.epoch
                 if epoch and not self.given and not (number_may_be_time and epoch < self.written + 366 * DAY_S):
                     return 0

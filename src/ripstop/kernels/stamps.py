@@ -196,8 +196,11 @@ def take_directive(letter: U8, cursor: CursorRef, stamp: StampRef) -> Flag:
 @cfunc
 @inline
 @nogil
-def take_stamp(format: Text, cursor: CursorRef, stamp: StampRef) -> Flag:
-    """`%S` takes any fraction, half of the day and zone after it. `%p` and `%z` may be absent. Spaces may repeat."""
+def take_stamp(format: Text, cursor: CursorRef, stamp: StampRef) -> Size:
+    """Return 0 if it fits, or else how much of the format it took to see that it does not.
+
+    `%S` takes any fraction, half of the day and zone after it. `%p` and `%z` may be absent. Spaces may repeat.
+    """
     place: Size = 0
     while place < format.size:
         letter: U8 = format.start[place]
@@ -205,12 +208,12 @@ def take_stamp(format: Text, cursor: CursorRef, stamp: StampRef) -> Flag:
         if letter == ord("%") and place < format.size:
             place += 1
             if not take_directive(format.start[place - 1], cursor, stamp):
-                return False
+                return place
         elif not take(cursor, letter):
-            return False
+            return place
         while letter == ord(" ") and take(cursor, letter):
             pass
-    return not is_digit(peek(cursor))
+    return place + 1 if is_digit(peek(cursor)) else 0
 
 
 @cfunc
