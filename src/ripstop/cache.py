@@ -23,7 +23,7 @@ class Cache:
 
     @property
     def is_roomy(self) -> bool:
-        return self.size < self.capacity // 3
+        return self.size < self.capacity // 4
 
     def recurs(self, key: Hashable, size: int = 0) -> bool:
         """Was this also asked a short while ago?"""
@@ -40,12 +40,12 @@ class Cache:
             return None
 
     def put(self, key: Hashable, value: object, size: int, bulky: bool = False) -> None:
-        """Bulky items share a third of the room, so that one search through text does not flush all else."""
+        """Bulky items share a quarter of the room, so that one search through text does not flush all else."""
         size += ITEM_OVERHEAD_BYTES
         with self._lock:
             if size > self.capacity // 2 or key in self._items:
                 return
-            while bulky and self._bulky and self._bulky_size + size > self.capacity // 3:
+            while bulky and self._bulky and self._bulky_size + size > self.capacity // 4:
                 self.discard(next(iter(self._bulky)))
             self.shed(size - min(self.capacity - self.size, self._ledger.free))
             if self._ledger.charge(HOLDER, size):

@@ -50,7 +50,7 @@ class Budgeted:
     def __init__(self, memory: int = MEMORY_BYTES) -> None:
         self.ledger = Ledger(memory)
         self.ledger.tidy = Trimmer(memory + RUNTIME_BYTES).tick
-        self.cache = Cache(self.ledger, memory * 3 // 8)
+        self.cache = Cache(self.ledger, memory // 2)
 
     @contextmanager
     def querying(self, gone: Callable[[], bool] = lambda: False) -> Iterator[None]:

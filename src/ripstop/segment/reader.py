@@ -21,7 +21,7 @@ from ripstop.segment.tally import Tallies
 # How much larger than on disk each is once parsed, as measured.
 MANIFEST_GROWTH, FOOTER_GROWTH = 8, 16
 OPEN_FILE_BYTES = 256 * KiB  # charged for each reader, so that the cache also bounds file descriptors
-BULKY_ROW_BYTES, ID_ROW_BYTES = 16, 48
+BULKY_ROW_BYTES = 48  # more than an id takes
 EVERY_GROUP = -1  # as a set of bits
 
 
@@ -44,7 +44,7 @@ def keep_sealed_columns(cache: Cache, first_batch: int, signal: int, place: int,
     """
     identity = group_identity(first_batch, signal, place)
     for name, array in columns.items():
-        if name != "shape" and (array.type != TEXT or array.get_total_buffer_size() <= ID_ROW_BYTES * len(array)):
+        if name != "shape" and (array.type != TEXT or array.get_total_buffer_size() <= BULKY_ROW_BYTES * len(array)):
             keep_column(cache, identity, name, array)
 
 
