@@ -48,6 +48,19 @@ def take(cursor: CursorRef, byte: U8) -> Flag:
 @cfunc
 @inline
 @nogil
+def take_space(cursor: CursorRef) -> Flag:
+    """Or a no-break one, wide or narrow. Java 20 and later put a narrow one before PM."""
+    at, left = cursor.at, cursor.limit - cursor.at
+    if left >= 2 and at[0] == 0xC2 and at[1] == 0xA0:
+        cursor.at += 2
+    elif left >= 3 and at[0] == 0xE2 and at[1] == 0x80 and at[2] == 0xAF:
+        cursor.at += 3
+    return cursor.at > at or take(cursor, ord(" "))
+
+
+@cfunc
+@inline
+@nogil
 def is_digit(byte: U8) -> Flag:
     return 48 <= byte <= 57
 
@@ -110,7 +123,7 @@ def take_point(cursor: CursorRef, stamp: StampRef) -> Void:
 @nogil
 def take_half_of_day(cursor: CursorRef, stamp: StampRef) -> Void:
     ahead = cursor[0]
-    take(address(ahead), ord(" "))
+    take_space(address(ahead))
     half = peek(address(ahead))
     ahead.at += half in b"APap"
     if half in b"APap" and (take(address(ahead), ord("M")) or take(address(ahead), ord("m"))):  # noqa: SIM102
@@ -125,10 +138,12 @@ def take_zone(cursor: CursorRef, stamp: StampRef) -> Void:
     """A name, an offset, or both, as in GMT+0100."""
     ahead = cursor[0]
     rest = address(ahead)
-    spaced: Flag = take(rest, ord(" "))
+    spaced: Flag = take_space(rest)
+    start = ahead.at
     if (65 <= peek(rest) <= 90 or not spaced) and (zone := take_name(rest, ZONE_NAMES)) >= 0 and peek(rest) != ord("_"):
         stamp.zoned, stamp.offset, cursor.at, spaced = True, 3600 * ZONE_HOURS[zone], ahead.at, False
-    ahead.at = cursor.at + spaced
+        start = ahead.at
+    ahead.at = start
     sign = 1 if take(rest, ord("+")) else -1 if take(rest, ord("-")) else 0
     if sign and (hours := take_digits(rest, 2, 2, 0, 14)) >= 0:
         colon = take(rest, ord(":"))
@@ -209,9 +224,9 @@ def take_stamp(format: Text, cursor: CursorRef, stamp: StampRef) -> Size:
             place += 1
             if not take_directive(format.start[place - 1], cursor, stamp):
                 return place
-        elif not take(cursor, letter):
+        elif not (take_space(cursor) if letter == ord(" ") else take(cursor, letter)):
             return place
-        while letter == ord(" ") and take(cursor, letter):
+        while letter == ord(" ") and take_space(cursor):
             pass
     return place + 1 if is_digit(peek(cursor)) else 0
 
