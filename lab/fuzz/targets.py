@@ -25,7 +25,7 @@ from ripstop.otlp.decode import decode_piece, make_exact, rebuilder
 from ripstop.otlp.find import find_records
 from ripstop.otlp.write import any_value, attributes, request_of, sized, wide
 from ripstop.query.checkpoint import Checkpoint
-from ripstop.segment.batches import remnant_of
+from ripstop.segment.batches import remnants_of
 from ripstop.segment.filters import build_filters
 from ripstop.segment.manifest import FORMAT, Manifest, load
 from ripstop.store.operations import perform
@@ -67,7 +67,10 @@ def custody(data: bytes) -> None:
         for column in columns.values():
             column.validate(full=True)
         rebuilt.append(rebuilder(holes, columns).rebuild(0))
-    assert remnant_of(batch)[0].restore(rebuilt[0] if rebuilt else kernels.Records(b"", b"")).exact() == data[1:]
+    assert (
+        remnants_of([(0, batch)])[0][0].restore(rebuilt[0] if rebuilt else kernels.Records(b"", b"")).exact()
+        == data[1:]
+    )
 
 
 def outlines(data: bytes) -> None:

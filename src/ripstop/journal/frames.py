@@ -96,6 +96,7 @@ def read_chunk(file: File, start: int, end: int, size: int, buffer: memoryview |
             and (sender := _origin_in(view[origin:patch]))
         ):
             batch = Batch(SIGNALS[signal], view[payload:after], bytes(view[patch:payload]), sender, number, received)
+            batch.crc = crc if payload == origin else 0
             chunk.batches.append((start + payload, batch))
         else:
             chunk.unreadable.append(start + at)

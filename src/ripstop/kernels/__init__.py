@@ -27,12 +27,13 @@ if TYPE_CHECKING:
     from ripstop.kernels.locate import Locator
     from ripstop.kernels.members import extract_member, list_members
     from ripstop.kernels.names import label_name
-    from ripstop.kernels.outline import join_request, split_request
+    from ripstop.kernels.outline import join_request, outlines_of
     from ripstop.kernels.pages import put_page
     from ripstop.kernels.rebuild import Rebuilder
     from ripstop.kernels.records import Records, gather
     from ripstop.kernels.regular import regularise
     from ripstop.kernels.render import Piece, hash_members, render_rows
+    from ripstop.kernels.requests import Requests
     from ripstop.kernels.schema import FIELDS, MESSAGES
     from ripstop.kernels.search import mark_containing, mark_equal
     from ripstop.kernels.severity import severity_of_priority

@@ -1,15 +1,12 @@
 """A growing run of bytes that kernels fill without the GIL."""
 
 import cython
-from cython import address, cast, cclass, cfunc, declare, final, inline, nogil
+from cython import address, cast, cclass, cfunc, final, inline, nogil
 from cython.cimports.cpython.buffer import PyBuffer_FillInfo
 from cython.cimports.libc.stdlib import free, realloc
 from cython.cimports.libc.string import memcpy, memmove, memset, strlen
 
-from ripstop.kernels.c import U8, U32, U64, Bytes, Code, Flag, Input, Size, Text, Void
-
-# For one pass over fewer bytes, the GIL is kept. Giving it up wakes another thread, which costs more than the pass.
-BRIEF_BYTES = declare(Code, 2**19)
+from ripstop.kernels.c import U8, U32, U64, Bytes, Flag, Input, Size, Text, Void
 
 
 @cfunc

@@ -20,6 +20,13 @@ Filled = cython.typedef(object)  # a Buffer that is handed to Python, which read
 
 Text = cython.struct(start=Bytes, size=Size)
 
+# A Batch's regular request, the node that sent it if an agent did, and where in its file it lies.
+Request = cython.struct(text=Text, sender=Text, signal=cython.int, offset=Size, number=I64, received=I64)
+RequestRef = cython.typedef(cython.pointer[Request])
+
+# An attribute as protobuf.
+KeyValue = cython.struct(text=Text, key_hash=U64)
+
 # A place in protobuf or JSON. After a step, `start` to `at` is the payload of the field or token just passed.
 Cursor = cython.struct(
     at=Bytes, limit=Bytes, tag=Bytes, start=Bytes, value=U64, number=cython.int, kind=cython.int, padded=Flag
@@ -62,10 +69,3 @@ Bucket = cython.struct(group=I64, low=F64, high=F64, rounded=I64)
 
 # A row that may be in an answer: its key, and where it lies.
 Candidate = cython.struct(time=I64, batch=I64, index=I64, source=I64, row=I64)
-
-# The start of an array in Arrow's C data interface.
-ArrowArray = cython.struct(
-    length=I64, null_count=I64, offset=I64, n_buffers=I64, n_children=I64,
-    buffers=cython.pointer[Bytes], children=cython.pp_void, dictionary=cython.p_void,
-)  # fmt: skip
-ArrowArrayRef = cython.typedef(cython.pointer[ArrowArray])

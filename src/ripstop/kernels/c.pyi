@@ -23,8 +23,9 @@ Extent: Any
 ExtentRef: Any
 Entry: Any
 EntryRef: Any
-ArrowArray: Any
-ArrowArrayRef: Any
+Request: Any
+RequestRef: Any
+KeyValue: Any
 Sighting: Any
 Stamp: Any
 StampRef: Any

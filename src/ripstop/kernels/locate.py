@@ -6,9 +6,24 @@ This is the first half of decoding. It can stop at any record and go on later.
 import cython
 from cython import address, cast, cclass, cfunc, declare, final, inline, nogil
 
-from ripstop.kernels.buffer import BRIEF_BYTES, Buffer, ascii_text, text_of
-from ripstop.kernels.c import I64, U64, Code, Cursor, Entry, Extent, Filled, Flag, Input, Sighting, Size, Text, Void
+from ripstop.kernels.buffer import Buffer, ascii_text
+from ripstop.kernels.c import (
+    I64,
+    U64,
+    Code,
+    Cursor,
+    Entry,
+    Extent,
+    Filled,
+    Flag,
+    RequestRef,
+    Sighting,
+    Size,
+    Text,
+    Void,
+)
 from ripstop.kernels.hashing import Interner, hash_text, mix, same_text
+from ripstop.kernels.requests import Requests
 from ripstop.kernels.schema import ENVELOPE, KEY_VALUE, MESSAGE, MESSAGES, PLAIN, RECORD, rule_at
 from ripstop.kernels.wire import (
     VARINT,
@@ -68,10 +83,9 @@ class Locator:
     sightings: Buffer
     scratch: Buffer
 
-    request: Input
-    sender: Input
-    request_offset: Size
-    received: I64
+    requests: Requests
+    begun: Size  # how many of them
+    request: RequestRef
     entry: Entry  # the parts that the next record shares with the last
     node: Size
     service_hash: U64
@@ -82,20 +96,29 @@ class Locator:
     depth: Size
     described: Size  # the depth to which the open envelopes are in `contexts`
 
-    def __init__(self) -> None:
+    def __init__(self, requests: Requests) -> None:
         self.entries, self.sightings, self.scratch = Buffer(), Buffer(), Buffer()
         self.contexts, self.nodes = Interner(), Interner()
+        self.requests, self.depth = requests, -1
 
-    def begin(self, root: cython.int, request: Input, offset: Size, batch: I64, received: I64, sender: Input) -> None:
-        """Start on a regular request that lies at `offset`. A `sender`, if not empty, is the node of all its rows."""
-        self.request, self.request_offset, self.received, self.sender = request, offset, received, sender
-        self.entry.batch, self.entry.index = batch, 0
-        self.cursors[0], self.messages[0] = enter(text_of(request)), root
+    @cfunc
+    @nogil
+    def begin(self) -> Flag:
+        """Start on the next request, if there is one."""
+        if self.begun == self.requests.count:
+            return False
+        self.request = self.requests.get(self.begun)
+        self.begun += 1
+        self.entry.batch, self.entry.index = self.request.number, 0
+        self.cursors[0], self.messages[0] = enter(self.request.text), self.request.signal
         self.depth = self.described = 0
+        return True
 
-    def skip(self, records: Size, end: Size) -> None:
-        """Right after `begin`, jump past that many records, the last of which ends at the offset `end`."""
-        place = text_of(self.request).start + end - self.request_offset
+    def skip(self, batch: I64, records: Size, end: Size) -> None:
+        """If this Batch comes first, jump past so many of its records, the last of which ends at the offset `end`."""
+        if not self.begin() or self.request.number != batch:
+            return
+        place = self.request.text.start + end - self.request.offset
         self.entry.index = records
         while advance(field := address(self.cursors[self.depth])):
             rule = rule_at(self.messages[self.depth], field)
@@ -106,9 +129,7 @@ class Locator:
                 self.descend(rule.child, payload(field))
 
     def run(self, rows_max: Size, bytes_max: Size) -> bool:
-        """Go on until the request ends, which returns True, or until this much awaits `take`."""
-        if self.request.shape[0] < BRIEF_BYTES:
-            return self.walk(rows_max, bytes_max)
+        """Go on until the requests end, which returns True, or until this much awaits `take`."""
         with nogil:
             ended = self.walk(rows_max, bytes_max)
         return ended
@@ -124,7 +145,7 @@ class Locator:
     @cfunc
     @nogil
     def walk(self, rows_max: Size, bytes_max: Size) -> Flag:
-        while self.depth >= 0:
+        while self.depth >= 0 or self.begin():
             if self.rows >= rows_max or self.record_bytes + self.contexts.texts.size >= bytes_max:
                 return False
             field = address(self.cursors[self.depth])
@@ -151,15 +172,15 @@ class Locator:
     def add(self, message: cython.int, record: Text) -> Void:
         if self.described < self.depth:
             self.describe()
-        entry = address(self.entry)
+        entry, received = address(self.entry), self.request.received
         if message == LOG_RECORD:
-            entry.time = time_field(record, 1) or time_field(record, 11) or self.received
+            entry.time = time_field(record, 1) or time_field(record, 11) or received
         else:
-            entry.time = time_field(record, 7 if message == SPAN else 3) or self.received
+            entry.time = time_field(record, 7 if message == SPAN else 3) or received
         if self.depth == POINT_DEPTH:
             entry.cluster = entry.cluster >> 20 << 20 | series_hash(message, record) >> 44
         entry.message = message
-        entry.record = Extent(self.request_offset + (record.start - text_of(self.request).start), record.size)
+        entry.record = Extent(self.request.offset + (record.start - self.request.text.start), record.size)
         self.entries.put(entry, cython.sizeof(Entry))
         entry.index += 1
         self.rows += 1
@@ -168,8 +189,8 @@ class Locator:
             self.entries.overflowed = True
             return
         sighting = cast(cython.pointer[Sighting], self.sightings.data) + self.node
-        sighting.latest = max(sighting.latest, entry.time) if sighting.received == self.received else entry.time
-        sighting.newest, sighting.received = max(sighting.newest, entry.time), self.received
+        sighting.latest = max(sighting.latest, entry.time) if sighting.received == received else entry.time
+        sighting.newest, sighting.received = max(sighting.newest, entry.time), received
 
     @cfunc
     @nogil
@@ -192,7 +213,7 @@ class Locator:
     def describe_resource(self) -> Void:
         resource, unknown = field_text(self.envelopes[1], 1), ascii_text(b"unknown")
         service = resource_text(resource, ascii_text(b"service.name"), unknown)
-        node = text_of(self.sender)
+        node = self.request.sender
         if not node.size:
             node = resource_text(resource, ascii_text(b"service.instance.id"), unknown)
             node = resource_text(resource, ascii_text(b"host.name"), node)

@@ -6,7 +6,7 @@ from cython import address, cast, cclass, cfunc, declare, final, inline, nogil
 from ripstop.kernels.buffer import Buffer, text_of
 from ripstop.kernels.c import I64, U8, Code, CursorRef, Filled, Flag, Input, RuleRef, Size, Text, Void
 from ripstop.kernels.column import Column, column_of
-from ripstop.kernels.hashing import Interner
+from ripstop.kernels.hashing import Interner, same_text
 from ripstop.kernels.json_out import put_hex
 from ripstop.kernels.locate import time_field
 from ripstop.kernels.nested import JsonWriter, meaning
@@ -70,6 +70,8 @@ class Shredder:
     rows: Size
     row: Size
     record: Text
+    key: Size  # the last that had a column, by its number in the plan
+    next_keys: U8[256]  # which last followed each, and mostly will again
 
     def __init__(self, plan: Plan, rows: Size) -> None:
         self.plan, self.rows, self.shape = plan, rows, Buffer()
@@ -172,9 +174,12 @@ class Shredder:
         pair = enter(payload(field))
         if self.plan.keys.count == 0 or not advance(address(pair)) or pair.number != 1:
             return False
-        key = self.plan.keys.find(payload(address(pair)))
+        key: Size = self.next_keys[self.key]
+        if not same_text(self.plan.keys.get(key), payload(address(pair))):
+            key = self.plan.keys.find(payload(address(pair)))
         if key < 0 or not advance(address(pair)):
             return False
+        self.next_keys[self.key], self.key = key, key
         value = enter(payload(address(pair)))
         place = self.plan.attribute_routes[key][value.number & 7] if advance(address(value)) else 0
         if place:

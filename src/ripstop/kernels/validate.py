@@ -10,8 +10,8 @@ from cython.cimports.libc.string import memset
 
 from ripstop import errors, limits
 from ripstop.kernels.buffer import text_of
-from ripstop.kernels.c import U32, U64, Bytes, Code, CursorRef, Flag, Input, RuleRef, Size, Text
-from ripstop.kernels.hashing import Interner, hash_text
+from ripstop.kernels.c import U32, U64, Bytes, Code, CursorRef, Flag, Input, KeyValue, RuleRef, Size, Text
+from ripstop.kernels.hashing import Interner, hash_text, same_text
 from ripstop.kernels.schema import (
     ANY_VALUE,
     ARRAY_VALUE,
@@ -72,6 +72,7 @@ class Validator:
     broken_texts = declare(Size, visibility="readonly")
     irregular = declare(Flag, visibility="readonly")
     keys: Interner
+    plain_pairs: KeyValue[16]  # the last seen, by their place in a list
     fault: cython.int
     fault_at: Bytes
 
@@ -112,7 +113,7 @@ class Validator:
         previous = 0
         context_size: Size = 0
         key_bits = declare(U64[8])
-        suspect_keys = 0
+        suspect_keys = pairs = 0
         while advance(field):
             rule = rule_at(message, field)
             if rule.type == 0 or cursor.kind != rule.wire:
@@ -126,12 +127,16 @@ class Validator:
                 context_size += whole_field(field).size
                 if context_size > RECORD_BYTES_MAX:
                     return self.fail(LARGE_CONTEXT, cursor.tag)
-            if not self.check_field(rule, field, depth):
-                return False
-            if rule.type == MESSAGE and rule.child == KEY_VALUE:
+            if rule.type != MESSAGE or rule.child != KEY_VALUE:
+                if not self.check_field(rule, field, depth):
+                    return False
+            else:
                 if not seen & rule.bit:
                     memset(key_bits, 0, 64)
-                key_hash = hash_text(field_text(payload(field), 1), 0)
+                key_hash = self.check_pair(payload(field), address(self.plain_pairs[pairs & 15]), depth)
+                pairs += 1
+                if self.fault:
+                    return False
                 bit: U64 = cython.cast(U64, 1) << (key_hash & 63)
                 if key_bits[key_hash >> 61] & bit:
                     suspect_keys = cursor.number
@@ -142,6 +147,20 @@ class Validator:
             return self.fail(MALFORMED, cursor.tag)
         self.irregular = self.irregular or cursor.padded or (suspect_keys != 0 and self.repeats(text, suspect_keys))
         return True
+
+    @cfunc
+    @inline
+    @nogil
+    def check_pair(self, text: Text, last: cython.pointer[KeyValue], depth: Size) -> U64:
+        """Return a hash of its key. Many an attribute is the very one that the record before had in its place."""
+        if text.size and same_text(text, last.text):
+            return last.key_hash
+        key_hash = hash_text(field_text(text, 1), 0)
+        if is_plain_pair(text):
+            last[0] = KeyValue(text, key_hash)
+        else:
+            self.check(KEY_VALUE, text, PLAIN, depth)
+        return key_hash
 
     @cfunc
     @inline
@@ -158,11 +177,7 @@ class Validator:
                     return self.fail(MALFORMED, field.tag)
             self.irregular |= numbers.padded
         elif rule.type == MESSAGE:
-            if (
-                is_plain_pair(payload(field))
-                if rule.child == KEY_VALUE
-                else (rule.child == ANY_VALUE and is_plain_value(payload(field)))
-            ):
+            if rule.child == ANY_VALUE and is_plain_value(payload(field)):
                 return True
             if rule.role == RECORD:
                 self.records += 1

@@ -4,10 +4,9 @@ from typing import Any
 
 import cython
 from cython import cast, cclass, cfunc, final, inline, nogil
-from cython.cimports.cpython.pycapsule import PyCapsule_GetPointer
 
 from ripstop.kernels.buffer import Buffer, ascii_text, load_u64
-from ripstop.kernels.c import I64, U64, ArrowArrayRef, Bytes, Filled, Flag, Size, Text
+from ripstop.kernels.c import I64, U64, Bytes, Filled, Flag, Size, Text
 from ripstop.kernels.hashing import same_text
 
 
@@ -20,6 +19,11 @@ def load_signed(numbers: Bytes, place: Size, width: Size) -> I64:
     if width == 4:
         return cast(cython.p_const_int, numbers)[place]
     return cast(cython.p_const_short, numbers)[place] if width == 2 else cast(cython.p_const_schar, numbers)[place]
+
+
+@cfunc
+def address_of(buffer: Any) -> Bytes:
+    return cython.NULL if buffer is None else cast(Bytes, cast(cython.size_t, buffer.address))
 
 
 @final
@@ -39,24 +43,22 @@ class View:
     def __init__(self, array: Any = None) -> None:
         if array is None:
             return
-        capsule = array.__arrow_c_array__()[1]
-        parts = cast(ArrowArrayRef, PyCapsule_GetPointer(capsule, b"arrow_array"))
-        if parts.offset or parts.n_buffers < 2:
-            raise ValueError("an array must have buffers, and start at their start")
-        self.array, self.rows, self.width = array, parts.length, 1
-        self.valid = parts.buffers[0] if parts.null_count else cython.NULL
-        if parts.dictionary != cython.NULL:
-            self.indices, self.width = parts.buffers[1], array.type.byte_width
-            parts = cast(ArrowArrayRef, parts.dictionary)
-            self.texts = parts.length
-        if parts.n_children:
-            self.data, self.width = cast(ArrowArrayRef, parts.children[0]).buffers[1], 8
-        else:
-            self.data = parts.buffers[parts.n_buffers - 1]
-        if parts.n_children or parts.n_buffers == 3:
-            self.offsets = cast(cython.p_const_int, parts.buffers[1])
-        else:
+        # Arrow's C interface would be shorter, but each use of it hands the GIL to another thread.
+        if array.offset:
+            raise ValueError("an array must start at the start of its buffers")
+        valid, *buffers = array.buffers()
+        self.array, self.rows, self.width = array, len(array), 1
+        self.valid = address_of(valid if array.null_count else None)
+        if (dictionary := getattr(array, "dictionary", None)) is not None:
+            self.indices, self.width, self.texts = address_of(buffers[0]), array.type.byte_width, len(dictionary)
+            buffers = dictionary.buffers()[1:]
+        self.data = address_of(buffers.pop())
+        if not buffers:
             self.width = array.type.byte_width
+            return
+        self.offsets = cast(cython.p_const_int, address_of(buffers[0]))
+        if len(buffers) > 1:  # a list's items have a buffer of their own for nulls
+            self.width = 8
 
     @cfunc
     @inline

@@ -28,6 +28,7 @@ class Batch:
     origin: Origin = ANONYMOUS
     number: int = 0
     received: int = 0
+    crc: int = 0  # of what was sent, if that is known already
     records: int = 0  # this and the next are known only as it arrives
     repaired_texts: int = 0
 

@@ -79,14 +79,11 @@ BEGINNING = Bookmark()
 
 def find_records(signal: Signal, batches: Iterable[tuple[int, Batch]], start: Bookmark = BEGINNING) -> Iterator[Piece]:
     """`batches` pairs each Batch with the offset of its payload. Those of other signals are passed over."""
-    locator = kernels.Locator()
-    for offset, batch in batches:
-        if batch.signal == signal and batch.number >= start.batch:
-            locator.begin(signal, batch.payload, offset, batch.number, batch.received, batch.origin.node.encode())
-            if batch.number == start.batch:
-                locator.skip(start.records, start.offset)
-            while not locator.run(PIECE_ROWS, PIECE_BYTES):
-                yield _take(locator)
+    wanted = [(offset, batch) for offset, batch in batches if batch.signal == signal and batch.number >= start.batch]
+    locator = kernels.Locator(kernels.Requests(wanted))
+    locator.skip(*start)
+    while not locator.run(PIECE_ROWS, PIECE_BYTES):
+        yield _take(locator)
     if locator.rows:
         yield _take(locator)
 

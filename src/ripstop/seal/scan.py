@@ -39,7 +39,7 @@ class Scanned(NamedTuple):
 def scan_chunk(chunk: Chunk) -> Iterator[tuple[Scanned, int, bool]]:
     """Yield a bounded piece at a time, with its size and whether more will follow. The first has the Batches."""
     found = [batch for _, batch in chunk.batches]
-    remnants = list(map(batches.remnant_of, found))
+    remnants = batches.remnants_of(chunk.batches)
     origins = [(batch.number, batch.origin) for batch in found if batch.origin.stream or batch.origin.gaps]
     agents = agents_in(found)
     left = sum(remnant.rows for remnant, _ in remnants)

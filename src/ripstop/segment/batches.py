@@ -42,17 +42,17 @@ class Remnant(NamedTuple):
         return Batch(signal, payload, self.patch, origin, self.batch, self.time)
 
 
-def remnant_of(batch: Batch) -> tuple[Remnant, int]:
-    """Return it, proved against the request, with the checksum of the request."""
-    outline, records = kernels.split_request(batch.signal, batch.payload)
-    exact, patch = batch.exact(), batch.patch
-    rejoined = kernels.join_request(batch.signal, outline, records)
-    if not kernels.same_bytes(rejoined, batch.payload):
-        patch = make_patch(bytes(rejoined), exact)
-    del rejoined
-    origin = "" if batch.origin is ANONYMOUS else msgspec.json.encode(batch.origin).decode()
-    remnant = Remnant(batch.number, batch.received, batch.signal.name, records.count, outline, patch, origin)
-    return remnant, google_crc32c.value(exact)
+def remnants_of(batches: list[tuple[int, Batch]]) -> list[tuple[Remnant, int]]:
+    """Return each one's, proved against its request, with the checksum of the request."""
+    remnants = []
+    for (_, batch), (outline, rows, unlike) in zip(
+        batches, kernels.outlines_of(kernels.Requests(batches)), strict=True
+    ):
+        patch = batch.patch if unlike is None else make_patch(unlike, batch.exact())
+        origin = "" if batch.origin is ANONYMOUS else msgspec.json.encode(batch.origin).decode()
+        remnant = Remnant(batch.number, batch.received, batch.signal.name, rows, outline, patch, origin)
+        remnants.append((remnant, batch.crc or google_crc32c.value(batch.exact())))
+    return remnants
 
 
 def extend_crc(crc: int, batch_crc: int) -> int:

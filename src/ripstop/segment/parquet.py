@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from functools import cache, partial
 from itertools import accumulate, chain, count, pairwise
 from pathlib import Path
 
@@ -40,7 +41,7 @@ class _Sink:
 class TableWriter:
     def __init__(self, disk: Disk, path: Path, layout: Layout, encodings: dict[str, str], paged: str = "") -> None:
         """A column that `encodings` does not name gets a dictionary."""
-        self._file = disk.create(path)
+        self._file, self._layout = disk.create(path), layout
         self._schema = pa.schema(pa.field(name, type, name not in NEVER_NULL) for name, type in layout.items())
         texts = (name for name, type in layout.items() if type in (TEXT, BINARY) or pa.types.is_dictionary(type))
         self.table = Table(list(layout), [name for name in texts if name not in encodings], paged)
@@ -64,9 +65,8 @@ class TableWriter:
 
     def write(self, columns: Columns, first: Key, last: Key) -> RowGroup:
         rows = len(next(iter(columns.values())))
-        arrays = [
-            columns[field.name] if field.name in columns else pa.nulls(rows, field.type) for field in self._schema
-        ]
+        nulls = cache(partial(pa.nulls, rows))
+        arrays = [columns[name] if name in columns else nulls(type) for name, type in self._layout.items()]
         self._writer.write_table(pa.Table.from_arrays(arrays, schema=self._schema))
         absent = [place for place, array in enumerate(arrays) if array.null_count == rows]
         self.table.groups.append(group := RowGroup(rows, first, last, absent))
