@@ -41,7 +41,7 @@ def test_segments_are_the_same_whatever_the_workers_and_the_order_of_completion(
     for workers in (1, 4):
         monkeypatch.setattr(Controller, "observe", lambda *_, workers=workers: workers)
         with Store(tmp_path / str(workers), Settings(journal_file_bytes=30_000)) as store:
-            store.sealer.scheduler.workers = workers
+            store.sealer.workers = store.sealer.scheduler.workers = workers
             for signal, payload in requests:
                 store.append([Batch(Signal[signal], admit(Signal[signal], payload, 2**25).payload, received=T0)])
             store.seal()

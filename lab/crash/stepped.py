@@ -11,7 +11,7 @@ class SteppedSealer(Sealer):
     def __init__(self, *arguments) -> None:
         self.waiting: list[m.Command] = []
         super().__init__(*arguments)
-        self.scheduler.workers, self.scheduler.prefetching = 2, True
+        self.workers, self.scheduler.workers, self.scheduler.prefetching = 2, 2, True
 
     def step(self, rng: random.Random) -> bool:
         """Return False if there was nothing to do, even after waking all that waits to be tried again."""

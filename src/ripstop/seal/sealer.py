@@ -33,7 +33,8 @@ class Sealer:
         self._counted_until, self._newest_file = time.monotonic(), 0
         self._awaited = 0  # someone has asked for the Batches below this to be sealed
         self.failures, self.backlog_bytes, self._byte_seconds, self.slowest_ack_s = 0, 0, 0.0, 0.0
-        self._allow(scheduler.workers)
+        self.workers = scheduler.workers  # not counting the spare one
+        self._allow()
         self._ticker = threading.Thread(target=self._tick, name="seal-controller", daemon=True)
         self._ticker.start()
 
@@ -65,7 +66,7 @@ class Sealer:
             failures = self.failures
             self._retry(until=float("inf"))
             self._awaited = max(self._awaited, next_batch)
-            self._allow(self.scheduler.workers)
+            self._allow()
             while self._holds_below(next_batch):
                 if self.failures > failures or self.scheduler.cancelled:
                     raise Unavailable(self.error or "the store is closing")
@@ -74,10 +75,12 @@ class Sealer:
     def _holds_below(self, batch: int) -> bool:
         return any(job.file < batch for job in self.scheduler.jobs[:1])
 
-    def _allow(self, workers: int, idle_cores: float = 0) -> None:
-        """Prefetching spreads a file over threads, for a tenth more CPU. So it needs a reason."""
-        behind = len(self.scheduler.jobs) > 1 and idle_cores >= IDLE_CORES_TO_PREFETCH
-        self._submit(self._handle(m.Allowance(workers, behind or self._holds_below(self._awaited))))
+    def _allow(self, idle_cores: float = 0) -> None:
+        """A spare worker, or else prefetching, costs up to a tenth more CPU. So it needs a reason."""
+        awaited, queued = self._holds_below(self._awaited), len(self.scheduler.jobs) > 1
+        spare = awaited and queued and self._controller is not None and self.workers < WORKERS_MAX
+        hurried = awaited or (queued and idle_cores >= IDLE_CORES_TO_PREFETCH)
+        self._submit(self._handle(m.Allowance(self.workers + spare, hurried and not spare)))
 
     def stop(self) -> None:
         with self._changed:
@@ -160,6 +163,7 @@ class Sealer:
                     self.slowest_ack_s,
                     waited / seconds / psutil.cpu_count(),
                 )
-                workers = self._controller.observe(sample) if self._controller else self.scheduler.workers
-                self._allow(workers, sample.idle_cores)
+                if self._controller:
+                    self.workers = self._controller.observe(sample)
+                self._allow(sample.idle_cores)
                 self._retry(until=time.monotonic())

@@ -91,8 +91,11 @@ class Sorter:
                     del heads[place]
                 else:
                     heads[place] = rest
-            merged = joined(parts)
-            yield merged.take(np.argsort(merged[self._key], kind="stable"))
+            if len(parts := [part for part in parts if len(part)]) == 1:  # as is usual, when records come in order
+                yield parts[0]
+            else:
+                merged = joined(parts)
+                yield merged.take(np.argsort(merged[self._key], kind="stable"))
 
 
 def opaque(entries: Numbers) -> Numbers:

@@ -10,12 +10,14 @@ import numpy as np
 from ripstop import kernels
 from ripstop.disk import Disk
 from ripstop.errors import Damaged
+from ripstop.limits import KiB
 from ripstop.otlp.arrays import DOUBLE, Cells, Columns, Numbers, text_bytes, text_offsets
 from ripstop.otlp.batch import Signal
 from ripstop.otlp.tables import SEARCHED, Attribute
 from ripstop.segment.manifest import Filter, Page
 
 PARTS = 64
+KEPT_BYTES_MAX = 384 * KiB  # of the parts that one reader has read
 GRAMS, VALUES = "grams", "values"
 # Bits for each distinct hash, and how many of them it sets. A search probes several grams, so each may often err.
 SIZING = {GRAMS: (2.0, 1), VALUES: (15.0, 10)}
@@ -81,6 +83,7 @@ class FilterReader:
     def __init__(self, disk: Disk, path: Path, kind: str, filter: Filter) -> None:
         self._file, self._crcs, self._turns = disk.open(path), filter.crcs, SIZING[kind][1]
         self._widths, self._part_bytes = np.array(filter.widths), sum(filter.widths)
+        self._kept: dict[int, bytes] = {}
 
     def part(self, number: int) -> bytes:
         data = self._file.read(number * self._part_bytes, self._part_bytes)
@@ -96,4 +99,8 @@ class FilterReader:
 
     def probe(self, hashed: int) -> int:
         """Return a bit for each row group or page that may hold the hash."""
-        return kernels.probe_filters(self.part(hashed >> 58), self._widths, hashed, self._turns)
+        if (part := self._kept.get(number := hashed >> 58)) is None:
+            part = self.part(number)
+            if (len(self._kept) + 1) * len(part) <= KEPT_BYTES_MAX:
+                self._kept[number] = part
+        return kernels.probe_filters(part, self._widths, hashed, self._turns)
