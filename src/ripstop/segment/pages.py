@@ -16,7 +16,7 @@ from ripstop.otlp.arrays import TEXT, Cells, from_kernel, text_offsets
 from ripstop.segment.cuts import cuts
 from ripstop.segment.manifest import Page
 
-PAGE_BYTES_MIN, PAGE_BYTES_MAX = 256 * KiB, 768 * KiB  # at half these, logs take a fourteenth more disk
+PAGE_BYTES_MIN, PAGE_BYTES_MAX = 256 * KiB, 640 * KiB  # 512 KiB at most would cost 1.5% more disk, and 768 save 1%
 # Types of Thrift's compact protocol, and the fields of Parquet's PageHeader and its DataPageHeaderV2.
 STOP, TRUE, FALSE, I32, STRUCT = 0, 1, 2, 5, 12
 PLAIN_SIZE, STORED_SIZE, ROWS, LEVELS_SIZE, IS_COMPRESSED = (2,), (3,), (8, 3), (8, 5), (8, 7)
