@@ -46,8 +46,34 @@ class Layer(NamedTuple):
 
     def rows_where(self, holds: Mask) -> Mask:
         """Turn a flag for each value into a flag for each row."""
-        rows = holds if self.codes is None else holds.take(self.codes, mode="clip")
+        if self.codes is None:
+            rows = holds
+        elif len(held := holds.nonzero()[0]) == 1:  # comparing codes is ten times as quick as looking them up
+            rows = self.codes == int(held[0])
+        else:
+            rows = holds.take(self.codes, mode="clip")
         return rows if self.present is None else rows & self.present
+
+
+class CachedColumn(NamedTuple):
+    """Stands in the cache for a layer that is all of a column, which is there too and must not be charged twice."""
+
+    kind: int
+    name: str
+
+    def layer(self, scan: Scan) -> Layer:
+        return _whole(self.kind, scan[self.name])
+
+    def size(self) -> int:
+        return 0
+
+
+def _whole(kind: int, cells: Cells) -> Layer:
+    return (
+        Layer(kind, cells.dictionary, cells.numbers, cells.valid)
+        if cells.coded
+        else Layer(kind, cells, None, cells.valid)
+    )
 
 
 class Derived(ABC):
@@ -84,18 +110,24 @@ def places_of(signal: Signal, field: str) -> list[tuple[str, str]]:
 
 
 def layers_of(scan: Scan, field: Field) -> list[Layer]:
-    """A list of layers is cached whole, and charged for all that it holds on to."""
-
-    def gather() -> tuple[list[Layer], int]:
+    def gather() -> tuple[list[Layer | CachedColumn], int]:
         if isinstance(field, Derived):
             layers = field.layers(scan)
         else:
             layers = first_found((_stored(scan, *where) for where in places_of(scan.shelf.signal, field)), scan.rows)
-        return layers, sum(layer.size() for layer in layers)
+        kept = [_to_keep(scan, layer) for layer in layers]
+        return kept, sum(layer.size() for layer in kept)
 
-    if (layers := scan.remember(("field", field), gather)) and isinstance(field, str):
+    if (kept := scan.remember(("field", field), gather)) and isinstance(field, str):
         scan.fields_found.add(field)
-    return layers
+    return [layer if isinstance(layer, Layer) else layer.layer(scan) for layer in kept]
+
+
+def _to_keep(scan: Scan, layer: Layer) -> Layer | CachedColumn:
+    for name, cells in scan.columns.items():
+        if cells and layer.values is (cells.dictionary if cells.coded else cells) and layer.present is cells.valid:
+            return CachedColumn(layer.kind, name) if scan.shelf.cache.get((scan.identity, name)) is cells else layer
+    return layer
 
 
 def _stored(scan: Scan, place: str, key: str) -> list[Layer]:
@@ -140,18 +172,16 @@ def _promoted(scan: Scan, key: str) -> list[Layer]:
 def column_layers(cells: Cells | None) -> list[Layer]:
     if cells is None:
         return []
-    if cells.coded:
-        return [Layer(STRINGS, cells.dictionary, cells.numbers, cells.valid)]
-    if isinstance(cells.array, pa.StringArray):
-        return [Layer(STRINGS, cells, None, cells.valid)]
+    if cells.coded or isinstance(cells.array, pa.StringArray):
+        return [_whole(STRINGS, cells)]
     if isinstance(cells.array, pa.BooleanArray):
         return [Layer(OTHERS, Cells(cells.array.cast(TEXT)), None, cells.valid)]
     if not isinstance(cells.array, pa.DoubleArray):
-        return [Layer(INTEGERS, cells, None, cells.valid)]
+        return [_whole(INTEGERS, cells)]
     numbers, present = cells.numbers, True if cells.valid is None else cells.valid
     strange = ~np.isfinite(numbers) & present
     if not strange.any():
-        return [Layer(DOUBLES, cells, None, cells.valid)]
+        return [_whole(DOUBLES, cells)]
     # JSON holds these as strings, and a value must act alike whether or not it has a column.
     named = Layer(STRINGS, Cells(pa.array(NON_FINITE)), (numbers > 0) + 2 * (numbers < 0), strange)
     return [Layer(DOUBLES, cells, None, ~strange & present), named]
