@@ -1,14 +1,14 @@
 """The measures that compare each point with the one before it in its series: rates, and quantiles of histograms."""
 
 from abc import ABC, abstractmethod
-from functools import reduce
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from ripstop.otlp import tables
-from ripstop.otlp.arrays import INT, Cells, Numbers, from_numpy
+from ripstop.otlp.arrays import INT, NUMPY_TYPES, Cells, Columns, Numbers, distinct_numbers, from_numpy
 from ripstop.otlp.batch import Signal
 from ripstop.query.measures import Results, Sum, Table, joined, summed, taken
 from ripstop.query.quantiles import Quantile
@@ -18,70 +18,98 @@ from ripstop.units import SECOND
 
 LOOKBACK_NS = 600 * SECOND
 BEFORE = -1  # the group of a point that is there only to be compared with
-TYPES = tables.RECORDS[Signal.metrics] | {"batch": INT, "index": INT}
+TYPES = tables.RECORDS[Signal.metrics] | tables.KEY
+
+
+class Points(NamedTuple):
+    numbers: Table  # a null is zero
+    lists: Columns
+
+    def taken(self, rows: Numbers) -> "Points":
+        lists = {name: column.take(from_numpy(rows, INT)) for name, column in self.lists.items()}
+        return Points(taken(self.numbers, rows), lists)
+
+    def size(self) -> int:
+        return sum(column.nbytes for column in (*self.numbers.values(), *self.lists.values()))
 
 
 class SeriesMeasure(ABC):
     """It is given points a stride at a time, oldest stride first, and keeps each series' last."""
 
-    columns: tuple[str, ...]
     measured: tuple[str, ...]  # a point with none of these is passed over
+    details: tuple[str, ...] = ()
+    lists: tuple[str, ...] = ()
     stride_scale = 1
 
     def __init__(self) -> None:
-        self.waiting: list[pa.Table] = []
+        self._waiting: list[Points] = []
+        self.size = 0
 
-    @property
-    def size(self) -> int:
-        return sum(table.get_total_buffer_size() for table in self.waiting)
-
-    def points_of(self, scan: Scan, rows: Numbers, groups: Numbers) -> pa.Table:
-        names, places = ("time", "batch", "index", "start_time", *self.columns), from_numpy(rows, INT)
-        scan.load(names)
-        columns = {
-            name: (cells.array.take(places) if (cells := scan.columns[name]) else pa.nulls(len(rows))).cast(TYPES[name])
-            for name in names
-        }
-        temporality = scan["temporality"]
+    def points_of(self, scan: Scan, rows: Numbers, groups: Numbers) -> Points:
+        names = *tables.KEY, "start_time", *self.measured, *self.details
+        scan.load((*names, *self.lists))
+        valued = np.zeros(len(rows), np.bool_)
+        for column in filter(None, map(scan.get, self.measured)):
+            valued |= True if column.valid is None else column.valid.take(rows)
+        rows, temporality = rows[valued], scan["temporality"]
         delta = np.array([name == "delta" for name in temporality.dictionary.values])[temporality.numbers.take(rows)]
-        points = pa.table(columns | {"series": series_of(scan, rows), "group": groups, "delta": delta})
-        return points.filter(reduce(pc.or_, (pc.is_valid(points[name]) for name in self.measured)))
+        numbers = {name: _numbers(scan.columns[name], TYPES[name], rows) for name in names}
+        lists = {
+            name: cells.array.take(from_numpy(rows, INT)) if (cells := scan.columns[name]) else pa.nulls(len(rows))
+            for name in self.lists
+        }
+        return Points(
+            numbers | {"series": series_of(scan, rows), "group": groups[valued], "delta": delta},
+            {name: column.cast(TYPES[name]) for name, column in lists.items()},
+        )
 
-    def add(self, points: pa.Table, numbers: Numbers) -> None:
+    def add(self, points: Points, numbers: Numbers) -> None:
         """`numbers` says what the answer calls each of the points' groups."""
-        self.waiting.append(_regrouped(points, numbers[_numbers(points, "group")]))
+        if len(groups := points.numbers["group"]):
+            points.numbers["group"] = numbers[groups]
+            self._waiting.append(points)
+            self.size += points.size()
 
     def end_stride(self, open_groups: Numbers) -> None:
         """`open_groups` flags those to which later strides may still add."""
-        if not sum(map(len, self.waiting)):
+        if not self._waiting:
             return
-        points = pa.concat_tables(self.waiting).sort_by([(name, "ascending") for name in ("series", *tables.KEY)])
-        series, starts = _numbers(points, "series"), _numbers(points, "start_time")
+        waiting, self._waiting, self.size = sorted(self._waiting, key=lambda it: it.numbers["time"][0]), [], 0
+        lists = {name: pa.concat_arrays([it.lists[name] for it in waiting]) for name in self.lists}
+        points = Points(joined([it.numbers for it in waiting]), lists)
+        del waiting, lists
+        points = points.taken(_by_series_and_key(points.numbers))
+        series, starts = points.numbers["series"], points.numbers["start_time"]
         follows = np.concatenate([[False], series[1:] == series[:-1]])
-        restarted = follows & (starts != np.roll(starts, 1)) & (starts * 1.0 * np.roll(starts, 1) != 0)
+        restarted = follows & (starts != np.roll(starts, 1)) & (starts != 0) & np.roll(starts != 0, 1)
         self.compare(points, follows, restarted, open_groups)
-        last = points.filter(~np.roll(follows, -1))
-        self.waiting = [_regrouped(last, np.full(len(last), BEFORE))]
+        self.add(points.taken(np.flatnonzero(~np.roll(follows, -1))), np.full(len(open_groups) + 1, BEFORE))
 
     @abstractmethod
-    def compare(self, points: pa.Table, follows: Numbers, restarted: Numbers, open_groups: Numbers) -> None: ...
+    def compare(self, points: Points, follows: Numbers, restarted: Numbers, open_groups: Numbers) -> None: ...
 
     @abstractmethod
     def results(self) -> Results: ...
 
 
-def _regrouped(points: pa.Table, groups: Numbers) -> pa.Table:
-    return points.set_column(points.column_names.index("group"), "group", [groups])
+def _numbers(cells: Cells | None, type: pa.DataType, rows: Numbers) -> Numbers:
+    numbers = np.zeros(len(rows), NUMPY_TYPES[type.id])
+    if cells:
+        np.copyto(numbers, cells.numbers.take(rows), where=True if cells.valid is None else cells.valid.take(rows))
+    return numbers
 
 
-def _numbers(points: pa.Table, name: str) -> Numbers:
-    """A null is zero."""
-    column = points[name].cast(INT) if name.endswith("time") else points[name]
-    return column.fill_null(False if name == "delta" else 0).to_numpy()  # type: ignore[no-any-return]
+def _by_series_and_key(points: Table) -> Numbers:
+    """Each series' points mostly come in order, and sorting by the series alone takes a tenth of the time."""
+    distinct, series = distinct_numbers(points["series"])
+    order = series.astype(np.min_scalar_type(len(distinct))).argsort(kind="stable")
+    if (np.diff(series.take(order)) | (np.diff(points["time"].take(order)) > 0)).all():
+        return order
+    return np.lexsort([series, *(points[name] for name in tables.KEY)][::-1])
 
 
 class Rate(SeriesMeasure):
-    columns = measured = "value", "value_int", "count"
+    measured = "value", "value_int", "count"
     stride_scale = 4  # a whole slice, so that no row group is visited twice; histograms' points are too large for that
 
     def __init__(self) -> None:
@@ -89,14 +117,14 @@ class Rate(SeriesMeasure):
         self._open: list[Table] = []
         self._rates, self._resets = Sum(""), Sum("")
 
-    def compare(self, points: pa.Table, follows: Numbers, restarted: Numbers, open_groups: Numbers) -> None:
-        doubles, groups, times, delta = (_numbers(points, name) for name in ("value", "group", "time", "delta"))
-        integers = _numbers(points, "value_int") + _numbers(points, "count").view(np.int64)
+    def compare(self, points: Points, follows: Numbers, restarted: Numbers, open_groups: Numbers) -> None:
+        doubles, groups, times, delta = (points.numbers[name] for name in ("value", "group", "time", "delta"))
+        integers = points.numbers["value_int"] + points.numbers["count"].view(np.int64)
         with np.errstate(invalid="ignore"):
             rises = (integers - np.roll(integers, 1)) + (doubles - np.roll(doubles, 1))
         reset = (restarted | (rises < 0)) & ~delta
         rises = np.where(reset | delta, np.maximum(0, integers + doubles), rises)
-        pairs = {"group": groups, "series": _numbers(points, "series"), "rise": rises, "reset": reset}
+        pairs = {"group": groups, "series": points.numbers["series"], "rise": rises, "reset": reset}
         pairs = taken(pairs | {"ns": times - np.roll(times, 1)}, follows & (groups != BEFORE) & np.isfinite(rises))
         sums = summed(joined([*self._open, pairs]), "group", "series")
         self._open = [taken(sums, open_groups[sums["group"]])]
@@ -120,16 +148,16 @@ class HistogramQuantile(SeriesMeasure):
     """A cumulative point counts for what it adds to the one before; with none, or after a reset, it counts whole."""
 
     measured = ("count",)
-    columns: tuple[str, ...] = ("count", "bucket_counts", "explicit_bounds", "scale", "zero_count", "zero_threshold")
-    columns += ("positive_offset", "positive_counts", "negative_offset", "negative_counts")
+    details = "scale", "zero_count", "zero_threshold", "positive_offset", "negative_offset"
+    lists = "bucket_counts", "explicit_bounds", "positive_counts", "negative_counts"
 
     def __init__(self, quantile: Quantile) -> None:
         super().__init__()
         self._quantile = quantile
 
-    def compare(self, points: pa.Table, follows: Numbers, restarted: Numbers, open_groups: Numbers) -> None:
-        groups, counts = _numbers(points, "group"), _numbers(points, "count")
-        continues = follows & ~restarted & ~_numbers(points, "delta") & (counts >= np.roll(counts, 1))
+    def compare(self, points: Points, follows: Numbers, restarted: Numbers, open_groups: Numbers) -> None:
+        groups, counts = points.numbers["group"], points.numbers["count"]
+        continues = follows & ~restarted & ~points.numbers["delta"] & (counts >= np.roll(counts, 1))
         buckets = joined([_explicit(points), *_exponential(points)])
         owners = buckets.pop("point")
         buckets["rounded"] = np.zeros(len(owners), np.uint8)
@@ -141,9 +169,9 @@ class HistogramQuantile(SeriesMeasure):
         return self._quantile.results()
 
 
-def _flattened(points: pa.Table, name: str) -> tuple[Numbers, Numbers, Numbers]:
+def _flattened(points: Points, name: str) -> tuple[Numbers, Numbers, Numbers]:
     """Return a column of lists' items, and for each its row and its place in its list."""
-    lists = points[name].combine_chunks()
+    lists = points.lists[name]
     sizes = Cells(pc.list_value_length(lists).fill_null(0)).numbers
     owners = np.repeat(np.arange(len(sizes)), sizes)
     return (
@@ -153,11 +181,11 @@ def _flattened(points: pa.Table, name: str) -> tuple[Numbers, Numbers, Numbers]:
     )
 
 
-def _explicit(points: pa.Table) -> Table:
+def _explicit(points: Points) -> Table:
     (counts, owners, places), (bounds, bound_owners, _) = (
-        _flattened(points, n) for n in HistogramQuantile.columns[1:3]
+        _flattened(points, n) for n in ("bucket_counts", "explicit_bounds")
     )
-    sizes = np.bincount(bound_owners, minlength=len(points))
+    sizes = np.bincount(bound_owners, minlength=len(points.numbers["group"]))
     at, size, bounds = (sizes.cumsum() - sizes)[owners] + places, sizes[owners], np.append(bounds, 0)
     highs = np.where(places < size, bounds.take(at, mode="clip"), np.inf)
     # As in Prometheus, a first bucket that ends above zero is taken to start at zero.
@@ -165,14 +193,12 @@ def _explicit(points: pa.Table) -> Table:
     return taken({"point": owners, "low": lows, "high": highs, "count": counts}, (places <= size) & (lows <= highs))
 
 
-def _exponential(points: pa.Table) -> list[Table]:
-    zero, scales = np.abs(np.nan_to_num(_numbers(points, "zero_threshold"))), _numbers(points, "scale").clip(-20, 30)
-    found = [
-        {"point": np.arange(len(points)), "low": -zero, "high": zero, "count": _numbers(points, "zero_count") * 1.0}
-    ]
+def _exponential(points: Points) -> list[Table]:
+    zero, scales = np.abs(np.nan_to_num(points.numbers["zero_threshold"])), points.numbers["scale"].clip(-20, 30)
+    found = [{"point": np.arange(len(zero)), "low": -zero, "high": zero, "count": points.numbers["zero_count"] * 1.0}]
     for side, sign in (("positive", 1), ("negative", -1)):
         counts, owners, places = _flattened(points, f"{side}_counts")
-        index, width = _numbers(points, f"{side}_offset")[owners] + places, 2.0 ** -scales[owners]
+        index, width = points.numbers[f"{side}_offset"][owners] + places, 2.0 ** -scales[owners]
         with np.errstate(over="ignore"):
             low, high = (sign * np.exp2(index * width), sign * np.exp2((index + 1) * width))[::sign]
         found.append({"point": owners, "low": low, "high": high, "count": counts})
