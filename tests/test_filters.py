@@ -71,6 +71,7 @@ def test_a_bad_request_says_what_is_wrong(store, fields, message):
 def test_every_match_of_a_pattern_holds_its_required_texts():
     rng, checked = random.Random(0), 0
     pieces = [*"aabbc.|*+?()^$", "[ab]", "[]|]", "{2}", "{0,1}", r"\.", r"\d", "(?:", r"\x61"]
+    pieces += ["(a|b)", "(?P<n>ab|c.a)", "(|c)", "(a(b|c)|1)"]
     while checked < 5000:
         pattern, subject = "".join(rng.choices(pieces, k=rng.randrange(7))), "".join(rng.choices("abc.1", k=6))
         try:
@@ -80,7 +81,9 @@ def test_every_match_of_a_pattern_holds_its_required_texts():
         if matched:
             assert any(all(text in subject for text in texts) for texts in required_texts(pattern, False)), pattern
             checked += 1
-    assert required_texts(r"time.?outs?|a\.b(c|d)", False) == [["time", "out"], ["a.b"]]
+    assert required_texts(r"time.?outs?|a\.b(c|d)?", False) == [["time", "out"], ["a.b"]]
+    assert required_texts(r"\d+ (?:ms|by.es)!", False) == [[" ms!"], [" by", "es!"]]
+    assert len(required_texts("(a|b)" * 1000, False)) == 16
 
 
 def test_a_prefix_reaches_an_attribute_that_another_field_hides(store):

@@ -43,6 +43,7 @@ ORDERINGS = {
     ">=": (operator.ge, "greater_equal"),
 }
 GRAMS_PROBED_MAX, DERIVING_COST = 24, 30
+NEEDLES_MAX = 16  # searching for more takes longer than the pattern does
 TRIAL = pa.array([""])
 
 
@@ -242,8 +243,8 @@ class Pattern(TextTest):
             pattern, fold = pattern[4:], True
         self._fold = fold
         super().__init__(signal, field, required_texts(pattern, fold))
-        needles = [max(texts, key=len) for texts in self._required] if all(self._required) else []
-        self._needles = [needle.lower() if fold else needle for needle in needles]
+        needles = {max(texts, key=len) for texts in self._required} if all(self._required) else set()
+        self._needles = [needle.lower() if fold else needle for needle in needles] * (len(needles) <= NEEDLES_MAX)
 
     def test(self, layer: Layer) -> Mask:
         texts = _texts_in(layer)
