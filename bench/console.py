@@ -12,7 +12,7 @@ from bench.stores import RIPSTOP, Ripstop
 from bench.workload import LINE_GAP_US, NEEDLES, workload
 
 FILTERS = ["", "level>=warn", "node=host-0007", NEEDLES[3], "error", "e", "failed OR refused", r'~"\d+ (ms|bytes)"']
-FILTERS += ["NOT INFO", "no-such-text"]
+FILTERS += [r'~"[a-f]{4}\d"', "NOT INFO", "no-such-text"]
 ROUNDS = 5
 # The old chart goes when the new search begins. A timeout set in a frame's callback runs once that frame is painted.
 STOPWATCH = """() => void (window.took = new Promise((done) => addEventListener("keydown", async (key) => {

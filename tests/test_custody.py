@@ -124,3 +124,11 @@ def test_stock_duckdb_and_polars_read_the_tables(store):
     assert found == [T0 + 1000, "web-1", "api", "error", "café", "ab" * 16, 504, "mine"]
     assert json.loads(rest) == {"Twin": 1, "twin": 2}
     assert polars.read_parquet(first).sort("time")["attr.string.status"].to_list() == [None, None, "slow"]
+
+
+def test_a_request_that_its_outline_would_not_give_back_gets_a_patch(store):
+    padded = b"\x0a\x84\x00\x12\x02\x12\x00"  # which intake would have rewritten, as its first length is too long
+    payloads = [log_request("before"), padded, log_request("after")]
+    store.append([Batch(Signal.logs, payload) for payload in payloads])
+    store.seal()
+    assert [payload for *_, payload in exported(store)] == payloads

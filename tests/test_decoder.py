@@ -156,3 +156,15 @@ def test_json_that_is_not_otlp_is_refused_by_place(record):
     text = f'{{"resourceLogs": [{{"scopeLogs": [{{"logRecords": [{record}]}}]}}]}}'
     with pytest.raises(BadInput, match=r"expected .* at byte \d+"):
         kernels.protobuf_of_json(Signal.logs, text.encode(), MiB)
+
+
+@pytest.mark.parametrize("pair", [b"", sized(1, b"k") + sized(2, sized(1, b"v"))])
+def test_an_attribute_that_repeats_the_last_records_is_still_a_key_given_twice(pair):
+    once, twice = sized(2, sized(6, pair)), sized(2, sized(6, pair) + sized(6, pair or sized(2, b"")))
+    assert not kernels.Validator(Signal.logs, sized(1, sized(2, once * 3))).irregular
+    assert kernels.Validator(Signal.logs, sized(1, sized(2, once + twice))).irregular
+
+
+def test_each_of_many_equal_broken_attributes_is_counted():
+    record = sized(2, sized(6, sized(1, b"k") + sized(2, sized(1, b"caf\xe9"))))
+    assert admit(Signal.logs, sized(1, sized(2, record * 3)), MiB).repaired_texts == 3

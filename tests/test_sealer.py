@@ -106,6 +106,21 @@ def test_it_prefetches_only_while_someone_waits(tmp_path):
         assert seen[-1]
 
 
+def test_a_wait_for_several_files_buys_a_spare_worker(tmp_path, monkeypatch):
+    monkeypatch.setattr("ripstop.seal.sealer.WORKERS_MAX", 2)
+    with Store(tmp_path) as store:
+        seen, perform, scheduler = [], store.sealer._effects.perform, store.sealer.scheduler
+        store.sealer._effects.perform = lambda it: (
+            seen.append((scheduler.workers, scheduler.prefetching)) or perform(it)
+        )
+        with store.sealer._changed:
+            for text in ("one", "two"):
+                store.append([Batch(Signal.logs, log_request(text))])
+                store.close_active()
+            store.seal()
+        assert (2, False) in seen and store.sealer.workers == 1
+
+
 def test_the_experiments_rig_seals_what_it_prepares(tmp_path):
     figures, trace = rig.seal(rig.prepare(tmp_path / "journal", "text", [1], seed=1), tmp_path / "out", rig.Setup())
     assert figures["throughput"] > 0 and len(trace) == len(list(tmp_path.glob("out/*/manifest.json"))) == 1

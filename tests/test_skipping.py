@@ -106,3 +106,15 @@ def test_a_query_stops_when_its_caller_goes_and_is_refused_when_memory_is_out(nu
         with pytest.raises(Unavailable, match="memory"):
             ask(numbered)
     assert numbered.ledger.statistics()["queries"] == 0
+
+
+def test_a_field_that_is_a_whole_column_is_not_cached_twice_and_outlives_it(store):
+    put(store, log_request(*["x"] * 8000, attributes={"took": 2**40}))
+    store.seal()
+    ask(store)
+    before = store.cache.size
+    assert ask(store, "aggregate", measure="max(took)")["rows"][0]["value"] == 2**40
+    assert store.cache.size - before < 8 * 8000
+    (column,) = [key for key in store.cache._items if "attr.int.took" in repr(key)]
+    store.cache.discard(column)
+    assert ask(store, "aggregate", measure="min(took)")["rows"][0]["value"] == 2**40
