@@ -83,6 +83,7 @@ def test_every_match_of_a_pattern_holds_its_required_texts():
             checked += 1
     assert required_texts(r"time.?outs?|a\.b(c|d)?", False) == [["time", "out"], ["a.b"]]
     assert required_texts(r"\d+ (?:ms|by.es)!", False) == [[" ms!"], [" by", "es!"]]
+    assert required_texts("[!-[:alpha:](]|a)b", False) == [[]]  # the class ends after the second colon
     assert len(required_texts("(a|b)" * 1000, False)) == 16
 
 

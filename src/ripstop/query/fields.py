@@ -48,7 +48,7 @@ class Layer(NamedTuple):
         """Turn a flag for each value into a flag for each row."""
         if self.codes is None:
             rows = holds
-        elif len(held := holds.nonzero()[0]) == 1:  # comparing codes is ten times as quick as looking them up
+        elif len(held := holds.nonzero()[0]) == 1:  # comparing codes is nine times as quick as looking them up
             rows = self.codes == int(held[0])
         else:
             rows = holds.take(self.codes, mode="clip")

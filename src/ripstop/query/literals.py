@@ -4,8 +4,8 @@ import re
 from itertools import cycle, pairwise
 
 TOKEN = re.compile(r"\(\?(?::|P?<[^>]*>)|\\.|\[\^?\]?(?:\[:\^?\w+:\]|\\.|[^\]])*\]|\{\d+,?\d*\}|.", re.DOTALL)
-# Flags change what letters mean, and these escapes swallow the characters after them.
-UNFAMILIAR = re.compile(r"\(\?[^:P<]|\\[xpPQ\d]")
+# Flags change what letters mean, these escapes swallow the characters after them, and a range may end at a bracket.
+UNFAMILIAR = re.compile(r"\(\?[^:P<]|\\[xpPQ\d]|-\[:")
 LITERAL = re.compile(r"\\[^\w]|[^\\\[.^$(){*+?]", re.DOTALL)
 # Ignoring case, RE2 takes the Kelvin sign for k and the long s for s, while filters fold only ASCII.
 FOLDS_PAST_ASCII = re.compile(r"[ksKS]|[^\0-\x7f]")

@@ -100,7 +100,7 @@ def _numbers(cells: Cells | None, type: pa.DataType, rows: Numbers) -> Numbers:
 
 
 def _by_series_and_key(points: Table) -> Numbers:
-    """Each series' points mostly come in order, and sorting by the series alone takes a tenth of the time."""
+    """Each series' points mostly come in order, and sorting by the series alone takes under half the time."""
     distinct, series = distinct_numbers(points["series"])
     order = series.astype(np.min_scalar_type(len(distinct))).argsort(kind="stable")
     if (np.diff(series.take(order)) | (np.diff(points["time"].take(order)) > 0)).all():
