@@ -88,6 +88,7 @@ def test_mistakes_get_a_message_and_a_status(ripstop, tmp_path, start_server):
         (["logs", "(a"], 2, "at character 3"),
         (["logs", "--nonsense"], 2, "--nonsense"),
         (["serve", "--memory", "10MiB"], 2, "use --memory"),
+        (["serve", "--memory", "90MiB", "--max-request", "1MiB"], 2, "use --memory 140MiB"),
     ):
         ripstop(*arguments, status=status)
         assert message in ripstop.stderr

@@ -13,7 +13,7 @@ from ripstop.ledger import Lease, Ledger
 from ripstop.limits import MEMORY_BYTES, MiB
 from ripstop.units import format_size
 
-VISITING_BYTES = 16 * MiB  # a source being read on each of two threads
+VISITING_BYTES = 24 * MiB  # a source being read and searched on each of two threads
 RUNTIME_BYTES = 64 * MiB  # less than the libraries take, so that pages are given back well before the bound
 
 

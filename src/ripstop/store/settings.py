@@ -6,11 +6,13 @@ from dataclasses import dataclass
 from ripstop import limits
 from ripstop.errors import BadInput
 from ripstop.limits import MiB
+from ripstop.query.caller import VISITING_BYTES
 from ripstop.seal.build import BUFFER_BYTES, CHUNK_WORK_BYTES, workspace_for
 from ripstop.units import SECOND, format_size
 
 SEALING_RESERVE_BYTES = 80 * MiB  # always held, so that the journal can be drained whatever else is going on
 REQUEST_COPIES_MAX = 4  # as sent, as regular protobuf, and two while the patch between them is made and checked
+QUERY_BYTES = VISITING_BYTES + 2 * limits.PAGE_BYTES_MAX + 4 * MiB  # with a full page, as rows and as an answer
 
 
 @dataclass(frozen=True)
@@ -37,11 +39,14 @@ class Settings:
         if self.local_bytes is not None and not self.archive:
             raise BadInput("--local-bytes needs an --archive, to which the rest can go")
         builder = workspace_for(self.journal_file_bytes + self.request_bytes_max) + CHUNK_WORK_BYTES + BUFFER_BYTES
-        needed = max(SEALING_RESERVE_BYTES, builder) + REQUEST_COPIES_MAX * self.request_bytes_max
+        request = max(REQUEST_COPIES_MAX * self.request_bytes_max, QUERY_BYTES)
+        needed = max(SEALING_RESERVE_BYTES, builder) + request
         if self.memory < needed:
             raise BadInput(
-                f"a budget of {format_size(self.memory)} cannot hold the sealer and one request of "
-                f"{format_size(self.request_bytes_max)}; use --memory {-(-needed // MiB)}MiB, or lower --max-request"
+                f"a budget of {format_size(self.memory)} cannot hold the sealer and a query, or one request of "
+                f"{format_size(self.request_bytes_max)}; use --memory {-(-needed // MiB)}MiB"
+                + ", or lower --max-request"
+                * (request > QUERY_BYTES)
             )
 
     @property
