@@ -81,6 +81,7 @@ def test_every_match_of_a_pattern_holds_its_required_texts():
         if matched:
             assert any(all(text in subject for text in texts) for texts in required_texts(pattern, False)), pattern
             checked += 1
+    assert required_texts(r"time.?outs?|a\.b(c|d)", False) == [["time", "out"], ["a.bc"], ["a.bd"]]
     assert required_texts(r"time.?outs?|a\.b(c|d)?", False) == [["time", "out"], ["a.b"]]
     assert required_texts(r"\d+ (?:ms|by.es)!", False) == [[" ms!"], [" by", "es!"]]
     assert required_texts("[!-[:alpha:](]|a)b", False) == [[]]  # the class ends after the second colon

@@ -19,7 +19,6 @@ if TYPE_CHECKING:
     from ripstop.kernels.from_json import ENUMS, protobuf_of_json
     from ripstop.kernels.from_loki import protobuf_of_push
     from ripstop.kernels.grams import gram_hashes, needle_hashes
-    from ripstop.kernels.hashing import same_bytes
     from ripstop.kernels.json_out import escaped
     from ripstop.kernels.json_values import go_unescaped
     from ripstop.kernels.labels import parsed_label

@@ -6,8 +6,8 @@ import cython
 from cython import cast, cclass, cfunc, declare, final, inline, nogil
 from cython.cimports.libc.string import memcmp
 
-from ripstop.kernels.buffer import Buffer, load_u32, load_u64, text_of
-from ripstop.kernels.c import U64, Extent, ExtentRef, Flag, Input, Size, Text, Void
+from ripstop.kernels.buffer import Buffer, load_u32, load_u64
+from ripstop.kernels.c import U64, Extent, ExtentRef, Flag, Size, Text, Void
 
 GOLDEN = declare(cython.const[U64], 0x9E3779B97F4A7C15)
 TABLE_SEED = declare(U64, int.from_bytes(os.urandom(8)))  # so that a sender cannot aim all its keys at one slot
@@ -62,10 +62,6 @@ def same_text(left: Text, right: Text) -> Flag:
         difference = load_u64(left.start + place) ^ load_u64(right.start + place)
         place += 8
     return difference == 0
-
-
-def same_bytes(left: Input, right: Input) -> bool:
-    return same_text(text_of(left), text_of(right))
 
 
 @final

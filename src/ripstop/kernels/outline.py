@@ -77,7 +77,7 @@ def outlines_of(requests: Requests) -> list[tuple[bytes, int, bytes | None]]:
     """Return each one's outline, its number of records and, if that is not the request, what the two make together."""
     outliner, outlines, refilled, sizes, unlike = Outliner(), Buffer(), Buffer(), Buffer(), {}
     with nogil:
-        sizes.put_u64(0)
+        sizes.put_u64(0)  # then for each request, where its outline ends and its number of records
         for place in range(requests.count):
             if not outliner.prove(requests.get(place), outlines, refilled):
                 with cython.gil:

@@ -53,6 +53,10 @@ class Filter(Struct, frozen=True):
     widths: list[int]  # of each row group's or page's share of a part
     crcs: list[int]  # of each part
 
+    @property
+    def size(self) -> int:
+        return len(self.crcs) * sum(self.widths)
+
 
 class Table(Struct, omit_defaults=True):
     columns: list[str]
@@ -68,7 +72,7 @@ class Table(Struct, omit_defaults=True):
     filters: dict[str, Filter] = {}
 
     def stored_bytes(self) -> int:
-        return self.size + sum(len(filter.crcs) * sum(filter.widths) for filter in self.filters.values())
+        return self.size + sum(filter.size for filter in self.filters.values())
 
 
 class Span(Struct, frozen=True):

@@ -13,7 +13,7 @@ from ripstop.limits import KiB
 from ripstop.otlp.arrays import TEXT, Cells, Columns
 from ripstop.otlp.decode import rebuilder
 from ripstop.otlp.tables import KEY
-from ripstop.segment.filters import KEPT_BYTES_MAX, PARTS, SIZING, FilterReader
+from ripstop.segment.filters import KEPT_BYTES_MAX, SIZING, FilterReader
 from ripstop.segment.manifest import MANIFEST, Manifest, Summary, Table, load
 from ripstop.segment.parquet import TableReader
 from ripstop.segment.tally import Tallies
@@ -101,7 +101,7 @@ class Segment:
         def open_filter() -> tuple[FilterReader, int]:
             filter = self.manifest().tables[table].filters[kind]
             reader = FilterReader(self.disk, self.folder / f"{table}.{kind}", kind, filter)
-            return reader, max(OPEN_FILE_BYTES, min(KEPT_BYTES_MAX, PARTS * sum(filter.widths)))
+            return reader, max(OPEN_FILE_BYTES, min(KEPT_BYTES_MAX, filter.size))
 
         try:
             reader, possible = self.cache.fetch((self.name, table, kind), open_filter), EVERY_GROUP * all_of

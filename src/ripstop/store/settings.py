@@ -42,11 +42,10 @@ class Settings:
         request = max(REQUEST_COPIES_MAX * self.request_bytes_max, QUERY_BYTES)
         needed = max(SEALING_RESERVE_BYTES, builder) + request
         if self.memory < needed:
+            otherwise = ", or lower --max-request" if request > QUERY_BYTES else ""
             raise BadInput(
                 f"a budget of {format_size(self.memory)} cannot hold the sealer and a query, or one request of "
-                f"{format_size(self.request_bytes_max)}; use --memory {-(-needed // MiB)}MiB"
-                + ", or lower --max-request"
-                * (request > QUERY_BYTES)
+                f"{format_size(self.request_bytes_max)}; use --memory {-(-needed // MiB)}MiB{otherwise}"
             )
 
     @property
