@@ -1,5 +1,5 @@
 """Timings, beside peers where there are any. docs/performance.md gives the commands and the figures."""
 
-from ripstop.allocator import tune_allocators
+from ripstop.memory.allocator import tune_allocators
 
 tune_allocators()

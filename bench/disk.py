@@ -4,8 +4,8 @@ import argparse
 from collections import Counter
 from pathlib import Path
 
-from ripstop.disk import Disk
 from ripstop.segment.reader import read_manifest
+from ripstop.system.disk import Disk
 
 
 def main() -> None:

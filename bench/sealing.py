@@ -9,13 +9,12 @@ from pathlib import Path
 from statistics import linear_regression
 
 from bench.signals import SHAPES
-from ripstop.allocator import Trimmer
-from ripstop.cache import Cache
-from ripstop.disk import Disk
 from ripstop.journal.file import JournalFile
 from ripstop.journal.writer import Journal
-from ripstop.ledger import Account, Ledger
 from ripstop.limits import GiB, MiB
+from ripstop.memory.allocator import Trimmer
+from ripstop.memory.cache import Cache
+from ripstop.memory.ledger import Account, Ledger
 from ripstop.otlp.batch import Batch, Signal
 from ripstop.seal.build import BUFFER_BYTES
 from ripstop.seal.effects import Effects
@@ -24,6 +23,7 @@ from ripstop.seal.sealer import Sealer
 from ripstop.seal.sort import FAN_IN
 from ripstop.store.settings import Settings
 from ripstop.store.store import Store
+from ripstop.system.disk import Disk
 
 CYCLES, WARMING_CYCLES = 50, 60
 

@@ -1,8 +1,8 @@
 """Schedulers that are each wrong in one way. A checker that passed any of them would prove little."""
 
 from lab.world import RESERVE, Bounds
-from ripstop.pool import FREE, Use
 from ripstop.seal import messages as m
+from ripstop.seal.pool import FREE, Use
 from ripstop.seal.scheduler import Scheduler, Stage, State
 
 

@@ -14,7 +14,7 @@ from pathlib import Path
 import ripstop
 from bench.stores import PROTOBUF, RIPSTOP, Ripstop
 from ripstop.otlp.write import any_value, request_of, sized
-from ripstop.shipment import Shipment
+from ripstop.protocol.shipment import Shipment
 
 SENDERS = 6
 FLAGS = "--journal-file", "1MiB"  # so that most kills land in a seal

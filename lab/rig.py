@@ -8,12 +8,11 @@ from pathlib import Path
 from unittest.mock import patch
 
 from bench.workload import workload
-from ripstop.cache import Cache
-from ripstop.disk import Disk
 from ripstop.journal.file import JournalFile
 from ripstop.journal.writer import Journal
-from ripstop.ledger import Account, Ledger
 from ripstop.limits import GiB, MiB
+from ripstop.memory.cache import Cache
+from ripstop.memory.ledger import Account, Ledger
 from ripstop.otlp.batch import Batch, Signal
 from ripstop.seal import messages as m
 from ripstop.seal import sort
@@ -23,6 +22,7 @@ from ripstop.seal.effects import Effects
 from ripstop.seal.scheduler import Policy, Scheduler
 from ripstop.seal.sealer import WORKERS_MAX, Sealer
 from ripstop.store.settings import SEALING_RESERVE_BYTES
+from ripstop.system.disk import Disk
 
 STORAGE = m.ReadChunk, m.WriteOutput, m.MergeRuns
 
@@ -33,7 +33,7 @@ def prepare(folder: Path, name: str, mebibytes: list[int], seed: int):
     journal = Journal(Disk(), folder, GiB, 1, JournalFile)
     batches = workload(name, None, 10**7, 18 * 10**17, seed)
     for size in mebibytes:
-        while not journal.active or journal.active.committed[0] < size * MiB:
+        while not journal.active or journal.active.committed.size < size * MiB:
             journal.commit([Batch(Signal.logs, next(batches).payload) for _ in range(4)])
         journal.close_active()
     return journal.files
@@ -84,7 +84,7 @@ def seal(files, folder: Path, setup: Setup):
     """Offer all the files at once. Return the figures, and the trace of what was done."""
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir()
-    ledger, size = Ledger(GiB), sum(file.committed[0] for file in files)
+    ledger, size = Ledger(GiB), sum(file.committed.size for file in files)
     policy = Policy(BUFFER_BYTES, GiB, sort.FAN_IN)._replace(**setup.policy)
     scheduler = setup.scheduler(policy, Account(ledger.lease("sealing"), SEALING_RESERVE_BYTES), setup.workers)
     effects = WatchedEffects(Disk(), Cache(ledger, 0), folder, lambda *_: None, lambda _: None, setup=setup)

@@ -12,13 +12,13 @@ from statistics import fmean, median
 from typing import NamedTuple
 
 from lab.rig import STORAGE, Setup, prepare, seal
-from ripstop.cores import COUNT
-from ripstop.ledger import Account, Ledger
 from ripstop.limits import GiB
+from ripstop.memory.ledger import Account, Ledger
 from ripstop.seal import messages as m
 from ripstop.seal.build import BUFFER_BYTES, needs_of
 from ripstop.seal.scheduler import Policy, Scheduler
 from ripstop.seal.sort import FAN_IN
+from ripstop.system.cores import COUNT
 
 ALONE = Setup(policy={"prefetch": 0})
 

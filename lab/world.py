@@ -9,7 +9,7 @@ import pickle
 from dataclasses import replace
 from typing import NamedTuple
 
-from ripstop.ledger import Account, Ledger
+from ripstop.memory.ledger import Account, Ledger
 from ripstop.seal import messages as m
 from ripstop.seal.scheduler import Policy
 

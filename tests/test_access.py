@@ -12,7 +12,7 @@ import msgspec
 import pytest
 import trustme
 
-from ripstop.shipment import Gap, Origin, Shipment
+from ripstop.protocol.shipment import Gap, Origin, Shipment
 from support.agent import Agent
 from support.messages import log_request
 from support.server import PROTOBUF, TOKEN, Server, eventually, run

@@ -13,7 +13,7 @@ from opentelemetry.semconv._incubating.metrics import process_metrics, system_me
 
 from ripstop.client.remote import RemoteLink
 from ripstop.errors import Conflict
-from ripstop.shipment import Origin, Shipment
+from ripstop.protocol.shipment import Origin, Shipment
 from support.agent import Agent
 from support.messages import log_request
 from support.server import PROTOBUF, TOKEN, eventually, run

@@ -12,7 +12,7 @@ from collections import Counter
 import pytest
 
 import ripstop
-from ripstop.units import format_time
+from ripstop.common.units import format_time
 from support.agent import Agent
 from support.server import TOKEN, eventually
 

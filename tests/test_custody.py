@@ -12,7 +12,7 @@ import pytest
 import ripstop.segment.rows
 from ripstop.errors import Unavailable
 from ripstop.otlp.batch import Batch, Signal
-from ripstop.shipment import Gap, Origin
+from ripstop.protocol.shipment import Gap, Origin
 from ripstop.store.store import Store
 from support.freaks import freakish
 from support.messages import REQUESTS, T0, log_request, wild_request

@@ -5,12 +5,12 @@ import shutil
 
 import pytest
 
-from ripstop.disk import File
 from ripstop.errors import Conflict, Unavailable
 from ripstop.journal.frames import HEADER
 from ripstop.otlp.batch import Batch, Signal
-from ripstop.shipment import Origin
+from ripstop.protocol.shipment import Origin
 from ripstop.store.store import Store
+from ripstop.system.disk import File
 from support.messages import log_request
 from support.stores import ask, bodies, put
 

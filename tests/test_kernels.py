@@ -8,11 +8,12 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from ripstop import cores, kernels
+from ripstop import kernels
 from ripstop.limits import MiB
 from ripstop.otlp.arrays import Cells, view_of
 from ripstop.otlp.batch import Signal, admit
 from ripstop.otlp.write import request_of, sized
+from ripstop.system import cores
 
 
 def test_a_texts_grams_are_all_those_that_a_search_could_probe():

@@ -13,10 +13,10 @@ import pyarrow as pa
 import pytest
 
 from lab.strain import SHAPES
-from ripstop.disk import allow_all_descriptors
 from ripstop.limits import MiB
 from ripstop.otlp.write import any_value, request_of, sized
 from ripstop.server import body, connections
+from ripstop.system.disk import allow_all_descriptors
 from support.messages import log_request
 from support.server import TOKEN, Server, eventually
 

@@ -41,7 +41,7 @@ TWINS = {
 
 def ask(store, query, call=queries.query_range, **parameters):
     asked = Parameters(query, **{name: value if name == "limit" else str(value) for name, value in parameters.items()})
-    reply = json.loads(msgspec.json.encode(store.query(lambda history: call(history, asked))))
+    reply = json.loads(msgspec.json.encode(store.query(lambda snapshot: call(snapshot, asked))))
     assert "warnings" not in reply
     return reply["data"]["result"]
 

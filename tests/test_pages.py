@@ -7,10 +7,10 @@ import pyarrow.parquet as pq
 import pytest
 
 from ripstop import kernels
-from ripstop.disk import Disk
 from ripstop.errors import Damaged
 from ripstop.segment.pages import in_pages
 from ripstop.segment.parquet import TableReader, TableWriter
+from ripstop.system.disk import Disk
 from support.messages import T0, log_request
 from support.stores import ask, bodies, findings, put
 

@@ -9,7 +9,7 @@ from lab import model, rig
 from lab.controls import CONTROLS
 from lab.world import RESERVE, Bounds
 from ripstop.errors import Unavailable
-from ripstop.ledger import Account, Ledger
+from ripstop.memory.ledger import Account, Ledger
 from ripstop.otlp.batch import Batch, Signal, admit
 from ripstop.seal.controller import Controller, Sample
 from ripstop.seal.effects import Effects

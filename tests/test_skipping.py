@@ -6,8 +6,8 @@ import pytest
 
 from ripstop.errors import Unavailable
 from ripstop.otlp.batch import Batch, Signal
+from ripstop.protocol.shipment import Gap, Origin
 from ripstop.query.request import Window
-from ripstop.shipment import Gap, Origin
 from ripstop.store.operations import perform
 from support.messages import T0, log_request
 from support.stores import ask, bodies, findings, put

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import ripstop.disk
+import ripstop.system.disk
 from lab.crash.image import Folder, Inode
-from ripstop.disk import Disk, File
+from ripstop.system.disk import Disk, File
 
 PLENTY_BYTES = 2**40
 # The calls that each kind of fault strikes. A full disk that stays full is a capacity, which deleting files relieves.
@@ -33,8 +33,10 @@ class Fault:
 def call_site() -> str:
     """Name the line of the store that is calling its disk, and the way through Disk's own methods."""
     frame, names = sys._getframe(), []
-    while (path := frame.f_code.co_filename) in (__file__, ripstop.disk.__file__) or "ripstop" not in Path(path).parts:
-        names += [frame.f_code.co_name] * (path == ripstop.disk.__file__)
+    while (path := frame.f_code.co_filename) in (__file__, ripstop.system.disk.__file__) or "ripstop" not in Path(
+        path
+    ).parts:
+        names += [frame.f_code.co_name] * (path == ripstop.system.disk.__file__)
         frame = frame.f_back
     return " ".join([f"{Path(path).name}:{frame.f_lineno}", *reversed(names)])
 

@@ -20,9 +20,9 @@ from lab.crash.stepped import SteppedStore
 from ripstop.errors import Unavailable
 from ripstop.otlp.batch import Batch, Signal
 from ripstop.otlp.write import any_value, request_of, sized, wide
+from ripstop.protocol.shipment import ANONYMOUS, Origin, Shipment
 from ripstop.query.aggregate import answer_aggregate
 from ripstop.query.request import AggregateRequest, WindowedRequest
-from ripstop.shipment import ANONYMOUS, Origin, Shipment
 from ripstop.store.copies import export
 from ripstop.store.retention import count_expired
 from ripstop.store.settings import Settings

@@ -10,8 +10,8 @@ from bench import pushes as written
 from lab.fuzz import targets
 from ripstop.journal import frames
 from ripstop.otlp.batch import Batch, Signal, make_patch
-from ripstop.segment.batches import remnants_of
-from ripstop.shipment import Gap, Origin
+from ripstop.protocol.shipment import Gap, Origin
+from ripstop.segment.batches import batch_rows_of
 from tests.support.freaks import freakish
 from tests.support.messages import REQUESTS, wild_request
 
@@ -46,7 +46,7 @@ def seeds() -> dict[str, list[bytes]]:
             lead = bytes([signal])
             wire += lead + payload, lead + freakish(payload, REQUESTS[signal.name].DESCRIPTOR, rng, break_text=True)
             texts.append(lead + MessageToJson(request, indent=None).encode())
-            outlines.append(lead + remnants_of([(0, Batch(signal, payload))])[0][0].outline)
+            outlines.append(lead + batch_rows_of([(0, Batch(signal, payload))])[0][0].outline)
     metadata = {"trace_id": "0af7651916cd43dd8448eb211c80319c", "level": "warn"}
     streams = [({"job": 'a"é', "host": "h"}, [(targets.NOW, line, metadata) for line in targets.LINES])]
     origin = Origin("n", "s", "", "1", (Gap("down", 1, 2),))

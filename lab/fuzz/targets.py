@@ -12,6 +12,7 @@ import msgspec
 import numpy as np
 
 from ripstop import kernels
+from ripstop.catalog.checkpoint import Checkpoint
 from ripstop.collect.lines import Lines, Place
 from ripstop.collect.style import Style
 from ripstop.errors import RipstopError
@@ -24,8 +25,7 @@ from ripstop.otlp.batch import Batch, Signal, admit, apply_patch
 from ripstop.otlp.decode import decode_piece, make_exact, rebuilder
 from ripstop.otlp.find import find_records
 from ripstop.otlp.write import any_value, attributes, request_of, sized, wide
-from ripstop.query.checkpoint import Checkpoint
-from ripstop.segment.batches import remnants_of
+from ripstop.segment.batches import batch_rows_of
 from ripstop.segment.filters import build_filters
 from ripstop.segment.manifest import FORMAT, Manifest, load
 from ripstop.store.operations import perform
@@ -68,7 +68,7 @@ def custody(data: bytes) -> None:
             column.validate(full=True)
         rebuilt.append(rebuilder(holes, columns).rebuild(0))
     assert (
-        remnants_of([(0, batch)])[0][0].restore(rebuilt[0] if rebuilt else kernels.Records(b"", b"")).exact()
+        batch_rows_of([(0, batch)])[0][0].restore(rebuilt[0] if rebuilt else kernels.Records(b"", b"")).exact()
         == data[1:]
     )
 
@@ -150,7 +150,7 @@ def requests(data: bytes) -> None:
 
 def logql(data: bytes) -> None:
     asked = Parameters(data.decode(errors="replace"), str(NOW - 10**10), str(NOW + 10**10), step="5")
-    msgspec.json.encode(small_store()[0].query(lambda history: queries.query_range(history, asked)))
+    msgspec.json.encode(small_store()[0].query(lambda snapshot: queries.query_range(snapshot, asked)))
 
 
 def page_tokens(data: bytes) -> None:

@@ -6,6 +6,8 @@ KiB, MiB, GiB = 2**10, 2**20, 2**30
 MEMORY_BYTES = 256 * MiB
 # After inflating. A request is held whole while it is checked, journalled and sealed.
 REQUEST_BYTES_MAX = 32 * MiB
+# As sent, as regular protobuf, and two while the patch between them is made and checked.
+REQUEST_COPIES_MAX = 4
 # Empty records are two bytes each, so the size alone does not bound the rows.
 REQUEST_RECORDS_MAX = 1_000_000
 # A record, a resource or a scope is never split, so every row group and page must have room for one.
@@ -64,6 +66,8 @@ QUERIES_WAITING_MAX = 64
 SQL_MEMORY_BYTES = 512 * MiB
 # Other SQL waits meanwhile.
 SQL_SECONDS = 30
+# How long a query may take. It holds a thread, memory and its Segments meanwhile.
+QUERY_SECONDS = 60
 # Every answer repeats these lists.
 EVIDENCE_ITEMS_MAX = 100
 

@@ -5,8 +5,8 @@ import random
 from pathlib import Path
 
 from ripstop.otlp.batch import Batch, Signal
+from ripstop.protocol.shipment import Gap, Origin
 from ripstop.segment.manifest import FORMAT
-from ripstop.shipment import Gap, Origin
 from ripstop.store.store import Store
 from support.freaks import freakish
 from support.messages import REQUESTS, T0, log_request, wild_request

@@ -2,9 +2,9 @@
 
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
 
-from ripstop.levels import LEVELS
+from ripstop.common.levels import LEVELS
+from ripstop.common.units import format_time
 from ripstop.otlp.batch import Signal, admit
-from ripstop.units import format_time
 
 
 def plain(value):

@@ -16,8 +16,8 @@ from ripstop.agent.sampler import Sampler
 from ripstop.agent.spool import Spool, Stopped
 from ripstop.client.client import Client
 from ripstop.client.link import Link
-from ripstop.disk import allow_all_descriptors
-from ripstop.units import parse_size
+from ripstop.common.units import parse_size
+from ripstop.system.disk import allow_all_descriptors
 
 LAST_DELIVERY_S = 3  # what is still undelivered then stays in the spool
 

@@ -8,10 +8,10 @@ import msgspec
 from msgspec import field
 
 from ripstop.collect.style import Style
+from ripstop.common.toml import read_toml
+from ripstop.common.units import SECOND, parse_duration, parse_size
 from ripstop.errors import BadInput
 from ripstop.limits import SPOOL_BYTES, MiB
-from ripstop.toml import read_toml
-from ripstop.units import SECOND, parse_duration, parse_size
 
 
 class Input(Style, frozen=True, kw_only=True):

@@ -15,7 +15,7 @@ from ripstop.agent.spool import Spool
 from ripstop.client.client import Client
 from ripstop.errors import Conflict, RipstopError
 from ripstop.otlp.batch import Batch
-from ripstop.shipment import SHIPMENT_BYTES, SHIPMENTS_MAX, Origin, Shipment
+from ripstop.protocol.shipment import SHIPMENT_BYTES, SHIPMENTS_MAX, Origin, Shipment
 
 KEY = "delivery"
 RETRY_S_MIN, RETRY_S_MAX = 0.1, 5

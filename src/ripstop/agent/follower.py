@@ -11,8 +11,8 @@ from msgspec.structs import replace
 from ripstop.agent.logfile import LogFile
 from ripstop.collect.lines import Lines, Place
 from ripstop.collect.style import Style
+from ripstop.common.units import SECOND
 from ripstop.errors import RipstopError
-from ripstop.units import SECOND
 
 HEAD_BYTES, TAIL_BYTES = 256, 1024
 LINE_PATIENCE_S, ENTRY_PATIENCE_S = 5, 1  # for a last line's newline; for more lines of a stack trace

@@ -4,9 +4,9 @@ import time
 
 from ripstop.agent.spool import Spool
 from ripstop.collect.lines import RECORDS_BYTES
+from ripstop.common.units import SECOND
 from ripstop.otlp.batch import Signal
-from ripstop.shipment import Gap
-from ripstop.units import SECOND
+from ripstop.protocol.shipment import Gap
 
 RETELL_NS = 600 * SECOND
 

@@ -9,9 +9,8 @@ import uvloop
 
 from ripstop.agent.spool import Spool
 from ripstop.errors import BadInput, RipstopError, Unavailable
-from ripstop.hosts import is_loopback
-from ripstop.ledger import Ledger
-from ripstop.limits import REQUEST_BYTES_MAX
+from ripstop.limits import REQUEST_BYTES_MAX, REQUEST_COPIES_MAX
+from ripstop.memory.ledger import Ledger
 from ripstop.otlp.batch import Batch
 from ripstop.server.access import Access
 from ripstop.server.grpc_door import GrpcDoor
@@ -19,7 +18,7 @@ from ripstop.server.http import HttpDoor
 from ripstop.server.ingest import Ingest
 from ripstop.server.listeners import Address, open_grpc, open_http
 from ripstop.server.otlp_routes import otlp_routes
-from ripstop.store.settings import REQUEST_COPIES_MAX
+from ripstop.system.hosts import is_loopback
 
 log = logging.getLogger(__name__)
 

@@ -14,7 +14,7 @@ from ripstop.agent.outbox import Outbox
 from ripstop.agent.survey import Sighted, Survey
 from ripstop.collect.names import COMPRESSED, family_of
 from ripstop.collect.style import Style
-from ripstop.units import SECOND
+from ripstop.common.units import SECOND
 
 FILE, GLOB = "file ", "glob "  # prefixes of keys in the state
 LINGER_S = 30  # a deleted file is kept open until its writer has been quiet this long

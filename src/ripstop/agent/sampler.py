@@ -6,9 +6,9 @@ import time
 from ripstop.agent.config import Config
 from ripstop.agent.spool import Spool
 from ripstop.collect.host import Host
+from ripstop.common.units import SECOND
 from ripstop.limits import FOCUS_S_MAX
 from ripstop.otlp.batch import Signal
-from ripstop.units import SECOND
 
 KEY = "sampled"
 FOCUS_INTERVAL_S = 1

@@ -14,13 +14,13 @@ from typing import TypeVar
 import msgspec
 from msgspec import Raw
 
-from ripstop.disk import Disk
-from ripstop.folder import FolderLock
 from ripstop.journal.file import JournalFile
 from ripstop.journal.writer import Journal
 from ripstop.limits import MiB
 from ripstop.otlp.batch import Batch, Signal
-from ripstop.shipment import Gap, Origin
+from ripstop.protocol.shipment import Gap, Origin
+from ripstop.system.disk import Disk
+from ripstop.system.folder import FolderLock
 
 T = TypeVar("T")
 Changes = Mapping[str, object]  # None removes a key
@@ -97,7 +97,7 @@ class Spool:
         """Yield the Batches from this number on, a chunk at a time, and an empty list whenever there are no more."""
         file, offset = None, 0
         while True:
-            following = next((one for one in self._journal.files if one.committed[1] > number), None)
+            following = next((one for one in self._journal.files if one.committed.next_batch > number), None)
             if following is None:
                 yield []
                 continue
@@ -115,10 +115,10 @@ class Spool:
     def release(self, number: int) -> None:
         """Delete the files that lie wholly below this number."""
         with self._changed:
-            if done := [file for file in self._journal.closed if file.committed[1] <= number]:
+            if done := [file for file in self._journal.closed if file.committed.next_batch <= number]:
                 self.save()  # on a full disk that fails, and deleting is the only way on
             for file in done:
-                if file.committed[1] <= self._state_number:
+                if file.committed.next_batch <= self._state_number:
                     self._disk.remove(file.file.path)
                     self._journal.forget(file)
 

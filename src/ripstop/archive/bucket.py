@@ -11,9 +11,9 @@ from typing import Any
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
-from ripstop.disk import Disk
 from ripstop.errors import BadInput, Unreached, missing_extra
 from ripstop.limits import KiB
+from ripstop.system.disk import Disk
 
 try:
     from obstore.exceptions import BaseError

@@ -6,10 +6,9 @@ from functools import lru_cache
 from typing import TypeVar, cast
 
 from ripstop.archive.union import ArchivedSegment, Place, Union
+from ripstop.catalog.snapshot import Snapshot
 from ripstop.errors import Unavailable, missing_extra
 from ripstop.query.caller import Budgeted
-from ripstop.query.checkpoint import Checkpoint
-from ripstop.query.history import History, Sealed
 from ripstop.query.request import Selection
 from ripstop.query.search import Findings, Search
 from ripstop.query.shelves import SegmentShelf
@@ -75,7 +74,7 @@ def _run(
     task: _Opaque, servers: tuple[str, ...], selection: Selection, job: Callable[[Search], T]
 ) -> tuple[T, Findings]:
     budgeted, union = _reader(task.place.url, servers)
-    history = History(Sealed(Checkpoint(), (union.segment(task.place),)), [], selection.window.snapshot, budgeted.cache)
+    snapshot = Snapshot.of_segments((union.segment(task.place),), selection.window.snapshot, budgeted.cache)
     with budgeted.querying():
-        search = Search(history, selection)
+        search = Search(snapshot, selection)
         return job(search), search.findings()

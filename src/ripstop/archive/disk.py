@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from ripstop.archive.bucket import Bucket
-from ripstop.disk import Disk, File
+from ripstop.system.disk import Disk, File
 
 
 class KeptFiles:

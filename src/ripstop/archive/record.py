@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 from ripstop.archive.bucket import Bucket
-from ripstop.query.checkpoint import Checkpoint
+from ripstop.catalog.checkpoint import Checkpoint
 from ripstop.segment.manifest import dump, load
 
 RECORD = "record.json"

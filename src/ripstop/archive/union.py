@@ -1,4 +1,4 @@
-"""Every server's part of an archive, as one history.
+"""Every server's part of an archive, as one snapshot.
 
 Each server's Batch numbers are moved into a range of their own, so keys stay unique and rows have one total order.
 """
@@ -15,21 +15,21 @@ import platformdirs
 import pyarrow.compute as pc
 from msgspec.structs import replace
 
-from ripstop.answer import Reach
 from ripstop.archive.bucket import Bucket
 from ripstop.archive.disk import ArchiveDisk, KeptFiles
 from ripstop.archive.record import RECORD, Record, read_record
-from ripstop.cache import Cache
+from ripstop.catalog.checkpoint import Checkpoint, Loss
+from ripstop.catalog.snapshot import Sealed, Snapshot
+from ripstop.common.units import format_time
 from ripstop.errors import Damaged, NotFound, Unavailable, reason_of
 from ripstop.limits import ARCHIVE_CACHE_BYTES
+from ripstop.memory.cache import Cache
 from ripstop.otlp.arrays import Columns
-from ripstop.otlp.find import Key, Sightings, merge_sightings
-from ripstop.query.checkpoint import Checkpoint, Loss
-from ripstop.query.history import History, Sealed
+from ripstop.otlp.find import Key, NodesSeen, merge_nodes_seen
+from ripstop.protocol.answer import Reach
 from ripstop.segment.manifest import Manifest, Summary
 from ripstop.segment.parquet import TableReader
 from ripstop.segment.reader import Segment
-from ripstop.units import format_time
 
 BATCH_BITS = 40  # a server that took 30,000 requests a second would pass it in a year
 READERS = 16
@@ -88,10 +88,10 @@ class Union:
         nowhere = Path(os.devnull, place.server)
         return ArchivedSegment(place, ArchiveDisk(nowhere, self.bucket, place.server, self._kept), self._cache)
 
-    def history(self) -> History:
+    def snapshot(self) -> Snapshot:
         """As it is now. A server whose record cannot be read makes every answer incomplete."""
         records, losses = self._records()
-        places, gaps, reaches, nodes = [], [], [], Sightings()
+        places, gaps, reaches, nodes = [], [], [], NodesSeen()
         for ordinal, (server, record) in enumerate(sorted(records.items(), key=lambda it: (it[1].joined, it[0]))):
             shift, own = ordinal << BATCH_BITS, record.checkpoint
             places += [Place(self.bucket.url, server, shift, summary) for summary in own.segments]
@@ -105,15 +105,15 @@ class Union:
                 )
                 for it in own.losses
             ]
-            merge_sightings(nodes, own.nodes)
+            merge_nodes_seen(nodes, own.nodes)
             through = max((summary.last_received for summary in own.segments), default=0)
             reaches.append(Reach(server, format_time(through) if through else None, own.frontier - 1))
         secret = hashlib.sha256(msgspec.msgpack.encode([self.bucket.url, reaches])).digest()
         segments, frontier = tuple(map(self.segment, places)), (len(reaches) - 1 << BATCH_BITS) + 1 + reaches[-1].batch
         checkpoint = Checkpoint(1, frontier, [it.summary for it in segments], nodes, {}, gaps, losses, [], secret)
-        history = History(Sealed(checkpoint, segments), [], frontier - 1, self._cache)
-        history.reaches = reaches
-        return history
+        snapshot = Snapshot(Sealed(checkpoint, segments), [], frontier - 1, self._cache)
+        snapshot.reaches = reaches
+        return snapshot
 
     def _records(self) -> tuple[dict[str, Record], list[Loss]]:
         try:

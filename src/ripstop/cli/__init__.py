@@ -4,10 +4,10 @@ import sys
 
 import typer
 
-from ripstop.allocator import tune_allocators
-from ripstop.cli import asking, collecting, copying, loading, operating, tokens
+from ripstop.cli import agent, copies, imports, questions, server, tokens
 from ripstop.cli.terminal import complain
 from ripstop.errors import BadInput, RipstopError
+from ripstop.memory.allocator import tune_allocators
 
 app = typer.Typer(
     help="A store for logs, metrics and traces that says what it does and does not know.",
@@ -16,7 +16,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for commands in (operating, collecting, loading, asking, copying, tokens):
+for commands in (server, agent, imports, questions, copies, tokens):
     app.add_typer(commands.app)
 
 

@@ -11,7 +11,7 @@ from ripstop.errors import BadInput
 def _load(context: typer.Context, path: Path | None) -> None:
     if path is None:
         return
-    from ripstop.toml import read_toml
+    from ripstop.common.toml import read_toml
 
     flags = {flag.name: flag for flag in context.command.params if flag.name != "config"}
     context.default_map = {}

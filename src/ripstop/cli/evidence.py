@@ -6,8 +6,8 @@ import typer
 from msgspec import UNSET, Raw
 from msgspec.structs import asdict
 
-from ripstop.answer import Answer
 from ripstop.cli.terminal import INCOMPLETE, complain
+from ripstop.protocol.answer import Answer
 
 
 class Caveats:

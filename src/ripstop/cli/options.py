@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ripstop.errors import BadInput, RipstopError
-from ripstop.folder import default_folder, is_archive
+from ripstop.system.folder import default_folder, is_archive
 
 if TYPE_CHECKING:
     from ripstop.client.client import Client

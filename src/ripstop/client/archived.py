@@ -9,8 +9,9 @@ import msgspec
 from ripstop.archive.bucket import archive_url
 from ripstop.archive.union import Union
 from ripstop.errors import BadInput
+from ripstop.protocol.shipment import Item, Receipt, Shipment
 from ripstop.query.caller import Budgeted
-from ripstop.shipment import Item, Receipt, Shipment
+from ripstop.query.search import CLUSTER, Cluster
 from ripstop.store.operations import OPERATIONS, Question, parse_request
 from ripstop.store.settings import Settings
 
@@ -20,12 +21,13 @@ class ArchiveLink:
 
     def __init__(self, url: str, cluster: str | None) -> None:
         self._budgeted, self._opened = Budgeted(), ExitStack()
-        self._history = Union(archive_url(url), self._budgeted.cache).history()
+        self._snapshot = Union(archive_url(url), self._budgeted.cache).snapshot()
+        self._cluster: Cluster | None = None
         if cluster:
             from ripstop.archive.cluster import DaskCluster
 
-            servers = tuple(reach.server for reach in self._history.reaches)
-            self._history.cluster = self._opened.enter_context(closing(DaskCluster(cluster, servers)))
+            servers = tuple(reach.server for reach in self._snapshot.reaches)
+            self._cluster = self._opened.enter_context(closing(DaskCluster(cluster, servers)))
 
     def call(self, name: str, request: dict[str, Any], method: str = "POST") -> bytes:
         operation = OPERATIONS[name]
@@ -33,7 +35,11 @@ class ArchiveLink:
             raise _read_only()
         asked = parse_request(msgspec.json.encode(request), operation.request)
         with self._budgeted.querying():
-            return msgspec.json.encode(operation.run.answer(self._history, asked, Settings()))
+            chosen = CLUSTER.set(self._cluster)
+            try:
+                return msgspec.json.encode(operation.run.answer(self._snapshot, asked, Settings()))
+            finally:
+                CLUSTER.reset(chosen)
 
     def stream(self, name: str, request: dict[str, Any]) -> Iterator[Item]:
         raise _read_only()

@@ -5,10 +5,10 @@ from collections.abc import Iterable
 from itertools import groupby
 from pathlib import Path
 
-from ripstop.disk import Disk
 from ripstop.errors import BadInput, RipstopError
-from ripstop.folder import UNFINISHED
-from ripstop.shipment import FilePart, Item, Omission
+from ripstop.protocol.shipment import FilePart, Item, Omission
+from ripstop.system.disk import Disk
+from ripstop.system.folder import UNFINISHED
 
 FILE_NAME = re.compile(r"(?:\w[\w.-]*/){0,2}\w[\w.-]*")
 

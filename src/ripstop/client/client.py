@@ -10,12 +10,12 @@ from typing import Any, Self
 
 import msgspec
 
-from ripstop.answer import Answer
 from ripstop.client.link import Link, link_to_folder
 from ripstop.client.result import Result
 from ripstop.errors import BadInput
-from ripstop.folder import TOKEN_VARIABLE, is_archive
 from ripstop.limits import PAGE_ROWS_MAX
+from ripstop.protocol.answer import Answer
+from ripstop.system.folder import TOKEN_VARIABLE, is_archive
 
 Time = int | str | datetime | None
 FOLLOW_EVERY_S = 0.1

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Protocol
 
-from ripstop.disk import Disk
 from ripstop.errors import Locked
-from ripstop.folder import FolderLock, read_admin_token
-from ripstop.shipment import Item, Receipt, Shipment
+from ripstop.protocol.shipment import Item, Receipt, Shipment
+from ripstop.system.disk import Disk
+from ripstop.system.folder import FolderLock, read_admin_token
 
 LOCK_PATIENCE_S = 30
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import msgspec
 
-from ripstop.shipment import Item, Receipt, Shipment
-from ripstop.store.intake import unpack
+from ripstop.doors.intake import unpack
+from ripstop.protocol.shipment import Item, Receipt, Shipment
 from ripstop.store.operations import begin, perform
 from ripstop.store.store import Store
 

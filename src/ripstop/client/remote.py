@@ -11,8 +11,8 @@ import msgspec
 
 from ripstop.client.trust import PLAIN_HTTP_VARIABLE, Trust
 from ripstop.errors import BadInput, RipstopError, Unreachable, error_for_status
-from ripstop.hosts import is_loopback
-from ripstop.shipment import MEDIA_TYPE, Item, Receipt, Shipment
+from ripstop.protocol.shipment import MEDIA_TYPE, Item, Receipt, Shipment
+from ripstop.system.hosts import is_loopback
 
 CONNECT_TIMEOUT_S = 10
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from ripstop.answer import Answer
+from ripstop.protocol.answer import Answer
 
 if TYPE_CHECKING:
     import pyarrow as pa

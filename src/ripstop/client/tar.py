@@ -11,10 +11,10 @@ import google_crc32c
 import msgspec
 from msgspec import Struct
 
+from ripstop.common.units import SECOND
 from ripstop.errors import RipstopError
 from ripstop.limits import JOURNAL_FILE_BYTES_MAX, MiB
-from ripstop.shipment import Gap, Item, Omission, Origin, Shipment
-from ripstop.units import SECOND
+from ripstop.protocol.shipment import Gap, Item, Omission, Origin, Shipment
 
 T = TypeVar("T")
 FORMAT = 1

@@ -18,8 +18,8 @@ from ripstop.collect.names import family_of
 from ripstop.collect.sender import Sender
 from ripstop.collect.style import Style
 from ripstop.errors import BadInput, RipstopError
-from ripstop.folder import LOCK
-from ripstop.shipment import Shipment
+from ripstop.protocol.shipment import Shipment
+from ripstop.system.folder import LOCK
 
 
 @dataclass

@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
+from ripstop.common.units import SECOND
 from ripstop.otlp.write import Value, attributes, sized, whole, wide
-from ripstop.units import SECOND
 
 GAUGE, LEVEL, COUNTER = range(3)  # a level is a sum that can fall
 CUMULATIVE = 2

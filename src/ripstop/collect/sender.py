@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from ripstop.client.client import Client
 from ripstop.errors import Unavailable, Unreachable
-from ripstop.shipment import SHIPMENT_BYTES, SHIPMENTS_MAX, Shipment
+from ripstop.protocol.shipment import SHIPMENT_BYTES, SHIPMENTS_MAX, Shipment
 
 RETRY_S = 2
 

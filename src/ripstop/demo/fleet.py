@@ -8,11 +8,11 @@ from collections import Counter
 from collections.abc import Iterator
 
 from ripstop.collect.points import COUNTER, GAUGE, LEVEL, Point, metric_of, metrics_of
+from ripstop.common.units import SECOND
 from ripstop.demo.shop import NODES, PATIENCE_NS, Sender, Shop
 from ripstop.limits import GiB, KiB
 from ripstop.otlp.write import request_of, sized, whole, wide
-from ripstop.shipment import Gap, Origin, Shipment
-from ripstop.units import SECOND
+from ripstop.protocol.shipment import Gap, Origin, Shipment
 
 MINUTE = 60 * SECOND
 HISTORY_NS, SAMPLE_NS, REQUESTS_PER_S = 65 * MINUTE, 10 * SECOND, 2

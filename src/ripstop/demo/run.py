@@ -12,9 +12,9 @@ from ripstop.client.local import LocalLink
 from ripstop.client.remote import RemoteLink
 from ripstop.demo.fleet import Fleet
 from ripstop.errors import Unavailable
+from ripstop.protocol.shipment import SHIPMENTS_MAX
 from ripstop.server.listeners import Address, Listening
 from ripstop.server.serve import serve
-from ripstop.shipment import SHIPMENTS_MAX
 from ripstop.store.store import Store
 
 SEND_EVERY_S = 1

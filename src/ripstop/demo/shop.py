@@ -4,7 +4,7 @@ import random
 from collections import defaultdict
 from typing import NamedTuple
 
-from ripstop.levels import RANKS
+from ripstop.common.levels import RANKS
 from ripstop.otlp.write import Value, any_value, attributes, sized, whole, wide
 
 MS = 10**6

@@ -1,9 +1,10 @@
 """One journal file."""
 
 from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
-from ripstop.disk import File
 from ripstop.journal.frames import Chunk, read_chunks
+from ripstop.system.disk import File
 
 SUFFIX = ".journal"
 
@@ -20,15 +21,22 @@ def missing_runs(expected: int, numbers: Iterable[int]) -> Iterator[range]:
         expected = number + 1
 
 
+class Committed(NamedTuple):
+    """How far a journal file is durable. The two are replaced together, so readers need no lock."""
+
+    size: int
+    next_batch: int
+
+
 class JournalFile:
     def __init__(self, file: File, first_batch: int) -> None:
         self.file, self.first_batch = file, first_batch
         self.name = f"journal/{file.path.name}"
-        self.committed = 0, first_batch  # its size, and the number after its last Batch; they change together
+        self.committed = Committed(0, first_batch)
         self.first_received = self.largest_batch = 0
 
     def chunks(
-        self, start: int = 0, committed: tuple[int, int] | None = None, buffer: memoryview | None = None
+        self, start: int = 0, committed: Committed | None = None, buffer: memoryview | None = None
     ) -> Iterator[Chunk]:
         size, next_number = committed or self.committed
         for chunk in read_chunks(self.file, start, size, buffer):

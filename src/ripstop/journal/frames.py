@@ -9,11 +9,11 @@ from typing import Any
 import google_crc32c
 import msgspec
 
-from ripstop.disk import File
 from ripstop.errors import RipstopError
 from ripstop.limits import MiB
 from ripstop.otlp.batch import Batch, Signal
-from ripstop.shipment import ANONYMOUS, Origin
+from ripstop.protocol.shipment import ANONYMOUS, Origin
+from ripstop.system.disk import File
 
 MAGIC = b"\x89RSJ"
 VERSION = 1

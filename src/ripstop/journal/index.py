@@ -6,9 +6,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ripstop.disk import File
 from ripstop.errors import Damaged
-from ripstop.journal.file import JournalFile, missing_runs
+from ripstop.journal.file import Committed, JournalFile, missing_runs
 from ripstop.journal.frames import CHUNK_BYTES, Chunk
 from ripstop.otlp.arrays import Columns
 from ripstop.otlp.batch import Batch, Signal
@@ -17,13 +16,14 @@ from ripstop.otlp.find import (
     BEGINNING,
     Bookmark,
     Key,
-    Sightings,
+    NodesSeen,
     agents_in,
     find_records,
     listing_of,
-    merge_sightings,
+    merge_nodes_seen,
 )
-from ripstop.shipment import Gap
+from ripstop.protocol.shipment import Gap
+from ripstop.system.disk import File
 
 
 def node_bit(node: str) -> int:
@@ -52,7 +52,7 @@ class Index:
     end: int
     next_number: int
     blocks: list[Block] = field(default_factory=list)
-    nodes: Sightings = field(default_factory=dict)
+    nodes: NodesSeen = field(default_factory=dict)
     missing: list[range] = field(default_factory=list)
     gaps: list[tuple[int, Gap]] = field(default_factory=list)
 
@@ -79,7 +79,7 @@ class IndexedFile(JournalFile):
             return self._index
 
     def chunk_of(self, block: Block) -> Chunk:
-        chunk = next(self.chunks(block.start, (block.end, self.committed[1])))
+        chunk = next(self.chunks(block.start, Committed(block.end, self.committed.next_batch)))
         if len(chunk.batches) != block.batches:
             raise Damaged(f"a frame between bytes {block.start} and {block.end} fails its checksum")
         return chunk
@@ -99,7 +99,7 @@ def _extended(index: Index, chunk: Chunk) -> Index:
     next_number = batches[-1].number + 1 if batches else index.next_number
     gaps = index.gaps + [(batch.number, gap) for batch in batches for gap in batch.origin.gaps]
     index = Index(chunk.end, next_number, list(index.blocks), dict(index.nodes), missing, gaps)
-    merge_sightings(index.nodes, agents_in(batches))
+    merge_nodes_seen(index.nodes, agents_in(batches))
     for signal in {batch.signal for batch in batches}:
         bookmark = BEGINNING
         for entries, _, nodes in find_records(signal, _within(chunk)):
@@ -109,6 +109,6 @@ def _extended(index: Index, chunk: Chunk) -> Index:
                 signal, chunk.start, chunk.end, len(batches), bookmark, len(entries), first, last, bits, next_number
             )
             index.blocks.append(block)
-            merge_sightings(index.nodes, nodes)
+            merge_nodes_seen(index.nodes, nodes)
             bookmark = Bookmark.after(entries)
     return index

@@ -8,10 +8,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Generic, TypeVar
 
-from ripstop.disk import Disk
 from ripstop.journal import frames
-from ripstop.journal.file import SUFFIX, JournalFile, file_name
+from ripstop.journal.file import SUFFIX, Committed, JournalFile, file_name
 from ripstop.otlp.batch import Batch
+from ripstop.system.disk import Disk
 
 F = TypeVar("F", bound=JournalFile)
 log = logging.getLogger(__name__)
@@ -32,12 +32,12 @@ class Journal(Generic[F]):
 
     @property
     def size(self) -> int:
-        return sum(file.committed[0] for file in self.files)
+        return sum(file.committed.size for file in self.files)
 
     @property
     def closed(self) -> list[F]:
         files, active = self.files, self.active  # a new file is active before it is listed
-        return [file for file in files if file is not active and file.committed[1] > file.first_batch]
+        return [file for file in files if file is not active and file.committed.next_batch > file.first_batch]
 
     def recover(self, replay: Callable[[Batch], None]) -> None:
         """Take up the files from `next_number` on, and replay their Batches in order.
@@ -57,7 +57,7 @@ class Journal(Generic[F]):
                 self._disk.remove(path)
                 continue
             file = self._file_type(self._disk.open(path, os.O_RDWR), first)
-            file.committed = (file.file.size, following) if following else self._repair_end(file)
+            file.committed = Committed(file.file.size, following) if following else self._repair_end(file)
             for chunk in file.chunks():
                 for _, batch in chunk.batches:
                     file.first_received = file.first_received or batch.received
@@ -66,9 +66,9 @@ class Journal(Generic[F]):
             self.files += (file,)
         if self.files:
             self.active = self.files[-1]
-            self.next_number = self.active.committed[1]
+            self.next_number = self.active.committed.next_batch
 
-    def _repair_end(self, journal_file: JournalFile) -> tuple[int, int]:
+    def _repair_end(self, journal_file: JournalFile) -> Committed:
         file, marked = journal_file.file, (journal_file.first_batch, 0)
         for chunk in frames.read_chunks(file, 0, file.size):
             marked = chunk.mark or marked
@@ -86,7 +86,7 @@ class Journal(Generic[F]):
             file.sync()
             with suppress(OSError):  # on a full disk the store must still start
                 file.append(frames.encode_mark(next_number, file.size))
-        return file.size, next_number
+        return Committed(file.size, next_number)
 
     def commit(self, batches: list[Batch]) -> None:
         """Number the Batches and return once they are durable. After an OSError none of them counts."""
@@ -109,7 +109,7 @@ class Journal(Generic[F]):
             self._abandon(active)
             raise
         active.first_received = active.first_received or received
-        active.committed = file.size, next_number
+        active.committed = Committed(file.size, next_number)
         self.next_number = next_number
         if file.size >= self._file_bytes:
             self.close_active()
@@ -136,4 +136,4 @@ class Journal(Generic[F]):
         if active.first_batch == self.next_number:
             self.forget(active)
         with suppress(OSError):
-            active.file.truncate(active.committed[0])
+            active.file.truncate(active.committed.size)

@@ -48,7 +48,7 @@ Entry = cython.struct(time=I64, batch=I64, cluster=U64, index=U32, message=U32, 
 EntryRef = cython.typedef(cython.pointer[Entry])
 
 # What a node has sent: its newest time, and the receive time and newest time of its last Batch.
-Sighting = cython.struct(newest=I64, received=I64, latest=I64)
+NodeSeen = cython.struct(newest=I64, received=I64, latest=I64)
 
 # A date and time as it was written. `epoch` is its seconds if it was a number, and `level` is klog's letter.
 Stamp = cython.struct(

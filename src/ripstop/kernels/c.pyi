@@ -26,7 +26,7 @@ EntryRef: Any
 Request: Any
 RequestRef: Any
 KeyValue: Any
-Sighting: Any
+NodeSeen: Any
 Stamp: Any
 StampRef: Any
 Line: Any

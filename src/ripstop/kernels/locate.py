@@ -16,8 +16,8 @@ from ripstop.kernels.c import (
     Extent,
     Filled,
     Flag,
+    NodeSeen,
     RequestRef,
-    Sighting,
     Size,
     Text,
     Void,
@@ -188,7 +188,7 @@ class Locator:
         if self.sightings.overflowed or self.scratch.overflowed or self.nodes.texts.overflowed:
             self.entries.overflowed = True
             return
-        sighting = cast(cython.pointer[Sighting], self.sightings.data) + self.node
+        sighting = cast(cython.pointer[NodeSeen], self.sightings.data) + self.node
         sighting.latest = max(sighting.latest, entry.time) if sighting.received == received else entry.time
         sighting.newest, sighting.received = max(sighting.newest, entry.time), received
 
@@ -224,7 +224,7 @@ class Locator:
         self.service_hash = hash_text(service, 0)
         self.resource_hash = mix(hash_text(self.scratch.since(0), 0), 0)
         self.node = self.nodes.add(node)
-        self.sightings.put_zeros(self.nodes.count * cython.sizeof(Sighting) - self.sightings.size)
+        self.sightings.put_zeros(self.nodes.count * cython.sizeof(NodeSeen) - self.sightings.size)
 
     @cfunc
     @nogil

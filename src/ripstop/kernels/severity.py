@@ -3,7 +3,7 @@
 import cython
 from cython import address, cfunc, declare, inline, nogil
 
-from ripstop import levels
+from ripstop.common import levels
 from ripstop.kernels.buffer import ascii_text, text_of
 from ripstop.kernels.c import U8, Bytes, Code, CursorRef, Flag, Size, Text, Void
 from ripstop.kernels.hashing import Interner, same_text

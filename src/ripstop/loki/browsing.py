@@ -5,17 +5,17 @@ from collections import defaultdict
 
 import msgspec
 
-from ripstop.answer import Answer
+from ripstop.catalog.snapshot import Snapshot
 from ripstop.loki.evaluation import label_text, search_logs
 from ripstop.loki.expressions import logs_in
 from ripstop.loki.labels import LabelSet, LineBytes, field_for, label_name, writer_for
 from ripstop.loki.parameters import Parameters
 from ripstop.loki.queries import Reply, find_lines, success, warnings_of
+from ripstop.protocol.answer import Answer
 from ripstop.query.aggregate import Totals
 from ripstop.query.browse import names_of, noted, values_of
 from ripstop.query.evidence import conclude
 from ripstop.query.fields import RESOURCE
-from ripstop.query.history import History
 from ripstop.query.search import Search
 from ripstop.query.syntax import Either
 
@@ -28,38 +28,38 @@ FIELD_TYPES |= {
 }
 
 
-def _search(history: History, asked: Parameters) -> Search:
+def _search(snapshot: Snapshot, asked: Parameters) -> Search:
     filters = tuple(logs_in(query).filter for query in asked.matches or [asked.query])
-    return search_logs(history, filters[0] if len(filters) == 1 else Either(filters), *asked.window())
+    return search_logs(snapshot, filters[0] if len(filters) == 1 else Either(filters), *asked.window())
 
 
-def labels(history: History, asked: Parameters) -> Reply:
-    names, note = names_of(search := _search(history, asked), [RESOURCE])
+def labels(snapshot: Snapshot, asked: Parameters) -> Reply:
+    names, note = names_of(search := _search(snapshot, asked), [RESOURCE])
     found = {"service_name", *(label_name(name) for name, place in names if place == RESOURCE)} - {""}
     return success(sorted(found), [noted(search, [], note)])
 
 
-def label_values(history: History, asked: Parameters) -> Reply:
-    values, note = values_of(search := _search(history, asked), field_for(asked.name))
+def label_values(snapshot: Snapshot, asked: Parameters) -> Reply:
+    values, note = values_of(search := _search(snapshot, asked), field_for(asked.name))
     return success(sorted({label_text(value) for value, _ in values}), [noted(search, [], note)])
 
 
-def series(history: History, asked: Parameters) -> Reply:
-    values, note = values_of(search := _search(history, asked), LabelSet(stream_only=True))
+def series(snapshot: Snapshot, asked: Parameters) -> Reply:
+    values, note = values_of(search := _search(snapshot, asked), LabelSet(stream_only=True))
     found = {tuple(sorted(msgspec.json.decode(label_text(value)).items())) for value, _ in values}
     return success(list(map(dict, sorted(found))), [noted(search, [], note)])
 
 
-def index_stats(history: History, asked: Parameters) -> Reply:
-    search = _search(history, asked)
+def index_stats(snapshot: Snapshot, asked: Parameters) -> Reply:
+    search = _search(snapshot, asked)
     (totals := Totals(search, [LabelSet(stream_only=True)], None, total_of=LineBytes())).run()
     size = sum(result["value"] for result in totals.results().values())
     found = {"streams": len(totals.groups.counts), "chunks": search.stats.sources_read, "bytes": int(size)}
     return found | {"entries": sum(totals.groups.counts)} | warnings_of([conclude(search, [], search.window, None)])
 
 
-def detected_fields(history: History, asked: Parameters) -> Reply:
-    found, answer = _sample(history, asked)
+def detected_fields(snapshot: Snapshot, asked: Parameters) -> Reply:
+    found, answer = _sample(snapshot, asked)
     fields = [
         {
             "label": name,
@@ -72,14 +72,14 @@ def detected_fields(history: History, asked: Parameters) -> Reply:
     return {"fields": fields[: asked.limit]} | warnings_of([answer])
 
 
-def detected_field_values(history: History, asked: Parameters) -> Reply:
-    found, answer = _sample(history, asked)
+def detected_field_values(snapshot: Snapshot, asked: Parameters) -> Reply:
+    found, answer = _sample(snapshot, asked)
     return {"values": sorted(found.get(asked.name, ()))[: asked.limit]} | warnings_of([answer])
 
 
-def _sample(history: History, asked: Parameters) -> tuple[dict[str, dict[str, str]], Answer]:
+def _sample(snapshot: Snapshot, asked: Parameters) -> tuple[dict[str, dict[str, str]], Answer]:
     """Return the labels of the newest lines that are not their streams': each value, with the parser that found it."""
-    answer = find_lines(history, logs_in(asked.query), asked, asked.line_limit)
+    answer = find_lines(snapshot, logs_in(asked.query), asked, asked.line_limit)
     found, writers = defaultdict[str, dict[str, str]](dict), {one: writer_for((one,)) for one in PARSERS}
     plain = writer_for(())
     for row in answer.rows:

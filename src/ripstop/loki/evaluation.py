@@ -5,7 +5,8 @@ from functools import cache
 import msgspec
 import numpy as np
 
-from ripstop.answer import Answer
+from ripstop.catalog.snapshot import Snapshot
+from ripstop.common.units import SECOND, TIME_END
 from ripstop.errors import BadInput
 from ripstop.limits import GROUP_FIELDS_MAX
 from ripstop.loki import matrix
@@ -14,20 +15,19 @@ from ripstop.loki.labels import LabelSet, LineBytes, field_for
 from ripstop.loki.matrix import Labels, Matrix
 from ripstop.otlp.arrays import Numbers
 from ripstop.otlp.batch import Signal
+from ripstop.protocol.answer import Answer
 from ripstop.query.aggregate import Totals
 from ripstop.query.evidence import conclude
 from ripstop.query.fields import Field, Label
 from ripstop.query.groups import Steps
-from ripstop.query.history import History
 from ripstop.query.request import Selection, whole_window
 from ripstop.query.search import Search
 from ripstop.query.syntax import Filter
-from ripstop.units import SECOND, TIME_END
 
 
-def search_logs(history: History, filter: Filter, start: int, end: int) -> Search:
-    window = whole_window(history, *(min(max(0, time), TIME_END) for time in (start, end)))
-    return Search(history, Selection(Signal.logs, filter, window, first_page=False))
+def search_logs(snapshot: Snapshot, filter: Filter, start: int, end: int) -> Search:
+    window = whole_window(snapshot, *(min(max(0, time), TIME_END) for time in (start, end)))
+    return Search(snapshot, Selection(Signal.logs, filter, window, first_page=False))
 
 
 def label_text(value: Label) -> str:
@@ -39,8 +39,8 @@ def label_text(value: Label) -> str:
 
 
 class Evaluation:
-    def __init__(self, history: History, times: range) -> None:
-        self._history, self._times = history, times
+    def __init__(self, snapshot: Snapshot, times: range) -> None:
+        self._snapshot, self._times = snapshot, times
         self.answers: list[Answer] = []
 
     def of(self, metric: Metric) -> Matrix:
@@ -68,7 +68,7 @@ class Evaluation:
         times, stages, in_bytes = self._times, metric.logs.stages, metric.function.startswith("bytes")
         first_end = times[0] - metric.offset + 1
         search = search_logs(
-            self._history, metric.logs.filter, first_end - metric.range, first_end + times[-1] - times[0]
+            self._snapshot, metric.logs.filter, first_end - metric.range, first_end + times[-1] - times[0]
         )
         # Cut so that each range is a whole number of parts. They do not move with the window, so counts can be kept.
         first_step, origin = divmod(first_end, times.step)

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from functools import lru_cache
 
+from ripstop.common.units import TIME_END, parse_duration
 from ripstop.errors import BadInput
 from ripstop.loki.grammar import Tree, parse
 from ripstop.loki.pipeline import Logs, logs_of, subtrees, tokens
-from ripstop.units import TIME_END, parse_duration
 
 RANKINGS = "topk", "bottomk"
 

@@ -7,9 +7,9 @@ from typing import Annotated
 
 from msgspec import Meta, Struct, field
 
+from ripstop.common.units import SECOND, TIME_END, parse_duration, parse_time
 from ripstop.errors import BadInput
 from ripstop.limits import PAGE_ROWS_MAX, STEPS_MAX
-from ripstop.units import SECOND, TIME_END, parse_duration, parse_time
 
 DECIMAL = r"\d{1,20}(\.\d{0,20})?"
 

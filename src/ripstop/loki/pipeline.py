@@ -8,8 +8,8 @@ import lark
 import pyarrow as pa
 
 from ripstop import kernels
+from ripstop.common.levels import LEVELS, RANKS
 from ripstop.errors import BadInput
-from ripstop.levels import LEVELS, RANKS
 from ripstop.loki.grammar import Tree, unsupported
 from ripstop.loki.labels import Stages, field_for
 from ripstop.loki.quantities import Unit, amounts_in

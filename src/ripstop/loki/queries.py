@@ -7,7 +7,8 @@ import msgspec
 import numpy as np
 from msgspec import Raw
 
-from ripstop.answer import Answer
+from ripstop.catalog.snapshot import Snapshot
+from ripstop.common.units import SECOND, TIME_END
 from ripstop.errors import BadInput
 from ripstop.limits import PAGE_BYTES_MAX, PAGE_ROWS_MAX
 from ripstop.loki.evaluation import Evaluation, search_logs
@@ -17,11 +18,10 @@ from ripstop.loki.matrix import Matrix
 from ripstop.loki.parameters import Parameters
 from ripstop.loki.pipeline import Logs
 from ripstop.otlp.batch import Signal
+from ripstop.protocol.answer import Answer
 from ripstop.query.around import find_tail
 from ripstop.query.caller import CALLER
-from ripstop.query.history import History
 from ripstop.query.rows import find_page
-from ripstop.units import SECOND, TIME_END
 
 Reply = dict[str, Any]
 NAMED_NUMBERS = {"nan": "NaN", "inf": "+Inf", "-inf": "-Inf"}
@@ -37,30 +37,30 @@ def success(data: object, answers: Sequence[Answer]) -> Reply:
     return {"status": "success", **warnings_of(answers), "data": data}
 
 
-def query_range(history: History, asked: Parameters) -> Reply:
+def query_range(snapshot: Snapshot, asked: Parameters) -> Reply:
     if not isinstance(expression := expression_of(asked.query), Logs):
-        return _numbers(history, expression, asked.times(), False)
-    answer = find_lines(history, expression, asked, asked.lines())
+        return _numbers(snapshot, expression, asked.times(), False)
+    answer = find_lines(snapshot, expression, asked, asked.lines())
     flags = {"encodingFlags": ["categorize-labels"]} if asked.categorised else {}  # Grafana needs it before the result
     result = streams_of(answer, expression, asked.categorised)
     return success({"resultType": "streams", **flags, "result": result, "stats": _stats([answer])}, [answer])
 
 
-def query(history: History, asked: Parameters) -> Reply:
+def query(snapshot: Snapshot, asked: Parameters) -> Reply:
     if isinstance(expression := expression_of(asked.query), Logs):
         raise BadInput("a query for log lines needs a range of time; use query_range")
-    return _numbers(history, expression, range(time := asked.instant(), time + 1), True)
+    return _numbers(snapshot, expression, range(time := asked.instant(), time + 1), True)
 
 
-def tail(history: History, asked: Parameters, after: int | None) -> tuple[Reply | None, int]:
+def tail(snapshot: Snapshot, asked: Parameters, after: int | None) -> tuple[Reply | None, int]:
     """Return a message if there is anything to say, and what the next follows. The first has the latest lines."""
     logs = logs_in(asked.query)
     if after is None:
         latest = msgspec.structs.replace(asked, start=str(asked.window()[0]), end=str(TIME_END // 2 - 1), direction="")
-        answer = find_lines(history, logs, latest, asked.lines())
+        answer = find_lines(snapshot, logs, latest, asked.lines())
         answer.rows.reverse()
     else:
-        answer = find_tail(history, Signal.logs, logs.filter, after, PAGE_ROWS_MAX)
+        answer = find_tail(snapshot, Signal.logs, logs.filter, after, PAGE_ROWS_MAX)
     message = {"streams": streams_of(answer, logs, False)} | warnings_of([answer])
     if answer.missed:
         oldest = msgspec.json.decode(answer.rows[0])["id"].partition("-")[0]
@@ -68,8 +68,8 @@ def tail(history: History, asked: Parameters, after: int | None) -> tuple[Reply 
     return message if answer.rows or len(message) > 1 else None, answer.evidence.snapshot
 
 
-def find_lines(history: History, logs: Logs, asked: Parameters, limit: int) -> Answer:
-    search = search_logs(history, logs.filter, *asked.window())
+def find_lines(snapshot: Snapshot, logs: Logs, asked: Parameters, limit: int) -> Answer:
+    search = search_logs(snapshot, logs.filter, *asked.window())
     answer = find_page(search, asked.direction.lower() != "forward", limit, None, lambda _: "more")
     if answer.next_page and len(answer.rows) < limit:
         answer.warnings.append(f"only {len(answer.rows)} lines fit in one answer")
@@ -86,8 +86,8 @@ def streams_of(answer: Answer, logs: Logs, categorised: bool) -> Raw:
     return Raw(streams)
 
 
-def _numbers(history: History, metric: Metric, times: range, instant: bool) -> Reply:
-    evaluation = Evaluation(history, times)
+def _numbers(snapshot: Snapshot, metric: Metric, times: range, instant: bool) -> Reply:
+    evaluation = Evaluation(snapshot, times)
     matrix = evaluation.of(metric)
     series = _samples(matrix, times)
     if instant and matrix.is_scalar:

@@ -9,7 +9,7 @@ import zstandard
 from ripstop import kernels
 from ripstop.errors import Damaged, RipstopError
 from ripstop.limits import JOURNAL_FILE_BYTES_MAX
-from ripstop.shipment import ANONYMOUS, Origin
+from ripstop.protocol.shipment import ANONYMOUS, Origin
 
 
 class Signal(IntEnum):

@@ -30,7 +30,7 @@ ENTRY = np.dtype(
 )
 
 
-class Sighting(msgspec.Struct, frozen=True, array_like=True):
+class NodeSeen(msgspec.Struct, frozen=True, array_like=True):
     """A node's newest time, or 0; when its last Batch was received; and what its own clock then said."""
 
     newest: int
@@ -39,26 +39,26 @@ class Sighting(msgspec.Struct, frozen=True, array_like=True):
     tracked: bool = False  # it has an agent
 
 
-Sightings = dict[str, Sighting]
+NodesSeen = dict[str, NodeSeen]
 
 
-def merge_sightings(known: Sightings, more: Sightings) -> None:
+def merge_nodes_seen(known: NodesSeen, more: NodesSeen) -> None:
     for node, new in more.items():
         if old := known.get(node):
             last = max(old, new, key=lambda seen: (seen.received, seen.tracked, seen.clock))
-            new = Sighting(max(old.newest, new.newest), last.received, last.clock, old.tracked or new.tracked)
+            new = NodeSeen(max(old.newest, new.newest), last.received, last.clock, old.tracked or new.tracked)
         known[node] = new
 
 
-def agents_in(batches: Iterable[Batch]) -> Sightings:
+def agents_in(batches: Iterable[Batch]) -> NodesSeen:
     """An agent is seen even in a Batch without rows."""
-    return {it.origin.node: Sighting(0, it.received, it.origin.clock, True) for it in batches if it.origin.clock}
+    return {it.origin.node: NodeSeen(0, it.received, it.origin.clock, True) for it in batches if it.origin.clock}
 
 
 class Piece(NamedTuple):
     entries: Numbers
     contexts: Any  # the bytes that the entries' contexts point into
-    nodes: Sightings
+    nodes: NodesSeen
 
 
 class Bookmark(NamedTuple):
@@ -91,7 +91,7 @@ def find_records(signal: Signal, batches: Iterable[tuple[int, Batch]], start: Bo
 def _take(locator: kernels.Locator) -> Piece:
     entries, contexts, names, sightings = locator.take()
     times = np.frombuffer(sightings, np.int64).reshape(-1, 3).tolist()
-    nodes = {name.decode(): Sighting(seen[0], seen[1], seen[2]) for name, seen in zip(names, times, strict=True)}
+    nodes = {name.decode(): NodeSeen(seen[0], seen[1], seen[2]) for name, seen in zip(names, times, strict=True)}
     return Piece(np.frombuffer(entries, ENTRY), contexts, nodes)
 
 

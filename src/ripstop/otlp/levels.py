@@ -3,7 +3,7 @@
 import numpy as np
 import pyarrow as pa
 
-from ripstop.levels import LEVELS, RANKS
+from ripstop.common.levels import LEVELS, RANKS
 from ripstop.otlp.arrays import Cells, Columns, from_codes
 
 LEVEL_NAMES = pa.array(LEVELS)

@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
 
+from ripstop.common.units import parse_time
 from ripstop.otlp.batch import Signal
 from ripstop.otlp.tables import ENUM_NAMES
 from ripstop.otlp.write import attributes, sized, whole, wide
-from ripstop.units import parse_time
 
 Row = dict[str, Any]
 NAMES = ENUM_NAMES[Signal.spans]

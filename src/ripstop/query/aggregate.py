@@ -13,26 +13,26 @@ import msgspec
 import numpy as np
 from msgspec import Raw
 
-from ripstop.answer import Answer, json_number
+from ripstop.catalog.snapshot import Snapshot
+from ripstop.common.units import SECOND, TIME_END, format_time, parse_duration
 from ripstop.errors import BadInput, Damaged
 from ripstop.limits import MiB
 from ripstop.otlp.arrays import Mask
 from ripstop.otlp.batch import Signal
+from ripstop.protocol.answer import Answer, json_number
 from ripstop.query.evidence import conclude
 from ripstop.query.fields import NEVER_NULL, Field, is_costly, labels_of, layers_of
 from ripstop.query.groups import GROUP_BYTES, Axis, Group, Groups, Steps, group_rows
-from ripstop.query.history import History
 from ripstop.query.measures import MEASURES, Measure, Results, Sum, Table
 from ripstop.query.predicate import Exists, TextTest
 from ripstop.query.quantiles import Quantile
 from ripstop.query.request import AggregateRequest, Budget, page_token, select
-from ripstop.query.search import Search
+from ripstop.query.search import CLUSTER, Search
 from ripstop.query.series import BEFORE, LOOKBACK_NS, HistogramQuantile, Rate, SeriesMeasure
 from ripstop.query.shelves import SegmentShelf
 from ripstop.query.sources import PartialScan, Scan, Shelf, Source
 from ripstop.query.strides import Strides
 from ripstop.segment.tally import TALLIED
-from ripstop.units import SECOND, TIME_END, format_time, parse_duration
 
 CLOSING_BYTES = 4 * MiB
 
@@ -49,20 +49,20 @@ class Part(NamedTuple):
         return GROUP_BYTES * len(self.groups) + labels + sum(column.nbytes for column in (self.table or {}).values())
 
 
-def answer_aggregate(history: History, request: AggregateRequest) -> Answer:
+def answer_aggregate(snapshot: Snapshot, request: AggregateRequest) -> Answer:
     step = None if request.step is None else parse_duration(request.step)
     if step is not None and not 0 < step < TIME_END:
         raise BadInput(f"a step of {request.step} is out of range")
     if request.budget and not step:
         raise BadInput("a `budget` needs a `step`, on whose edges pages can end")
-    search = Search(history, select(request, history), request.explain)
+    search = Search(snapshot, select(request, snapshot), request.explain)
     totals = Totals(search, list(dict.fromkeys(request.by)), Steps(step) if step else None, request.measure)
     strides = Strides(search, request.budget or Budget(), False, step)
     totals.look_back()
     for _ in strides if request.budget else [None]:
         totals.run()
     covered, rest = strides.split(search.window, strides.boundary) if strides.boundary else (search.window, None)
-    next_page = rest and page_token(request, rest, history)
+    next_page = rest and page_token(request, rest, snapshot)
     return conclude(search, totals.rows(), covered, next_page, totals.fields, strides.boundary)
 
 
@@ -86,7 +86,7 @@ class Totals:
         )
         self._deriving = any(map(is_costly, by))
         # A plain count is nearly as quick as keeping it, so that is kept only once it has been asked for again.
-        cache, costly = search.history.cache, self._measure or self._deriving or search.predicate.cost >= TextTest.cost
+        cache, costly = search.snapshot.cache, self._measure or self._deriving or search.predicate.cost >= TextTest.cost
         self._keeping = not self._series and (costly or cache.recurs(self._question, len(self._question)))
         self.fields = [name for name in (*by, self._measure and self._measure.field) if isinstance(name, str)]
 
@@ -103,7 +103,7 @@ class Totals:
     def run(self) -> None:
         """Add the rows of the search's window."""
         search = self._search
-        if not self._series and (cluster := search.history.cluster):
+        if not self._series and (cluster := CLUSTER.get()):
             for _, part in cluster.map(search, list(search.shelves(False)), partial(_total, self._asked)):
                 self._add(part)
             return

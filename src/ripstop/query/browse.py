@@ -8,15 +8,15 @@ import msgspec
 from msgspec import Meta, Raw
 
 from ripstop import kernels
-from ripstop.answer import Answer
+from ripstop.catalog.snapshot import Snapshot
 from ripstop.limits import GROUPS_MAX, PAGE_ROWS_MAX
 from ripstop.otlp.arrays import Cells
 from ripstop.otlp.tables import Attribute
+from ripstop.protocol.answer import Answer
 from ripstop.query.aggregate import Totals
 from ripstop.query.evidence import conclude
 from ripstop.query.fields import BUILT_IN, BUILT_IN_FIELDS, RECORD, RESOURCE, Field, Label
 from ripstop.query.groups import TooManyGroups
-from ripstop.query.history import History
 from ripstop.query.request import Budget, Request, select
 from ripstop.query.search import Search
 from ripstop.query.sources import PartialScan, Scan
@@ -30,8 +30,8 @@ class FieldsRequest(Request, kw_only=True):
     limit: Annotated[int, Meta(ge=1, le=PAGE_ROWS_MAX)] = 1000
 
 
-def answer_fields(history: History, request: FieldsRequest) -> Answer:
-    search = Search(history, select(request, history))
+def answer_fields(snapshot: Snapshot, request: FieldsRequest) -> Answer:
+    search = Search(snapshot, select(request, snapshot))
     if request.field is None:
         names, note = names_of(search, [RECORD, RESOURCE])
         rows: list[dict[str, object]] = [{"name": name, "place": place} for name, place in sorted(names)]

@@ -6,12 +6,12 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import NamedTuple
 
-from ripstop.allocator import TRIM_EVERY_S, Trimmer
-from ripstop.cache import Cache
+from ripstop.common.units import format_size
 from ripstop.errors import Unavailable
-from ripstop.ledger import Lease, Ledger
 from ripstop.limits import MEMORY_BYTES, MiB
-from ripstop.units import format_size
+from ripstop.memory.allocator import TRIM_EVERY_S, Trimmer
+from ripstop.memory.cache import Cache
+from ripstop.memory.ledger import Lease, Ledger
 
 VISITING_BYTES = 24 * MiB  # a source being read and searched on each of two threads
 RUNTIME_BYTES = 64 * MiB  # less than the libraries take, so that pages are given back well before the bound

@@ -3,8 +3,8 @@
 import re
 
 from ripstop import kernels
+from ripstop.common.levels import LEVELS, RANKS
 from ripstop.errors import BadInput
-from ripstop.levels import LEVELS, RANKS
 from ripstop.otlp.batch import Signal
 from ripstop.query import syntax
 from ripstop.query.fields import Field

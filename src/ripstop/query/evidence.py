@@ -6,16 +6,15 @@ from dataclasses import replace
 
 from msgspec import UNSET, Raw
 
-from ripstop.answer import Answer, Evidence, Stretch, Unreadable
+from ripstop.common.units import format_time
 from ripstop.limits import EVIDENCE_ITEMS_MAX
 from ripstop.otlp.find import Key
+from ripstop.protocol.answer import Answer, Evidence, GapReport, Unreadable
 from ripstop.query.fields import BUILT_IN_FIELDS
 from ripstop.query.request import Window
 from ripstop.query.search import Search
 from ripstop.query.syntax import EXISTS, Term, nodes_of, quoted, terms_of
 from ripstop.query.walk import Walk
-from ripstop.shipment import Gap
-from ripstop.units import format_time
 
 
 def conclude(
@@ -27,23 +26,27 @@ def conclude(
     boundary: Key | None = None,
 ) -> Answer:
     """`covered` is the part of the window that these rows answer for."""
-    history, signal, stats = search.history, search.selection.signal, search.stats
-    unavailable, gaps = list(_unavailable(search, covered)), _gaps(search, covered)
+    snapshot, signal, stats = search.snapshot, search.selection.signal, search.stats
+    unavailable = list(_unavailable(search, covered))
+    nodes = nodes_of(search.selection.filter)
+    end = covered.high[0] + bool(covered.high[1])
+    gaps = snapshot.gaps_within(signal, covered.low[0], end, range(covered.since + 1, covered.snapshot + 1), nodes)
     evidence = Evidence(
         complete=not (unavailable or boundary),
         unavailable=unavailable,
         boundary=boundary and format_time(boundary[0]),
         boundary_id=boundary and "-".join(map(str, boundary)),
-        gaps=[Stretch(gap.node, gap.reason, _shown(gap.start), _shown(gap.end)) for gap in gaps[:EVIDENCE_ITEMS_MAX]],
+        gaps=[GapReport(gap.node, gap.reason, _shown(gap.start), _shown(gap.end)) for gap in gaps[:EVIDENCE_ITEMS_MAX]],
         gap_count=len(gaps),
+        silent=snapshot.silent_before(end, nodes),
         snapshot=covered.snapshot,
-        retained=history.retained[signal],
-        freshness=history.stalest,
-        node_count=len(history.nodes),
-        archives=history.reaches or UNSET,
+        retained=search.index.retained[signal],
+        freshness=snapshot.stalest,
+        node_count=len(snapshot.nodes),
+        archives=snapshot.reaches or UNSET,
     )
     warnings = _unknown_fields(search, by) if search.selection.first_page else []
-    stats.sources_skipped = history.source_count(signal) - stats.sources_read
+    stats.sources_skipped = search.index.source_count(signal) - stats.sources_read
     stats.elapsed_ms = round((time.perf_counter() - search.began) * 1e3, 3)
     return Answer(rows, next_page, evidence, warnings, stats, UNSET if search.notes is None else _explain(search))
 
@@ -58,7 +61,7 @@ def combined(main: Answer, *others: Answer) -> Answer:
 
 def _explain(search: Search) -> list[dict[str, str | int]]:
     lines: list[dict[str, str | int]] = []
-    for shelf in search.history.shelves(search.selection.signal, True):
+    for shelf in search.index.shelves(search.selection.signal, True):
         fates, inside = (
             dict((search.notes or {}).get(shelf.name, {})),
             search.window.meets(shelf.span.first, shelf.span.last),
@@ -70,29 +73,18 @@ def _explain(search: Search) -> list[dict[str, str | int]]:
 
 
 def _unavailable(search: Search, covered: Window) -> Iterator[Unreadable]:
-    losses = search.history.losses
+    losses = search.snapshot.losses
     for loss in losses:
         if not loss.accepted and loss.first_batch <= covered.snapshot and loss.next_batch > covered.since + 1:
             yield Unreadable(loss.source, loss.reason)
     for source, (reason, first, last) in sorted(search.failures.items()):
         if covered.meets(first, last) and not any(loss.explains(source) for loss in losses):
             yield Unreadable(source, reason, format_time(first[0]), format_time(last[0]))
-    for removal in search.history.checkpoint.removals:
+    for removal in search.snapshot.removals:
         times = removal.times.get(search.selection.signal.name)
         since_first_page = removal.next_batch > covered.floor and removal.first_batch <= covered.snapshot
         if times and since_first_page and covered.meets((times[0], 0, 0), (times[1] + 1, -1, 0)):
             yield Unreadable("retention", "removed since the first page", *map(format_time, times))
-
-
-def _gaps(search: Search, covered: Window) -> list[Gap]:
-    """Newest first."""
-    history, nodes = search.history, nodes_of(search.selection.filter)
-    gaps = [gap for batch, gap in history.gaps if covered.since < batch <= covered.snapshot]
-    gaps += (loss.as_gap() for loss in history.losses if loss.accepted and loss.next_batch > covered.since + 1)
-    start, end = covered.low[0], covered.high[0] + bool(covered.high[1])
-    met = (gap for gap in gaps if gap.meets(start, end) and gap.signal in (None, search.selection.signal.name))
-    met = (gap for gap in met if nodes is None or gap.node is None or gap.node in nodes)
-    return sorted(met, key=lambda gap: -(gap.end or 0))
 
 
 def _shown(time: int | None) -> str | None:
@@ -114,6 +106,6 @@ def _unknown_fields(search: Search, by: Iterable[str]) -> list[str]:
 
 
 def _is_absent(search: Search, field: str) -> bool:
-    probe = Search(search.history, replace(search.selection, filter=Term(field, EXISTS)))
+    probe = Search(search.snapshot, replace(search.selection, filter=Term(field, EXISTS)))
     keys, _, _ = Walk(probe, True, 1).run()
     return not len(keys) and not probe.failures

@@ -9,13 +9,13 @@ from typing import Annotated, Literal, NamedTuple
 import msgspec
 from msgspec import Meta, Struct, field
 
+from ripstop.catalog.snapshot import Snapshot
+from ripstop.common.units import TIME_END, parse_time
 from ripstop.errors import BadInput
 from ripstop.limits import GROUP_FIELDS_MAX, PAGE_ROWS_MAX
 from ripstop.otlp.batch import Signal
 from ripstop.otlp.find import Key
-from ripstop.query.history import History
 from ripstop.query.syntax import Filter, parse_filter
-from ripstop.units import TIME_END, parse_time
 
 SEAL_BYTES = 16
 FREE_BETWEEN_PAGES = {"page", "start", "end", "limit", "budget", "explain", "highlight"}
@@ -70,8 +70,8 @@ class Window(NamedTuple):
         return first < self.high and last >= self.low and self.low < self.high
 
 
-def whole_window(history: History, start: int = 0, end: int = TIME_END) -> Window:
-    return Window((start, 0, 0), (end, 0, 0), history.snapshot, history.checkpoint.floor, start)
+def whole_window(snapshot: Snapshot, start: int = 0, end: int = TIME_END) -> Window:
+    return Window((start, 0, 0), (end, 0, 0), snapshot.last_batch, snapshot.floor, start)
 
 
 @dataclass(frozen=True, slots=True)
@@ -82,11 +82,11 @@ class Selection:
     first_page: bool = True
 
 
-def select(request: Request, history: History) -> Selection:
+def select(request: Request, snapshot: Snapshot) -> Selection:
     filter = parse_filter(request.filter or "", request.ignore_case)
     if request.page is not None:
-        return Selection(Signal[request.signal], filter, _open_page(request, request.page, history), first_page=False)
-    return Selection(Signal[request.signal], filter, whole_window(history, *parse_window(request.start, request.end)))
+        return Selection(Signal[request.signal], filter, _open_page(request, request.page, snapshot), first_page=False)
+    return Selection(Signal[request.signal], filter, whole_window(snapshot, *parse_window(request.start, request.end)))
 
 
 def parse_window(start: int | str | None, end: int | str | None) -> tuple[int, int]:
@@ -97,23 +97,23 @@ def parse_window(start: int | str | None, end: int | str | None) -> tuple[int, i
     return min(max(0, low), TIME_END), min(max(0, high), TIME_END)
 
 
-def page_token(request: Request, rest: Window, history: History) -> str:
+def page_token(request: Request, rest: Window, snapshot: Snapshot) -> str:
     """`rest` is the part of the window that later pages cover."""
     content = msgspec.msgpack.encode(rest)
-    return base64.urlsafe_b64encode(_seal(request, content, history) + content).decode()
+    return base64.urlsafe_b64encode(_seal(request, content, snapshot) + content).decode()
 
 
-def _open_page(request: Request, page: str, history: History) -> Window:
+def _open_page(request: Request, page: str, snapshot: Snapshot) -> Window:
     try:
         token = base64.urlsafe_b64decode(page)
     except ValueError:
         token = b""
-    if not hmac.compare_digest(token[:SEAL_BYTES], _seal(request, token[SEAL_BYTES:], history)):
+    if not hmac.compare_digest(token[:SEAL_BYTES], _seal(request, token[SEAL_BYTES:], snapshot)):
         raise BadInput("`page` is not a token that this store gave for this request; send the same request with it")
     return msgspec.msgpack.decode(token[SEAL_BYTES:], type=Window)
 
 
-def _seal(request: Request, content: bytes, history: History) -> bytes:
+def _seal(request: Request, content: bytes, snapshot: Snapshot) -> bytes:
     """The token holds the window, and the size of a page may change; all else must stay."""
     fixed = {name: value for name, value in msgspec.structs.asdict(request).items() if name not in FREE_BETWEEN_PAGES}
-    return hmac.digest(history.checkpoint.secret, msgspec.msgpack.encode([fixed, content]), "sha256")[:SEAL_BYTES]
+    return hmac.digest(snapshot.secret, msgspec.msgpack.encode([fixed, content]), "sha256")[:SEAL_BYTES]

@@ -7,13 +7,13 @@ from itertools import groupby
 
 from msgspec import Raw
 
-from ripstop.answer import Answer
+from ripstop.catalog.snapshot import Snapshot
 from ripstop.limits import PAGE_BYTES_MAX
 from ripstop.otlp.arrays import Numbers
 from ripstop.otlp.find import Key
+from ripstop.protocol.answer import Answer
 from ripstop.query.evidence import conclude
 from ripstop.query.highlight import highlights
-from ripstop.query.history import History
 from ripstop.query.render import render, render_ahead
 from ripstop.query.request import Budget, RowsRequest, Window, page_token, select
 from ripstop.query.search import Search
@@ -22,9 +22,9 @@ from ripstop.query.strides import Strides
 from ripstop.query.walk import Walk
 
 
-def answer_rows(history: History, request: RowsRequest) -> Answer:
-    search = Search(history, select(request, history), request.explain)
-    token_for = partial(page_token, request, history=history)
+def answer_rows(snapshot: Snapshot, request: RowsRequest) -> Answer:
+    search = Search(snapshot, select(request, snapshot), request.explain)
+    token_for = partial(page_token, request, snapshot=snapshot)
     answer = find_page(search, request.order == "newest", request.limit, request.budget, token_for)
     if request.highlight:
         answer.highlights = highlights(answer.rows, search.selection.signal, search.selection.filter)

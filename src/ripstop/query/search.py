@@ -4,23 +4,25 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextvars import ContextVar
 from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
-from ripstop import cores
-from ripstop.answer import Stats
+from ripstop.catalog.snapshot import Snapshot
 from ripstop.errors import Damaged, reason_of
 from ripstop.otlp.arrays import Mask, Numbers
 from ripstop.otlp.find import Key
+from ripstop.protocol.answer import Stats
 from ripstop.query.caller import CALLER
 from ripstop.query.compiler import compile_filter
-from ripstop.query.history import History
 from ripstop.query.predicate import TextTest, matches_among
 from ripstop.query.request import Selection
+from ripstop.query.source_index import SourceIndex
 from ripstop.query.sources import Scan, Shelf, Source
 from ripstop.query.syntax import EVERYTHING
 from ripstop.segment.reader import EVERY_GROUP
+from ripstop.system import cores
 
 HELPERS = min(cores.COUNT, 4) - 1
 # A quicker visit is nearly all Python, and a second thread would only wait for the interpreter's lock.
@@ -44,10 +46,14 @@ class Cluster(Protocol):
         """Do the job on a like search of each shelf alone. The search absorbs their findings."""
 
 
+CLUSTER: ContextVar[Cluster | None] = ContextVar("cluster", default=None)
+
+
 class Search:
-    def __init__(self, history: History, selection: Selection, explaining: bool = False) -> None:
-        self.history, self.selection, self.window = history, selection, selection.window
+    def __init__(self, snapshot: Snapshot, selection: Selection, explaining: bool = False) -> None:
+        self.snapshot, self.selection, self.window = snapshot, selection, selection.window
         self.began, self.caller = time.perf_counter(), CALLER.get()
+        self.index = snapshot.derive(SourceIndex)
         self.filtered = selection.filter != EVERYTHING
         self.predicate = compile_filter(selection.filter, selection.signal)
         self.stats, self.lock = Stats(), threading.RLock()
@@ -82,7 +88,7 @@ class Search:
         return whole_batches and window.low <= source.first and source.last < window.high
 
     def shelves(self, newest_first: bool) -> Iterator[Shelf]:
-        for shelf in self.history.shelves(self.selection.signal, newest_first):
+        for shelf in self.index.shelves(self.selection.signal, newest_first):
             if self.window.meets(shelf.span.first, shelf.span.last):
                 yield shelf
             elif shelf.span.last < self.window.low if newest_first else shelf.span.first >= self.window.high:

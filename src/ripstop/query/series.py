@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ripstop.common.units import SECOND
 from ripstop.otlp import tables
 from ripstop.otlp.arrays import INT, NUMPY_TYPES, Cells, Columns, Numbers, distinct_numbers, from_numpy
 from ripstop.otlp.batch import Signal
@@ -14,7 +15,6 @@ from ripstop.query.measures import Results, Sum, Table, joined, summed, taken
 from ripstop.query.quantiles import Quantile
 from ripstop.query.render import series_of
 from ripstop.query.sources import Scan
-from ripstop.units import SECOND
 
 LOOKBACK_NS = 600 * SECOND
 BEFORE = -1  # the group of a point that is there only to be compared with

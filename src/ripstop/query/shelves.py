@@ -6,17 +6,17 @@ from itertools import groupby
 
 import numpy as np
 
-from ripstop.cache import Cache
 from ripstop.errors import Damaged
 from ripstop.journal.frames import CHUNK_BYTES, Chunk
 from ripstop.journal.index import Block, Index, IndexedFile, columns_of, node_bit
 from ripstop.limits import MiB
+from ripstop.memory.cache import Cache
 from ripstop.otlp.arrays import Cells, Numbers
 from ripstop.otlp.batch import Signal
 from ripstop.otlp.tables import SEARCHED
 from ripstop.query.sources import Scan, Shelf, Source
 from ripstop.segment import filters
-from ripstop.segment.manifest import Page, Span, Table
+from ripstop.segment.manifest import KeyRange, Page, Table
 from ripstop.segment.reader import Segment, group_identity, keep_column
 
 JOINED_GROUPS, JOINED_BYTES_MAX = 8, 12 * MiB
@@ -38,7 +38,7 @@ class SegmentShelf(Shelf):
                 yield Source(self, place, group.rows, group.first, group.last)
 
     def identity(self, source: Source) -> Hashable:
-        return group_identity(self.segment.summary.first_batch, self.signal, source.place, len(source.parts))
+        return group_identity(self.segment.id, self.signal, source.place, len(source.parts))
 
     def read(self, scan: Scan, names: list[str]) -> None:
         reader, place = self.segment.reader(self.table_name), scan.source.place
@@ -110,7 +110,7 @@ class TailShelf(Shelf):
     def __init__(self, file: IndexedFile, index: Index, signal: Signal, cache: Cache) -> None:
         self._file, self._blocks = file, (blocks := [block for block in index.blocks if block.signal == signal])
         first, last = min(block.first for block in blocks), max(block.last for block in blocks)
-        span = Span(sum(block.rows for block in blocks), len(blocks), first, last)
+        span = KeyRange(sum(block.rows for block in blocks), len(blocks), first, last)
         super().__init__(file.name, signal, span, index.next_number, cache)
 
     def sources(self, chosen: int) -> Iterator[Source]:

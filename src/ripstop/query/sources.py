@@ -4,12 +4,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import NamedTuple, TypeVar
 
-from ripstop.cache import Cache
+from ripstop.memory.cache import Cache
 from ripstop.otlp.arrays import INT, Cells, Numbers, from_numpy
 from ripstop.otlp.batch import Signal
 from ripstop.otlp.find import Key
 from ripstop.otlp.tables import SEARCHED
-from ripstop.segment.manifest import Span
+from ripstop.segment.manifest import KeyRange
 from ripstop.segment.parquet import EVERY_PAGE
 from ripstop.segment.reader import EVERY_GROUP
 
@@ -35,7 +35,7 @@ class Shelf(ABC):
     The `may_` methods answer with a bit for each source. A clear bit is a promise; a set one only a maybe.
     """
 
-    def __init__(self, name: str, signal: Signal, span: Span, next_batch: int, cache: Cache) -> None:
+    def __init__(self, name: str, signal: Signal, span: KeyRange, next_batch: int, cache: Cache) -> None:
         self.name, self.signal, self.span, self.next_batch, self.cache = name, signal, span, next_batch, cache
 
     @abstractmethod

@@ -3,11 +3,11 @@
 import time
 from collections.abc import Iterator
 
+from ripstop.common.units import TIME_END
 from ripstop.otlp.find import Key
 from ripstop.query.request import Budget, Window
 from ripstop.query.search import Search
 from ripstop.query.walk import Walk
-from ripstop.units import TIME_END
 
 STRIDE_ROWS = 65536
 

@@ -11,9 +11,9 @@ from ripstop import kernels
 from ripstop.otlp.arrays import INT, Numbers, from_numpy, view_of
 from ripstop.otlp.find import Key
 from ripstop.otlp.tables import KEY
-from ripstop.query.search import Cluster, Search
+from ripstop.query.search import CLUSTER, Cluster, Search
 from ripstop.query.sources import Scan, Source
-from ripstop.segment.manifest import Span
+from ripstop.segment.manifest import KeyRange
 
 LONG_WALK_SOURCES = 16
 
@@ -42,7 +42,7 @@ class Walk:
         """Walk the search's window, and return whether enough rows are now held."""
         search = self._search
         # Sources that have failed here must not crowd out others' rows there.
-        if (cluster := search.history.cluster) and self._filtering and not search.failures:
+        if (cluster := CLUSTER.get()) and self._filtering and not search.failures:
             self._advance_on(cluster)
         else:
             search.visit_all(self.promising(), self._visit)
@@ -88,7 +88,7 @@ class Walk:
         places -= part_starts[owners]
         self.sources = parts
 
-    def _bound(self, span: Span | Source) -> Key:
+    def _bound(self, span: KeyRange | Source) -> Key:
         return span.first if self._sign > 0 else (-span.last[0], -span.last[1], -span.last[2])
 
     def _beats(self, bound: Key) -> bool:

@@ -9,12 +9,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ripstop.cache import Cache
-from ripstop.disk import Disk
 from ripstop.journal.file import JournalFile
 from ripstop.journal.frames import CHUNK_BYTES
 from ripstop.kernels import Listing, Records
 from ripstop.limits import KiB, MiB
+from ripstop.memory.cache import Cache
 from ripstop.otlp.arrays import Columns
 from ripstop.otlp.batch import Signal
 from ripstop.otlp.decode import Contexts, decode, make_exact
@@ -24,12 +23,12 @@ from ripstop.seal.messages import Needs
 from ripstop.seal.scan import FoundRows, Scanner, scan_chunk
 from ripstop.seal.sort import Sorter
 from ripstop.segment import batches, survey
-from ripstop.segment.manifest import MANIFEST, Manifest, dump, folder_name
+from ripstop.segment.manifest import DRAFT_SUFFIX, MANIFEST, Manifest, dump, folder_name
 from ripstop.segment.parquet import TableReader
 from ripstop.segment.reader import keep_sealed_columns
 from ripstop.segment.rows import Group, RowWriter
+from ripstop.system.disk import Disk
 
-DRAFT_SUFFIX = ".draft"
 BUFFER_BYTES = GROUP_BYTES + 512 * KiB  # a row group's records, and what lies between neighbours
 WORKSPACE_BYTES, CHUNK_WORK_BYTES = 28 * MiB, 12 * MiB  # bench/sealing.py holds these to what is really allocated
 Gathered = tuple[Listing, Records, Contexts]
@@ -41,7 +40,7 @@ def workspace_for(file_bytes: int) -> int:
 
 def needs_of(journal: JournalFile) -> Needs:
     """A frame too large for a buffer is read whole and copied to be proved, and once more if it has a patch."""
-    size, largest = journal.committed[0], journal.largest_batch
+    size, largest = journal.committed.size, journal.largest_batch
     return Needs(size, workspace_for(size), CHUNK_WORK_BYTES + 3 * largest * (largest > CHUNK_BYTES), 2 * size)
 
 

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from ripstop.cache import Cache
-from ripstop.disk import Disk
 from ripstop.journal.file import JournalFile
+from ripstop.memory.cache import Cache
 from ripstop.seal import messages as m
 from ripstop.seal.build import BUFFER_BYTES, Build, Output, Phase
 from ripstop.seal.messages import Command, Receipt
 from ripstop.segment.manifest import Manifest
+from ripstop.system.disk import Disk
 
 
 @dataclass

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ripstop.pool import Handle
+from ripstop.seal.pool import Handle
 
 
 class Needs(NamedTuple):

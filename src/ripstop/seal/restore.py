@@ -6,7 +6,6 @@ from functools import partial
 import google_crc32c
 import numpy as np
 
-from ripstop.disk import File
 from ripstop.errors import Damaged
 from ripstop.otlp.arrays import Cells, Numbers
 from ripstop.otlp.batch import Batch
@@ -15,6 +14,7 @@ from ripstop.seal.sort import Sorter, joined
 from ripstop.segment import batches
 from ripstop.segment.parquet import TableReader
 from ripstop.segment.reader import Segment, columns_to_rebuild, rebuild_records
+from ripstop.system.disk import File
 
 INDEX_BITS = 20  # enough for the records of one request
 PLACE = np.dtype([("order", "<i8"), ("time", "<i8"), ("record", "<u8")])
@@ -29,7 +29,7 @@ def restore_batches(segment: Segment, report: Report) -> Iterator[tuple[Batch, N
         for name in manifest.summary.spans:
             _spill_records(segment, name, records, sorter, report)
         places = _Places(sorter.sorted())
-        groups = batches.read_remnants(segment.open_table(batches.NAME))
+        groups = batches.read_batch_rows(segment.open_table(batches.NAME))
         for remnants, expected in zip(groups, manifest.batch_crcs, strict=True):
             crc, whole = 0, True
             for remnant in remnants:

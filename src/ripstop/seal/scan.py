@@ -8,16 +8,16 @@ from typing import NamedTuple
 import numpy as np
 
 from ripstop import kernels
-from ripstop.disk import Disk, File
 from ripstop.journal.file import JournalFile, missing_runs
 from ripstop.journal.frames import CHUNK_BYTES, Chunk
 from ripstop.otlp.batch import Signal
-from ripstop.otlp.find import ENTRY, Piece, Sightings, agents_in, find_records, merge_sightings
+from ripstop.otlp.find import ENTRY, NodesSeen, Piece, agents_in, find_records, merge_nodes_seen
+from ripstop.protocol.shipment import Gap, Origin
 from ripstop.seal.census import Census, Poll, poll
 from ripstop.seal.sort import Sorter
 from ripstop.segment import batches
-from ripstop.segment.manifest import Manifest, Span, Summary, Table
-from ripstop.shipment import Gap, Origin
+from ripstop.segment.manifest import KeyRange, Manifest, Summary, Table
+from ripstop.system.disk import Disk, File
 
 POLLED_ROWS_MAX, POLL_EVERY = 4096, 5
 
@@ -30,16 +30,16 @@ class Rows(NamedTuple):
 
 
 class Scanned(NamedTuple):
-    remnants: list[tuple[batches.Remnant, int]]
+    remnants: list[tuple[batches.BatchRow, int]]
     origins: list[tuple[int, Origin]]
-    agents: Sightings
+    agents: NodesSeen
     rows: Rows | None
 
 
 def scan_chunk(chunk: Chunk) -> Iterator[tuple[Scanned, int, bool]]:
     """Yield a bounded piece at a time, with its size and whether more will follow. The first has the Batches."""
     found = [batch for _, batch in chunk.batches]
-    remnants = batches.remnants_of(chunk.batches)
+    remnants = batches.batch_rows_of(chunk.batches)
     origins = [(batch.number, batch.origin) for batch in found if batch.origin.stream or batch.origin.gaps]
     agents = agents_in(found)
     left = sum(remnant.rows for remnant, _ in remnants)
@@ -70,7 +70,7 @@ class Scanner:
         self._disk, self._folder, self._journal, self._position = disk, folder, journal, 0
         self.custody = batches.BatchWriter(disk, folder)
         self.found: dict[Signal, FoundRows] = {}
-        self._nodes: Sightings = {}
+        self._nodes: NodesSeen = {}
         self._marks: dict[str, str] = {}
         self._gaps: list[tuple[int, Gap]] = []
         self._missing: list[range] = []
@@ -92,7 +92,7 @@ class Scanner:
         for number, origin in scanned.origins:
             self._marks |= {origin.stream: origin.mark} if origin.stream else {}
             self._gaps += ((number, gap) for gap in origin.gaps)
-        merge_sightings(self._nodes, scanned.agents)
+        merge_nodes_seen(self._nodes, scanned.agents)
         if rows := scanned.rows:
             if rows.signal not in self.found:
                 self.found[rows.signal] = FoundRows(Sorter(ENTRY, "time", self._scratch), self._scratch(), Census())
@@ -102,13 +102,13 @@ class Scanner:
                 found.census.add(rows.poll)
             entries["contexts"] += found.contexts.append(contexts)
             found.sorter.add(entries)
-            merge_sightings(self._nodes, nodes)
+            merge_nodes_seen(self._nodes, nodes)
 
     def _scratch(self) -> File:
         return self._disk.scratch(self._folder)
 
     def manifest(self, tables: dict[str, Table]) -> Manifest:
-        first, following = self._journal.first_batch, self._journal.committed[1]
+        first, following = self._journal.first_batch, self._journal.committed.next_batch
         spans = {name: _span(table) for name, table in tables.items() if name != batches.NAME}
         size = sum(table.stored_bytes() for table in tables.values())
         summary = Summary(first, following, min(self._received, default=0), max(self._received, default=0), size, spans)
@@ -116,6 +116,6 @@ class Scanner:
         return Manifest(summary, tables, self.custody.crcs, self._nodes, self._marks, self._gaps, missing)
 
 
-def _span(table: Table) -> Span:
+def _span(table: Table) -> KeyRange:
     groups = table.groups
-    return Span(sum(g.rows for g in groups), len(groups), min(g.first for g in groups), max(g.last for g in groups))
+    return KeyRange(sum(g.rows for g in groups), len(groups), min(g.first for g in groups), max(g.last for g in groups))

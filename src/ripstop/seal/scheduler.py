@@ -11,10 +11,10 @@ from dataclasses import dataclass, field
 from enum import Enum
 from typing import NamedTuple
 
-from ripstop.ledger import Account
-from ripstop.pool import Handle, Pool, Use
+from ripstop.memory.ledger import Account
 from ripstop.seal import messages as m
 from ripstop.seal.messages import Command, Event, Needs, Receipt
+from ripstop.seal.pool import Handle, Pool, Use
 
 
 class Policy(NamedTuple):

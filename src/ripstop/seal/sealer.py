@@ -8,7 +8,6 @@ from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 
-from ripstop import cores
 from ripstop.errors import Unavailable, reason_of
 from ripstop.journal.file import JournalFile
 from ripstop.seal import messages as m
@@ -16,6 +15,7 @@ from ripstop.seal.build import needs_of
 from ripstop.seal.controller import SAMPLE_EVERY_S, Controller, Sample
 from ripstop.seal.effects import Effects
 from ripstop.seal.scheduler import Scheduler, Stage, State
+from ripstop.system import cores
 
 WORKERS_MAX = min(cores.COUNT, 8)
 IDLE_CORES_TO_PREFETCH = 0.5

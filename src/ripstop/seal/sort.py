@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ripstop.disk import File
 from ripstop.limits import MiB
 from ripstop.otlp.arrays import Numbers
+from ripstop.system.disk import File
 
 RUN_BYTES = 8 * MiB
 MERGE_BYTES = 2 * MiB  # for a block of each run

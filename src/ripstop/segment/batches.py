@@ -9,14 +9,14 @@ import msgspec
 import pyarrow as pa
 
 from ripstop import kernels
-from ripstop.disk import Disk
 from ripstop.errors import Damaged
 from ripstop.limits import MiB
 from ripstop.otlp.arrays import BINARY, INT, TEXT, TIME, Columns
 from ripstop.otlp.batch import Batch, Signal, make_patch
+from ripstop.protocol.shipment import ANONYMOUS, Origin
 from ripstop.segment.manifest import Table
 from ripstop.segment.parquet import TableReader, TableWriter
-from ripstop.shipment import ANONYMOUS, Origin
+from ripstop.system.disk import Disk
 
 NAME = "batches"
 LAYOUT = {"batch": INT, "time": TIME, "signal": TEXT, "rows": INT, "outline": BINARY, "patch": BINARY, "origin": TEXT}
@@ -24,7 +24,7 @@ ENCODINGS = {"batch": "DELTA_BINARY_PACKED", "time": "DELTA_BINARY_PACKED", "pat
 GROUP_BATCHES, GROUP_BYTES = 16384, 2 * MiB
 
 
-class Remnant(NamedTuple):
+class BatchRow(NamedTuple):
     """One row of the table."""
 
     batch: int
@@ -42,7 +42,7 @@ class Remnant(NamedTuple):
         return Batch(signal, payload, self.patch, origin, self.batch, self.time)
 
 
-def remnants_of(batches: list[tuple[int, Batch]]) -> list[tuple[Remnant, int]]:
+def batch_rows_of(batches: list[tuple[int, Batch]]) -> list[tuple[BatchRow, int]]:
     """Return each one's, proved against its request, with the checksum of the request."""
     remnants = []
     for (_, batch), (outline, rows, unlike) in zip(
@@ -50,7 +50,7 @@ def remnants_of(batches: list[tuple[int, Batch]]) -> list[tuple[Remnant, int]]:
     ):
         patch = batch.patch if unlike is None else make_patch(unlike, batch.exact())
         origin = "" if batch.origin is ANONYMOUS else msgspec.json.encode(batch.origin).decode()
-        remnant = Remnant(batch.number, batch.received, batch.signal.name, rows, outline, patch, origin)
+        remnant = BatchRow(batch.number, batch.received, batch.signal.name, rows, outline, patch, origin)
         remnants.append((remnant, batch.crc or google_crc32c.value(batch.exact())))
     return remnants
 
@@ -63,11 +63,11 @@ class BatchWriter:
     def __init__(self, disk: Disk, folder: Path) -> None:
         self._disk, self._path = disk, folder / f"{NAME}.parquet"
         self._writer = TableWriter(disk, self._path, LAYOUT, ENCODINGS)
-        self._waiting: list[Remnant] = []
+        self._waiting: list[BatchRow] = []
         self._waiting_bytes = self._crc = self._digest = 0
         self.crcs: list[int] = []
 
-    def add(self, remnants: list[tuple[Remnant, int]]) -> None:
+    def add(self, remnants: list[tuple[BatchRow, int]]) -> None:
         for remnant, crc in remnants:
             self._waiting.append(remnant)
             self._waiting_bytes += len(remnant.outline) + len(remnant.patch) + len(remnant.origin)
@@ -97,10 +97,10 @@ class BatchWriter:
             self._waiting, self._waiting_bytes, self._crc = [], 0, 0
 
 
-def read_remnants(reader: TableReader) -> Iterator[list[Remnant]]:
+def read_batch_rows(reader: TableReader) -> Iterator[list[BatchRow]]:
     for columns in _read_columns(reader):
         columns["time"] = columns["time"].view(INT)
-        yield list(map(Remnant, *(column.to_pylist() for column in columns.values())))
+        yield list(map(BatchRow, *(column.to_pylist() for column in columns.values())))
 
 
 def _read_columns(reader: TableReader) -> Iterator[Columns]:

@@ -8,13 +8,13 @@ import google_crc32c
 import numpy as np
 
 from ripstop import kernels
-from ripstop.disk import Disk
 from ripstop.errors import Damaged
 from ripstop.limits import KiB
 from ripstop.otlp.arrays import DOUBLE, Cells, Columns, Numbers, text_bytes, text_offsets
 from ripstop.otlp.batch import Signal
 from ripstop.otlp.tables import SEARCHED, Attribute
 from ripstop.segment.manifest import Filter, Page
+from ripstop.system.disk import Disk
 
 PARTS = 64
 KEPT_BYTES_MAX = 384 * KiB  # of the parts that one reader has read

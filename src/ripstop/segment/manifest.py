@@ -8,11 +8,12 @@ import msgspec
 from msgspec import Struct
 
 from ripstop.errors import Damaged, RipstopError
-from ripstop.otlp.find import Key, Sightings
-from ripstop.shipment import Gap
+from ripstop.otlp.find import Key, NodesSeen
+from ripstop.protocol.shipment import Gap
 
 FORMAT = 1
 MANIFEST = "manifest.json"
+DRAFT_SUFFIX = ".draft"
 T = TypeVar("T")
 
 
@@ -75,7 +76,7 @@ class Table(Struct, omit_defaults=True):
         return self.size + sum(filter.size for filter in self.filters.values())
 
 
-class Span(Struct, frozen=True):
+class KeyRange(Struct, frozen=True):
     rows: int
     sources: int
     first: Key
@@ -90,7 +91,7 @@ class Summary(Struct, frozen=True):
     first_received: int
     last_received: int
     size: int  # of all its files but the manifest
-    spans: dict[str, Span]  # by signal
+    spans: dict[str, KeyRange]  # by signal
 
     @property
     def times(self) -> tuple[int, int] | None:
@@ -105,7 +106,7 @@ class Manifest(Struct, frozen=True):
     summary: Summary
     tables: dict[str, Table]
     batch_crcs: list[int]  # for each row group of `batches`, of its Batches' exact bytes
-    nodes: Sightings
+    nodes: NodesSeen
     marks: dict[str, str]
     gaps: list[tuple[int, Gap]]  # each with the Batch that reported it
     missing: list[tuple[int, int]]  # half-open runs of Batch numbers that the journal had lost
@@ -117,7 +118,7 @@ class _Checked(Struct):
     content: msgspec.Raw
 
 
-def times_of(parts: Collection[Span | RowGroup]) -> tuple[int, int] | None:
+def times_of(parts: Collection[KeyRange | RowGroup]) -> tuple[int, int] | None:
     return (min(part.first[0] for part in parts), max(part.last[0] for part in parts)) if parts else None
 
 

@@ -10,7 +10,6 @@ import google_crc32c
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from ripstop.disk import Disk, File
 from ripstop.errors import Damaged
 from ripstop.limits import MiB
 from ripstop.otlp.arrays import BINARY, TEXT, Columns
@@ -18,6 +17,7 @@ from ripstop.otlp.find import Key
 from ripstop.otlp.tables import Attribute, Layout
 from ripstop.segment.manifest import Page, RowGroup, Table
 from ripstop.segment.pages import decode_pages, list_pages
+from ripstop.system.disk import Disk, File
 
 MAGIC = b"PAR1"
 NEVER_NULL = {"time", "batch", "index", "node", "service", "level", "shape"}

@@ -6,10 +6,9 @@ from pathlib import Path
 import pyarrow as pa
 
 from ripstop import kernels
-from ripstop.cache import Cache
-from ripstop.disk import Disk
 from ripstop.errors import Damaged
 from ripstop.limits import KiB
+from ripstop.memory.cache import Cache
 from ripstop.otlp.arrays import TEXT, Cells, Columns
 from ripstop.otlp.decode import rebuilder
 from ripstop.otlp.tables import KEY
@@ -17,6 +16,7 @@ from ripstop.segment.filters import KEPT_BYTES_MAX, SIZING, FilterReader
 from ripstop.segment.manifest import MANIFEST, Manifest, Summary, Table, load
 from ripstop.segment.parquet import TableReader
 from ripstop.segment.tally import Tallies
+from ripstop.system.disk import Disk
 
 # How much larger than on disk each is once parsed, as measured.
 MANIFEST_GROWTH, FOOTER_GROWTH = 8, 16
@@ -61,6 +61,7 @@ class Segment:
 
     def __init__(self, disk: Disk, cache: Cache, folder: Path, summary: Summary) -> None:
         self.disk, self.cache, self.folder, self.summary = disk, cache, folder, summary
+        self.id = summary.first_batch  # names it in the cache
         self.name = f"segments/{folder.name}"
 
     def manifest(self) -> Manifest:

@@ -3,7 +3,6 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from ripstop.disk import Disk
 from ripstop.otlp import tables
 from ripstop.otlp.arrays import LABEL, TEXT, Columns
 from ripstop.otlp.batch import Signal
@@ -11,6 +10,7 @@ from ripstop.otlp.find import Key
 from ripstop.otlp.tables import Choices
 from ripstop.segment.pages import in_pages
 from ripstop.segment.parquet import TableReader, TableWriter
+from ripstop.system.disk import Disk
 
 DELTA, SPLIT, PLAIN = "DELTA_BINARY_PACKED", "BYTE_STREAM_SPLIT", "PLAIN"
 # A column that is not named here gets a dictionary.

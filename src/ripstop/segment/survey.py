@@ -3,7 +3,6 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from ripstop.disk import Disk
 from ripstop.errors import Damaged
 from ripstop.otlp.arrays import Columns, Numbers, view_of
 from ripstop.otlp.batch import Signal
@@ -12,6 +11,7 @@ from ripstop.segment import filters
 from ripstop.segment.manifest import Filter, Table, Tally
 from ripstop.segment.reader import columns_to_rebuild
 from ripstop.segment.tally import TALLIED, count_rows
+from ripstop.system.disk import Disk
 
 SURVEYED = sorted(filters.FILTERED_FIELDS | filters.ATTRIBUTE_OBJECTS)
 

@@ -3,10 +3,10 @@
 import numpy as np
 
 from ripstop import kernels
+from ripstop.common.units import SECOND
 from ripstop.otlp.arrays import Cells, Columns
 from ripstop.otlp.batch import Signal
 from ripstop.segment.manifest import Table, Tally
-from ripstop.units import SECOND
 
 TALLIED = {Signal.logs: ["service", "level"], Signal.metrics: ["service", "name"], Signal.spans: ["service", "status"]}
 STEPS = [SECOND, 60 * SECOND, 3600 * SECOND, 2**63 - 1]

@@ -7,10 +7,10 @@ from collections.abc import Mapping
 from functools import lru_cache
 
 from ripstop.errors import Forbidden, Unauthorized
-from ripstop.hosts import is_loopback
-from ripstop.roles import Grant, Role
+from ripstop.protocol.roles import Grant, Role
 from ripstop.server.sessions import Sessions
 from ripstop.store.tokens import Tokens, digest_of
+from ripstop.system.hosts import is_loopback
 
 # With any of these, the sender is a web page, or is behind a proxy.
 NOT_PLAINLY_LOCAL = (

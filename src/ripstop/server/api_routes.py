@@ -8,18 +8,18 @@ import msgspec
 from aiohttp import web
 from msgspec import Meta
 
+from ripstop.catalog.snapshot import Snapshot
 from ripstop.errors import BadInput, Unavailable
-from ripstop.ledger import Lease
 from ripstop.limits import API_REQUEST_BYTES_MAX, BODY_SILENCE_S, QUERIES_WAITING_MAX
-from ripstop.query.history import History
-from ripstop.roles import SHIPPERS
+from ripstop.memory.ledger import Lease
+from ripstop.protocol.roles import SHIPPERS
+from ripstop.protocol.shipment import MEDIA_TYPE, SHIPMENT_BYTES, SHIPMENTS_MAX, Shipment
 from ripstop.server.access import Access
 from ripstop.server.body import FIRST_LEASE_BYTES_MAX, read_body
 from ripstop.server.http import JSON, Route, Routes
 from ripstop.server.ingest import Ingest
 from ripstop.server.streaming import send_within, stream_items
 from ripstop.server.workers import Workers
-from ripstop.shipment import MEDIA_TYPE, SHIPMENT_BYTES, SHIPMENTS_MAX, Shipment
 from ripstop.store.operations import OPERATIONS, MarksRequest, begin, parse_request, perform
 from ripstop.store.store import Store
 
@@ -67,12 +67,12 @@ class Api:
             answer = await self._run(operation.lane, perform, store, name, content, lambda: request.transport is None)
             return await self._send(request, lease, answer, JSON)
 
-    async def look(self, request: web.BaseRequest, at: Callable[[History], T]) -> T:
+    async def look(self, request: web.BaseRequest, at: Callable[[Snapshot], T]) -> T:
         """Run a query for as long as its caller stays."""
         return await self._run("query", self._store.query, at, lambda: request.transport is None)
 
     async def ask(
-        self, request: web.BaseRequest, lease: Lease, answer: Callable[[History], bytes], type: str = JSON
+        self, request: web.BaseRequest, lease: Lease, answer: Callable[[Snapshot], bytes], type: str = JSON
     ) -> web.Response:
         return await self._send(request, lease, await self.look(request, answer), type)
 

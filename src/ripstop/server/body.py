@@ -5,12 +5,12 @@ import time
 
 from aiohttp import web
 
+from ripstop.doors.intake import too_large
 from ripstop.errors import BadInput, Timeout
-from ripstop.ledger import Lease
 from ripstop.limits import BODY_BYTES_PER_S_MIN, BODY_SILENCE_S, KiB
+from ripstop.memory.ledger import Lease
 from ripstop.server.connections import offer_room
 from ripstop.server.ingest import Ingest
-from ripstop.store.intake import too_large
 
 FIRST_LEASE_BYTES_MAX = 512 * KiB  # past this, a sender is given memory only as its bytes arrive
 

@@ -9,8 +9,8 @@ from typing import Any, cast
 
 from aiohttp import StreamReader, web
 
-from ripstop.ledger import Ledger
 from ripstop.limits import BODY_SILENCE_S, HEAD_BYTES_MAX, IDLE_CONNECTION_S, KiB, MiB
+from ripstop.memory.ledger import Ledger
 
 CONNECTION_BYTES, TLS_CONNECTION_BYTES = 16 * KiB, 96 * KiB  # as measured, with a read waiting
 # Every connection may read once before its request is given room, so the more there are, the less each reads.

@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from ripstop.errors import Forbidden, Unauthorized
 from ripstop.limits import SESSION_S, KiB
-from ripstop.roles import ADMINS, ANYONE, READERS
+from ripstop.protocol.roles import ADMINS, ANYONE, READERS
 from ripstop.server.access import Access
 from ripstop.server.body import read_body
 from ripstop.server.http import Route, Routes, json_response

@@ -6,15 +6,15 @@ from functools import partial
 
 import grpc
 
+from ripstop.doors.intake import Parcel
 from ripstop.errors import BadInput, RipstopError, Timeout, Unavailable
-from ripstop.ledger import Lease
 from ripstop.limits import BODY_SILENCE_S, HANDSHAKE_S, IDLE_CONNECTION_S
+from ripstop.memory.ledger import Lease
 from ripstop.otlp.batch import Signal
-from ripstop.roles import SENDERS
+from ripstop.protocol.roles import SENDERS
 from ripstop.server.access import Access
 from ripstop.server.ingest import Ingest
 from ripstop.server.rpc_status import RETRY_INFO, status_of_error
-from ripstop.store.intake import Parcel
 
 SERVICES = {"logs.v1.Logs": Signal.logs, "metrics.v1.Metrics": Signal.metrics, "trace.v1.Trace": Signal.spans}
 STATUS_CODES = {code.value[0]: code for code in grpc.StatusCode}

@@ -7,10 +7,10 @@ from typing import NamedTuple
 import msgspec
 from aiohttp import web
 
-from ripstop.answer import Reason, Refusal
 from ripstop.errors import BadInput, NotFound, RipstopError, Unavailable, WrongMethod
-from ripstop.ledger import Ledger
-from ripstop.roles import ANYONE, Role
+from ripstop.memory.ledger import Ledger
+from ripstop.protocol.answer import Reason, Refusal
+from ripstop.protocol.roles import ANYONE, Role
 from ripstop.server.access import Access, names_loopback
 from ripstop.server.connections import Connections
 from ripstop.server.rpc_status import RETRY_AFTER_S

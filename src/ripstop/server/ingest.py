@@ -6,15 +6,14 @@ from collections import Counter
 from itertools import islice, repeat
 from typing import Protocol
 
+from ripstop.doors.intake import Parcel, unpack, unwrap
 from ripstop.errors import RipstopError, TooLarge
-from ripstop.ledger import PATIENCE_S, Lease, Ledger, out_of_memory
-from ripstop.limits import KiB
+from ripstop.limits import REQUEST_COPIES_MAX, KiB
+from ripstop.memory.ledger import PATIENCE_S, Lease, Ledger, out_of_memory
 from ripstop.otlp.batch import Batch
+from ripstop.protocol.shipment import Shipment
 from ripstop.server.latencies import Latencies
 from ripstop.server.workers import Workers
-from ripstop.shipment import Shipment
-from ripstop.store.intake import Parcel, unpack, unwrap
-from ripstop.store.settings import REQUEST_COPIES_MAX
 
 INLINE_BYTES_MAX = 256 * KiB  # checking this much takes no longer than handing it to a thread
 TIDYING_BYTES = 512 * KiB  # a rush of larger leases touches 100 MiB of holes in the heap within 0.1 s

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from ripstop.errors import BadInput, RipstopError
-from ripstop.hosts import is_loopback
 from ripstop.limits import HANDSHAKE_S
 from ripstop.server.grpc_door import GrpcDoor
 from ripstop.server.http import HttpDoor
 from ripstop.server.tls import Tls
+from ripstop.system.hosts import is_loopback
 
 GRACE_S = 5
 

@@ -9,24 +9,24 @@ from urllib.parse import parse_qsl
 import msgspec
 from aiohttp import WSCloseCode, WSMsgType, web
 
+from ripstop.catalog.snapshot import Snapshot
+from ripstop.doors.intake import Parcel
 from ripstop.errors import NotFound, RipstopError, Unavailable
 from ripstop.limits import API_REQUEST_BYTES_MAX, BODY_SILENCE_S, TAILS_MAX
 from ripstop.loki import browsing, queries
 from ripstop.loki.parameters import Parameters
 from ripstop.otlp.batch import Signal
-from ripstop.query.history import History
-from ripstop.roles import READERS, SENDERS
+from ripstop.protocol.roles import READERS, SENDERS
 from ripstop.server.access import Access
 from ripstop.server.api_routes import Api
 from ripstop.server.body import encoding_of, read_body, type_of
 from ripstop.server.http import JSON, Route, Routes, as_text
 from ripstop.server.ingest import Ingest
-from ripstop.store.intake import Parcel
 from ripstop.store.operations import parse_request
 from ripstop.store.store import Store
 
 ROOT = "/loki/api/v1/"
-Call = Callable[[History, Parameters], object]
+Call = Callable[[Snapshot, Parameters], object]
 CALLS: dict[str, Call] = {
     "query": queries.query,
     "query_range": queries.query_range,
@@ -71,7 +71,7 @@ class Loki:
         with self._ingest.lease() as lease:
             form = await read_body(request, API_REQUEST_BYTES_MAX, self._ingest, lease) if request.body_exists else b""
             asked = _parameters(request, form)
-            return await self._api.ask(request, lease, lambda history: msgspec.json.encode(call(history, asked)))
+            return await self._api.ask(request, lease, lambda snapshot: msgspec.json.encode(call(snapshot, asked)))
 
     async def _tail(self, request: web.BaseRequest) -> web.StreamResponse:
         if self._tails >= TAILS_MAX:

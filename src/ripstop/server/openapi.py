@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 from aiohttp import web
 
-from ripstop.answer import Refusal
+from ripstop.protocol.answer import Refusal
 from ripstop.server.http import JSON, json_response
 from ripstop.store.operations import OPERATIONS
 

@@ -6,14 +6,14 @@ import msgspec
 from aiohttp import HttpVersion11, web
 from aiohttp.helpers import rfc822_formatted_time
 
+from ripstop.doors.intake import Parcel
 from ripstop.errors import RipstopError, UnsupportedMedia
 from ripstop.otlp.batch import Signal
-from ripstop.roles import SENDERS
+from ripstop.protocol.roles import SENDERS
 from ripstop.server.body import encoding_of, read_body, type_of
 from ripstop.server.http import JSON, Route, Routes
 from ripstop.server.ingest import Ingest
 from ripstop.server.rpc_status import status_of_error
-from ripstop.store.intake import Parcel
 
 PROTOBUF = "application/x-protobuf"
 PATHS = {"/v1/logs": Signal.logs, "/v1/metrics": Signal.metrics, "/v1/traces": Signal.spans}

@@ -9,14 +9,14 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.process_collector import ProcessCollector
 from prometheus_client.registry import Collector
 
+from ripstop.catalog.snapshot import Snapshot
+from ripstop.common.units import SECOND
 from ripstop.errors import REFUSAL_CODES
-from ripstop.query.history import History
 from ripstop.server.api_routes import Api
 from ripstop.server.ingest import Ingest
 from ripstop.server.latencies import BOUNDS_S
 from ripstop.store.status import status_of
 from ripstop.store.store import Store
-from ripstop.units import SECOND
 
 STORED = {
     "batches": "Requests stored",
@@ -27,8 +27,8 @@ STORED = {
 
 
 class Exposition(Collector):
-    def __init__(self, store: Store, ingest: Ingest, history: History) -> None:
-        self._status, self._acks, self._history = status_of(store), ingest.acks, history
+    def __init__(self, store: Store, ingest: Ingest, snapshot: Snapshot) -> None:
+        self._status, self._acks, self._snapshot = status_of(store), ingest.acks, snapshot
 
     def collect(self) -> Iterator[Metric]:
         yield from self._intake()
@@ -57,7 +57,11 @@ class Exposition(Collector):
             ("segment_bytes", "The size of the Segments", status["segments"]["bytes"]),
             ("disk_free_bytes", "Free where the data folder is", status["disk"]["free_bytes"]),
             ("memory_budget_bytes", "The memory budget", status["memory"]["budget_bytes"]),
-            ("losses", "Losses that no operator has accepted", sum(not loss.accepted for loss in self._history.losses)),
+            (
+                "losses",
+                "Losses that no operator has accepted",
+                sum(not loss.accepted for loss in self._snapshot.losses),
+            ),
         ):
             yield GaugeMetricFamily(f"ripstop_{name}", meaning, value)
         if archive := status["archive"]:
@@ -74,15 +78,15 @@ class Exposition(Collector):
             "ripstop_node_last_received_timestamp_seconds", "When it was last heard", labels=labels
         )
         skews = GaugeMetricFamily("ripstop_node_clock_skew_seconds", "How far its clock is ahead", labels=labels)
-        for node, seen in self._history.nodes.items():
+        for node, seen in self._snapshot.nodes.items():
             received.add_metric(values := [node, str(seen.tracked).lower()], seen.received / SECOND)
             skews.add_metric(values, (seen.clock - seen.received) / SECOND)
         yield from (received, skews)
 
 
 async def expose(store: Store, ingest: Ingest, api: Api, request: web.BaseRequest) -> web.Response:
-    def write(history: History) -> bytes:
-        return generate_latest(Exposition(store, ingest, history))
+    def write(snapshot: Snapshot) -> bytes:
+        return generate_latest(Exposition(store, ingest, snapshot))
 
     with ingest.lease() as lease:
         return await api.ask(request, lease, write, CONTENT_TYPE_PLAIN_0_0_4)

@@ -10,10 +10,8 @@ from functools import partial
 import uvloop
 
 from ripstop.client.remote import sign_in_address
-from ripstop.disk import allow_all_descriptors
-from ripstop.folder import settle_admin_token
+from ripstop.protocol.roles import READERS
 from ripstop.query.syntax import parse_filter
-from ripstop.roles import READERS
 from ripstop.server.access import Access
 from ripstop.server.api_routes import Api
 from ripstop.server.console_routes import Console
@@ -29,6 +27,8 @@ from ripstop.server.tempo_routes import tempo_routes
 from ripstop.server.vitals import Vitals
 from ripstop.store.store import Store
 from ripstop.store.tokens import digest_of
+from ripstop.system.disk import allow_all_descriptors
+from ripstop.system.folder import settle_admin_token
 
 log = logging.getLogger(__name__)
 

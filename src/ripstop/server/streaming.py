@@ -7,8 +7,8 @@ from collections.abc import Generator
 import msgspec
 from aiohttp import web
 
+from ripstop.protocol.shipment import MEDIA_TYPE, SHIPMENT_BYTES, Item
 from ripstop.server.workers import Workers
-from ripstop.shipment import MEDIA_TYPE, SHIPMENT_BYTES, Item
 
 log = logging.getLogger(__name__)
 

@@ -5,12 +5,12 @@ from functools import partial
 import msgspec
 from aiohttp import web
 
+from ripstop.catalog.snapshot import Snapshot
 from ripstop.errors import NotFound, Unavailable
 from ripstop.otlp.spans import request_of_spans
 from ripstop.otlp.write import sized, whole
+from ripstop.protocol.roles import READERS
 from ripstop.query.around import TraceRequest, find_spans
-from ripstop.query.history import History
-from ripstop.roles import READERS
 from ripstop.server.api_routes import Api
 from ripstop.server.http import Route, Routes, as_text
 from ripstop.server.ingest import Ingest
@@ -34,9 +34,9 @@ def tempo_routes(ingest: Ingest, api: Api, native: Route) -> Routes:
     }
 
 
-def _trace(id: str, enveloped: bool, history: History) -> bytes:
+def _trace(id: str, enveloped: bool, snapshot: Snapshot) -> bytes:
     """Grafana's `start` and `end` are only a hint of where to look; all of time is searched."""
-    answer = find_spans(history, TraceRequest(id=id))
+    answer = find_spans(snapshot, TraceRequest(id=id))
     complete = answer.evidence.complete
     trouble = "; ".join(note for note in answer.caveats() if not note.startswith("gap"))
     if not (complete or (enveloped and answer.rows)):  # only the newer answer has a place to say so

@@ -7,10 +7,10 @@ from typing import Any
 
 from aiohttp import web
 
+from ripstop.common.units import format_time
 from ripstop.server.http import json_response
 from ripstop.server.ingest import Ingest
 from ripstop.store.store import Store
-from ripstop.units import format_time
 
 SAMPLE_EVERY_S, SAMPLES = 2, 1800
 

@@ -15,14 +15,14 @@ import psutil
 import pyarrow as pa
 from msgspec.structs import replace
 
-from ripstop.answer import json_number
+from ripstop.common.units import format_time
 from ripstop.errors import BadInput
 from ripstop.limits import PAGE_BYTES_MAX, PAGE_ROWS_MAX
 from ripstop.otlp.batch import Signal
+from ripstop.protocol.answer import json_number
 from ripstop.sql.protocol import Fetch, Job, Outcome
 from ripstop.sql.pushdown import Pushdown
 from ripstop.sql.tables import schema_of
-from ripstop.units import format_time
 
 SHUT = "enable_external_access autoinstall_known_extensions autoload_known_extensions python_enable_replacements"
 _talking = threading.Lock()

@@ -11,19 +11,19 @@ from typing import Annotated
 import msgspec
 from msgspec import Meta, Raw
 
-from ripstop.answer import Answer
+from ripstop.catalog.snapshot import Snapshot
+from ripstop.common.units import format_size
 from ripstop.errors import BadInput
 from ripstop.otlp.batch import Signal
+from ripstop.protocol.answer import Answer
 from ripstop.query.caller import CALLER
 from ripstop.query.evidence import combined, conclude
-from ripstop.query.history import History
 from ripstop.query.request import Selection, WindowedRequest, parse_window, whole_window
 from ripstop.query.search import Search
 from ripstop.query.sources import Scan, Source
 from ripstop.query.syntax import EVERYTHING
 from ripstop.sql.protocol import Fetch, Job, Message, Outcome
 from ripstop.sql.tables import record_batch
-from ripstop.units import format_size
 
 SECRET_VARIABLES = "RIPSTOP_", "AWS_", "AZURE_", "GOOGLE_"
 
@@ -32,8 +32,8 @@ class SqlRequest(WindowedRequest, kw_only=True):
     query: Annotated[str, Meta(max_length=65536)]
 
 
-def answer_sql(history: History, request: SqlRequest, memory: int, seconds: float) -> Answer:
-    feed, (ours, theirs) = _Feed(history, *parse_window(request.start, request.end)), Pipe()
+def answer_sql(snapshot: Snapshot, request: SqlRequest, memory: int, seconds: float) -> Answer:
+    feed, (ours, theirs) = _Feed(snapshot, *parse_window(request.start, request.end)), Pipe()
     environment = {name: value for name, value in os.environ.items() if not name.startswith(SECRET_VARIABLES)}
     command = [sys.executable, "-P", "-m", "ripstop.sql.child", str(theirs.fileno())]
     quiet = {"stdin": subprocess.DEVNULL, "stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
@@ -69,13 +69,13 @@ def _serve(connection: Connection, feed: "_Feed", seconds: float) -> Outcome:
 
 
 class _Feed:
-    def __init__(self, history: History, start: int, end: int) -> None:
-        self._history, self._start, self._end = history, start, end
+    def __init__(self, snapshot: Snapshot, start: int, end: int) -> None:
+        self._snapshot, self._start, self._end = snapshot, start, end
         self.tables: dict[str, tuple[Search, list[Source]]] = {}
 
     def search_for(self, signal: Signal, start: int, end: int) -> Search:
-        window = whole_window(self._history, max(self._start, start), min(self._end, end))
-        return Search(self._history, Selection(signal, EVERYTHING, window))
+        window = whole_window(self._snapshot, max(self._start, start), min(self._end, end))
+        return Search(self._snapshot, Selection(signal, EVERYTHING, window))
 
     def fetch(self, wanted: Fetch) -> bytes | memoryview:
         """Return nothing at all after the last source."""

@@ -6,7 +6,7 @@ from typing import Any
 
 import duckdb
 
-from ripstop.units import SECOND, TIME_END
+from ripstop.common.units import SECOND, TIME_END
 
 WHOLE_ROWS = {"STAR", "POSITIONAL_REFERENCE", "NATURAL", "SHOW_REF", "TABLE_FUNCTION", "PIVOT"}
 STEADY_FUNCTIONS = {"+", "-", "now", "trunc", "to_seconds", "to_minutes", "to_hours", "to_days"}

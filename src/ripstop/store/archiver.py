@@ -11,14 +11,14 @@ from msgspec.structs import replace
 
 from ripstop.archive.disk import ArchiveDisk
 from ripstop.archive.record import Membership, Record, read_record, write_record
+from ripstop.catalog.catalog import Catalog
+from ripstop.catalog.checkpoint import Checkpoint
+from ripstop.catalog.snapshot import Sealed
 from ripstop.errors import Conflict, Damaged, RipstopError, reason_of
-from ripstop.ledger import Ledger
 from ripstop.limits import MiB
-from ripstop.query.checkpoint import Checkpoint
-from ripstop.query.history import Sealed
+from ripstop.memory.ledger import Ledger
 from ripstop.segment.manifest import MANIFEST
 from ripstop.segment.reader import Segment
-from ripstop.store.catalog import Catalog
 
 LOOK_EVERY_S, RETRY_S, STOPPING_S = 0.2, 3, 2
 PART_BYTES, WORKING_BYTES = 4 * MiB, 24 * MiB

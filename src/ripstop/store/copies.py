@@ -4,21 +4,21 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ripstop.disk import PART_BYTES, File
+from ripstop.catalog.catalog import CHECKPOINT
+from ripstop.catalog.checkpoint import Loss
 from ripstop.errors import Damaged, reason_of
-from ripstop.journal.file import JournalFile, missing_runs
+from ripstop.journal.file import Committed, JournalFile, missing_runs
 from ripstop.limits import MiB
 from ripstop.otlp.arrays import Numbers
 from ripstop.otlp.batch import Batch
 from ripstop.otlp.find import find_records
-from ripstop.query.checkpoint import Loss
+from ripstop.protocol.shipment import FilePart, Gap, Omission, Origin, Shipment
 from ripstop.query.request import WindowedRequest, parse_window
 from ripstop.seal.restore import restore_batches
 from ripstop.segment.manifest import dump
-from ripstop.shipment import FilePart, Gap, Omission, Origin, Shipment
-from ripstop.store.catalog import CHECKPOINT
 from ripstop.store.store import Holding, Store
 from ripstop.store.tokens import TOKENS
+from ripstop.system.disk import PART_BYTES, File
 
 RESTORING_BYTES = 32 * MiB
 
@@ -59,20 +59,20 @@ def _batches(held: Holding, start: int, end: int, losses: list[Loss]) -> Iterato
 
 
 def _journalled(file: JournalFile, snapshot: int, losses: list[Loss]) -> Iterator[tuple[Batch, Numbers]]:
-    committed, numbers = (file.committed[0], min(file.committed[1], snapshot + 1)), []
+    committed, numbers = Committed(file.committed.size, min(file.committed.next_batch, snapshot + 1)), []
     for chunk in file.chunks(0, committed):
         for offset, batch in chunk.batches:
             times = [piece.entries["time"].copy() for piece in find_records(batch.signal, [(offset, batch)])]
             numbers.append(batch.number)
             yield batch, np.concatenate(times or [np.empty(0)])
-    runs = missing_runs(file.first_batch, [*numbers, committed[1]])
+    runs = missing_runs(file.first_batch, [*numbers, committed.next_batch])
     losses += (Loss.of_frames(file.name, run.start, run.stop) for run in runs)
 
 
 def backup(store: Store, _: object) -> Iterator[FilePart | Omission]:
     """Segments never change, and a journal file only grows, so a list of them taken at one moment is consistent."""
     with store.reading() as held:
-        sizes = [file.committed[0] for file in held.files]
+        sizes = [file.committed.size for file in held.files]
         for segment in held.sealed.segments:
             try:
                 for name in segment.disk.names(segment.folder):

@@ -4,10 +4,10 @@ import time
 
 from msgspec import Struct, field
 
+from ripstop.common.units import SECOND, format_time, parse_duration
 from ripstop.errors import BadInput, Conflict, NotFound
 from ripstop.limits import FOCUS_S_MAX
-from ripstop.shipment import Receipt, Shipment
-from ripstop.units import SECOND, format_time, parse_duration
+from ripstop.protocol.shipment import Receipt, Shipment
 
 
 class FocusRequest(Struct, forbid_unknown_fields=True):

@@ -11,13 +11,13 @@ from msgspec.structs import replace
 from ripstop.archive.bucket import Bucket, archive_url
 from ripstop.archive.disk import ArchiveDisk, KeptFiles
 from ripstop.archive.record import Membership, read_record, write_record
-from ripstop.disk import Disk
+from ripstop.catalog.catalog import CHECKPOINT
+from ripstop.catalog.checkpoint import Checkpoint
 from ripstop.errors import BadInput, NotFound
-from ripstop.folder import LOCK, MEMBERSHIP, FolderLock
-from ripstop.query.checkpoint import Checkpoint
 from ripstop.segment.manifest import dump, load
-from ripstop.store.catalog import CHECKPOINT
 from ripstop.store.settings import Settings
+from ripstop.system.disk import Disk
+from ripstop.system.folder import LOCK, MEMBERSHIP, FolderLock
 
 KEPT = "archive-cache"
 

@@ -7,15 +7,15 @@ from typing import Any, Literal, NamedTuple, TypeVar
 import msgspec
 from msgspec import Struct
 
-from ripstop.answer import Answer, Freshness
+from ripstop.catalog.snapshot import Snapshot
 from ripstop.errors import BadInput
+from ripstop.protocol.answer import Answer, Freshness
+from ripstop.protocol.roles import ADMINS, READERS, SHIPPERS, Role
 from ripstop.query.aggregate import answer_aggregate
 from ripstop.query.around import ContextRequest, TailRequest, TraceRequest, answer_context, answer_tail, answer_trace
 from ripstop.query.browse import FieldsRequest, answer_fields
-from ripstop.query.history import History
 from ripstop.query.request import AggregateRequest, RowsRequest, WindowedRequest
 from ripstop.query.rows import answer_rows
-from ripstop.roles import ADMINS, READERS, SHIPPERS, Role
 from ripstop.sql.parent import SqlRequest, answer_sql
 from ripstop.store.copies import backup, export
 from ripstop.store.focus import FocusRequest
@@ -63,8 +63,8 @@ def _marks(store: Store, request: MarksRequest) -> object:
     return {stream: mark for stream, mark in store.marks.copy().items() if stream.startswith(request.prefix)}
 
 
-def _nodes(history: History, _: NoRequest) -> Nodes:
-    return Nodes(history.freshness(len(history.nodes)))
+def _nodes(snapshot: Snapshot, _: NoRequest) -> Nodes:
+    return Nodes(snapshot.freshness(len(snapshot.nodes)))
 
 
 def _focus(store: Store, request: FocusRequest) -> object:
@@ -85,20 +85,20 @@ def _revoke_token(store: Store, request: TokenName) -> object:
 
 @dataclass(frozen=True)
 class Question:
-    """An operation that needs only a history, which an archive has too."""
+    """An operation that needs only a snapshot, which an archive has too."""
 
-    answer: Callable[[History, Any, Settings], object]
+    answer: Callable[[Snapshot, Any, Settings], object]
 
     def __call__(self, store: Store, request: Any, gone: Gone) -> object:
-        return store.query(lambda history: self.answer(history, request, store.settings), gone)
+        return store.query(lambda snapshot: self.answer(snapshot, request, store.settings), gone)
 
 
-def _sql(history: History, request: SqlRequest, settings: Settings) -> object:
-    return answer_sql(history, request, settings.sql_memory, settings.sql_seconds)
+def _sql(snapshot: Snapshot, request: SqlRequest, settings: Settings) -> object:
+    return answer_sql(snapshot, request, settings.sql_memory, settings.sql_seconds)
 
 
-def _asking(answer: Callable[[History, Any], object]) -> Question:
-    return Question(lambda history, request, _: answer(history, request))
+def _asking(answer: Callable[[Snapshot, Any], object]) -> Question:
+    return Question(lambda snapshot, request, _: answer(snapshot, request))
 
 
 def _doing(act: Callable[[Store, Any], object]) -> Callable[[Store, Any, Gone], object]:

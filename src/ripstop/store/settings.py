@@ -4,14 +4,13 @@ import math
 from dataclasses import dataclass
 
 from ripstop import limits
+from ripstop.common.units import SECOND, format_size
 from ripstop.errors import BadInput
-from ripstop.limits import MiB
+from ripstop.limits import REQUEST_COPIES_MAX, MiB
 from ripstop.query.caller import VISITING_BYTES
 from ripstop.seal.build import BUFFER_BYTES, CHUNK_WORK_BYTES, workspace_for
-from ripstop.units import SECOND, format_size
 
 SEALING_RESERVE_BYTES = 80 * MiB  # always held, so that the journal can be drained whatever else is going on
-REQUEST_COPIES_MAX = 4  # as sent, as regular protobuf, and two while the patch between them is made and checked
 QUERY_BYTES = VISITING_BYTES + 2 * limits.PAGE_BYTES_MAX + 4 * MiB  # with a full page, as rows and as an answer
 
 
@@ -27,6 +26,7 @@ class Settings:
     archive_cache_bytes: int = limits.ARCHIVE_CACHE_BYTES
     sql_memory: int = limits.SQL_MEMORY_BYTES
     sql_seconds: float = limits.SQL_SECONDS
+    query_seconds: float = limits.QUERY_SECONDS
     journal_file_age_s: float = limits.JOURNAL_FILE_AGE_S
     backlog_bytes_max: int = limits.JOURNAL_BACKLOG_BYTES_MAX
 

@@ -5,8 +5,8 @@ from collections import Counter
 from importlib.metadata import version
 from typing import Any
 
+from ripstop.common.units import SECOND, format_time
 from ripstop.store.store import Store
-from ripstop.units import SECOND, format_time
 
 
 def status_of(store: Store) -> dict[str, Any]:

@@ -11,17 +11,17 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, Self, TypeVar
 
-from ripstop.disk import Disk
+from ripstop.catalog.catalog import Archive, Catalog
+from ripstop.catalog.checkpoint import Checkpoint
+from ripstop.catalog.snapshot import Sealed, Snapshot
+from ripstop.common.units import format_size
 from ripstop.errors import Conflict, RipstopError, Unavailable
-from ripstop.folder import MEMBERSHIP, FolderLock
 from ripstop.journal.file import JournalFile
 from ripstop.journal.index import IndexedFile
 from ripstop.journal.writer import Journal, first_batches
-from ripstop.ledger import Account
+from ripstop.memory.ledger import Account
 from ripstop.otlp.batch import Batch
 from ripstop.query.caller import Budgeted
-from ripstop.query.checkpoint import Checkpoint
-from ripstop.query.history import History, Sealed
 from ripstop.query.ranges import FREE_BYTES_MIN, SIDECARS
 from ripstop.seal import sort
 from ripstop.seal.build import BUFFER_BYTES
@@ -31,12 +31,12 @@ from ripstop.seal.scheduler import Policy, Scheduler
 from ripstop.seal.sealer import WORKERS_MAX, Sealer
 from ripstop.segment.manifest import Manifest
 from ripstop.segment.reader import Segment
-from ripstop.store.catalog import Archive, Catalog
 from ripstop.store.focus import Focus
 from ripstop.store.retention import count_expired
 from ripstop.store.settings import SEALING_RESERVE_BYTES, Settings
 from ripstop.store.tokens import Tokens
-from ripstop.units import format_size
+from ripstop.system.disk import Disk
+from ripstop.system.folder import MEMBERSHIP, FolderLock
 
 if TYPE_CHECKING:
     from ripstop.store.archiver import Archiver
@@ -57,6 +57,11 @@ class Holding(NamedTuple):
         return self.sealed.checkpoint
 
 
+class Readiness(NamedTuple):
+    refusal: str | None  # why senders are turned away
+    warnings: list[str]  # what is wrong though they are not
+
+
 class Store(Budgeted):
     """Any thread may call any method."""
 
@@ -68,7 +73,7 @@ class Store(Budgeted):
         self.counters: Counter[str] = Counter()
         self.focus = Focus()
         self._writing, self._closing = threading.Lock(), threading.Event()
-        self._history: History | None = None
+        self._snapshot: Snapshot | None = None
         self._counting, self._readers = threading.Lock(), Counter[int]()  # by the lowest Batch that they hold
         self._retaining, self._expired = threading.Lock(), list[Segment]()
         with ExitStack() as stack:
@@ -150,14 +155,10 @@ class Store(Budgeted):
     def _commit(self, batches: list[Batch]) -> None:
         if not batches:
             return
-        if self._closing.is_set():
-            raise Unavailable("the store is closing")
-        if self.journal.size >= self.settings.backlog_bytes_max:
-            raise Unavailable(f"{format_size(self.journal.size)} of journal are waiting to be sealed")
         try:
-            reserve, began = self.settings.sealing_disk_bytes, time.monotonic()
-            if self.disk.free_bytes(self.folder) < reserve + sum(len(batch.payload) for batch in batches):
-                raise Unavailable(f"the disk is nearly full; {format_size(reserve)} are kept free for sealing")
+            began = time.monotonic()
+            if refusal := self._refusal(sum(len(batch.payload) for batch in batches)):
+                raise Unavailable(refusal)
             self.journal.commit(batches)
             self.sealer.slowest_ack_s = max(self.sealer.slowest_ack_s, time.monotonic() - began)
         except OSError as error:
@@ -182,14 +183,33 @@ class Store(Budgeted):
             with self._counting:
                 self._readers -= Counter([sealed.checkpoint.floor])
 
-    def query(self, answer: Callable[[History], T], gone: Callable[[], bool] = lambda: False) -> T:
-        with self.querying(gone), self.reading() as held:
-            history = self._history
-            if not (
-                history and history.lasting and history.snapshot == held.snapshot and history.sealed is held.sealed
-            ):
-                history = self._history = History(held.sealed, held.files, held.snapshot, self.cache)
-            return answer(history)
+    def query(self, answer: Callable[[Snapshot], T], gone: Callable[[], bool] = lambda: False) -> T:
+        with self.querying(gone), self.snapshot() as snapshot:
+            return answer(snapshot)
+
+    @contextmanager
+    def snapshot(self) -> Iterator[Snapshot]:
+        """Pin all that is stored now. It takes none of the queries' memory."""
+        with self.reading() as held:
+            kept = self._snapshot
+            if not (kept and kept.lasting and kept.last_batch == held.snapshot and kept.sealed is held.sealed):
+                kept = self._snapshot = Snapshot(held.sealed, held.files, held.snapshot, self.cache)
+            yield kept
+
+    def readiness(self) -> Readiness:
+        """Say whether a Batch would be taken now, and what is wrong. It never waits."""
+        return Readiness(self._refusal(0), [self.sealer.error] if self.sealer.error else [])
+
+    def _refusal(self, size: int) -> str | None:
+        """Return why Batches of this size cannot be taken now, if they cannot."""
+        reserve = self.settings.sealing_disk_bytes
+        if self._closing.is_set():
+            return "the store is closing"
+        if self.journal.size >= self.settings.backlog_bytes_max:
+            return f"{format_size(self.journal.size)} of journal are waiting to be sealed"
+        if self.disk.free_bytes(self.folder) < reserve + size:
+            return f"the disk is nearly full; {format_size(reserve)} are kept free for sealing"
+        return None
 
     def seal(self) -> None:
         """Return once every acknowledged Batch is in a Segment."""
@@ -215,7 +235,7 @@ class Store(Budgeted):
         self.disk.remove(file.file.path)
         with self._writing:
             self.journal.forget(file)
-        self._history = None  # it would keep the deleted file open
+        self._snapshot = None  # it would keep the deleted file open
 
     def apply_retention(self) -> None:
         with self._retaining:
@@ -245,7 +265,7 @@ class Store(Budgeted):
                 self.tend()
                 if active and 0 < active.first_received < time.time_ns() - self.settings.journal_file_age_ns:
                     self.close_active()
-                elif active and (self._history or self.journal.next_number == earlier):
+                elif active and (self._snapshot or self.journal.next_number == earlier):
                     # Under steady intake that nobody queries, the file may be sealed before its index is needed.
                     active.index()
             except OSError as error:

@@ -9,11 +9,11 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from ripstop.disk import Disk
+from ripstop.common.units import format_time
 from ripstop.errors import BadInput, Conflict, Damaged, NotFound
-from ripstop.roles import TokenRole
+from ripstop.protocol.roles import TokenRole
 from ripstop.segment.manifest import dump, load
-from ripstop.units import format_time
+from ripstop.system.disk import Disk
 
 TOKENS = "tokens.json"
 Name = Annotated[str, Meta(min_length=1, max_length=256)]

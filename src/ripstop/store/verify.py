@@ -4,21 +4,21 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
+from ripstop.catalog.catalog import CHECKPOINT
+from ripstop.catalog.checkpoint import Loss
+from ripstop.common.units import format_time
 from ripstop.errors import Damaged, Unavailable, Unreached, reason_of
 from ripstop.journal.file import JournalFile, missing_runs
 from ripstop.limits import MiB
 from ripstop.otlp.batch import Signal
-from ripstop.query.checkpoint import Loss
 from ripstop.query.ranges import SIDECARS, Ranges
 from ripstop.seal.restore import restore_batches
 from ripstop.segment import batches
 from ripstop.segment.filters import FilterReader
-from ripstop.segment.manifest import MANIFEST, Manifest, RowGroup, Span, Table, load, times_of
+from ripstop.segment.manifest import MANIFEST, KeyRange, Manifest, RowGroup, Table, load, times_of
 from ripstop.segment.reader import Segment
 from ripstop.segment.survey import columns_for, sidecar, survey_group
-from ripstop.store.catalog import CHECKPOINT
 from ripstop.store.store import Store
-from ripstop.units import format_time
 
 WORKING_BYTES = 48 * MiB
 
@@ -47,7 +47,7 @@ def verify(store: Store, request: VerifyRequest) -> Verdict:
     with store.reading() as held, store.ledger.lease("verify") as lease:
         lease.require(WORKING_BYTES, patience_s=30)
         segment = next((one for one in held.sealed.segments if one.summary.next_batch > request.batch), None)
-        file = next((one for one in held.files if one.committed[1] > request.batch), None)
+        file = next((one for one in held.files if one.committed.next_batch > request.batch), None)
         repairs: list[Finding] = []
         if not request.batch:
             following: int | None = 1
@@ -56,7 +56,7 @@ def verify(store: Store, request: VerifyRequest) -> Verdict:
         elif segment:
             losses, following = list(_check_segment(store, segment, repairs)), segment.summary.next_batch
         elif file:
-            losses, following = _check_journal(file, repairs), file.committed[1]
+            losses, following = _check_journal(file, repairs), file.committed.next_batch
             following = None if file is held.files[-1] else following  # or it would chase a growing file for ever
         else:
             losses, following = [], None
@@ -84,7 +84,7 @@ def _check_journal(file: JournalFile, repairs: list[Finding]) -> list[Loss]:
     for chunk in file.chunks(0, committed):
         numbers += [batch.number for _, batch in chunk.batches]
         unreadable += chunk.unreadable[:1]
-    runs = list(missing_runs(file.first_batch, [*numbers, committed[1]]))
+    runs = list(missing_runs(file.first_batch, [*numbers, committed.next_batch]))
     if unreadable and not runs:
         reason = f"the frame at byte {unreadable[0]} fails its checksum; `ripstop seal` will replace this file"
         repairs.append(Finding(file.name, reason, "no rows", "damaged"))
@@ -94,7 +94,7 @@ def _check_journal(file: JournalFile, repairs: list[Finding]) -> list[Loss]:
 def _check_segment(store: Store, segment: Segment, repairs: list[Finding]) -> Iterator[Loss]:
     summary = segment.summary
 
-    def loss(part: str, error: Exception, *spans: Span | RowGroup) -> Loss:
+    def loss(part: str, error: Exception, *spans: KeyRange | RowGroup) -> Loss:
         if isinstance(error, Unreached):
             raise Unavailable(reason_of(error))
         return Loss(segment.name + part, reason_of(error), summary.first_batch, summary.next_batch, times_of(spans))

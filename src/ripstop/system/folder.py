@@ -5,8 +5,8 @@ import secrets
 from contextlib import ExitStack
 from pathlib import Path
 
-from ripstop.disk import Disk, File
 from ripstop.errors import Locked, RipstopError
+from ripstop.system.disk import Disk, File
 
 LOCK, TOKEN, UNFINISHED = "lock", "admin-token", "unfinished-backup"
 MEMBERSHIP = "archive.json"

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from ripstop.disk import Disk
 from ripstop.limits import KiB
+from ripstop.system.disk import Disk
 
 NAME = "reserve"
 SPARE_BYTES = 64 * KiB  # for the lock's address, a mark and folders' entries

@@ -17,13 +17,20 @@ class Unreadable(Struct, frozen=True):
     end: str | None = field(default=None, name="to")
 
 
-class Stretch(Struct, frozen=True):
+class GapReport(Struct, frozen=True):
     """A gap."""
 
     node: str | None
     reason: str
     start: str | None = field(name="from")
     end: str | None = field(name="to")
+
+
+class Silence(Struct, frozen=True):
+    """An agent that has stopped reporting, and its last report."""
+
+    node: str
+    since: str
 
 
 class Freshness(Struct, frozen=True):
@@ -47,8 +54,9 @@ class Evidence(Struct):
     unavailable: list[Unreadable]
     boundary: str | None  # the time of the first row that a budget left unexamined
     boundary_id: str | None  # and its place among others of that time
-    gaps: list[Stretch]
+    gaps: list[GapReport]
     gap_count: int
+    silent: list[Silence]
     snapshot: int
     retained: dict[str, str | None]
     freshness: list[Freshness]
@@ -61,6 +69,7 @@ class Evidence(Struct):
         more = [gap for gap in other.gaps if gap not in self.gaps]
         self.gap_count += len(more) + other.gap_count - len(other.gaps)
         self.gaps = (self.gaps + more)[:EVIDENCE_ITEMS_MAX]
+        self.silent = list(dict.fromkeys(self.silent + other.silent))[:EVIDENCE_ITEMS_MAX]
         self.complete &= other.complete
 
 
@@ -90,6 +99,7 @@ class Answer(Struct):
         notes = [f"warning: {warning}" for warning in self.warnings]
         notes += (f"incomplete: {it.source}{_between(it.start, it.end)}: {it.reason}" for it in evidence.unavailable)
         notes += (f"gap: {gap.node or 'any node'}{_between(gap.start, gap.end)}: {gap.reason}" for gap in evidence.gaps)
+        notes += (f"silent: {it.node} has not reported since {it.since}" for it in evidence.silent)
         return notes + [f"and {unlisted} more gaps"] * (unlisted > 0)
 
 

@@ -5,9 +5,9 @@ import secrets
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from ripstop.otlp.find import Sightings, merge_sightings
+from ripstop.otlp.find import NodesSeen, merge_nodes_seen
+from ripstop.protocol.shipment import Gap
 from ripstop.segment.manifest import Manifest, Summary
-from ripstop.shipment import Gap
 
 REMOVALS_MAX = 64  # older ones are merged
 
@@ -58,7 +58,7 @@ class Checkpoint(Struct, frozen=True):
     floor: int = 1  # retention has removed every Batch below it
     frontier: int = 1  # every Batch below it has left the journal
     segments: list[Summary] = []
-    nodes: Sightings = {}
+    nodes: NodesSeen = {}
     marks: dict[str, str] = {}
     gaps: list[tuple[int, Gap]] = []
     losses: list[Loss] = []
@@ -67,7 +67,7 @@ class Checkpoint(Struct, frozen=True):
 
     def with_segment(self, manifest: Manifest) -> "Checkpoint":
         summary, nodes = manifest.summary, dict(self.nodes)
-        merge_sightings(nodes, manifest.nodes)
+        merge_nodes_seen(nodes, manifest.nodes)
         return replace(
             self,
             frontier=summary.next_batch,

@@ -8,15 +8,14 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from ripstop.cache import Cache
-from ripstop.disk import Disk
+from ripstop.catalog.checkpoint import Checkpoint
+from ripstop.catalog.reserve import Reserve
+from ripstop.catalog.snapshot import Sealed
 from ripstop.errors import Damaged
-from ripstop.query.checkpoint import Checkpoint
-from ripstop.query.history import Sealed
-from ripstop.seal.build import DRAFT_SUFFIX
-from ripstop.segment.manifest import dump, folder_name, load
+from ripstop.memory.cache import Cache
+from ripstop.segment.manifest import DRAFT_SUFFIX, dump, folder_name, load
 from ripstop.segment.reader import Segment, read_manifest
-from ripstop.store.reserve import Reserve
+from ripstop.system.disk import Disk
 
 CHECKPOINT, SEGMENTS = "checkpoint.json", "segments"
 log = logging.getLogger(__name__)

@@ -12,8 +12,8 @@ import typer
 from ripstop.cli.config import ConfigFile
 from ripstop.cli.options import Data, Json, Server, Tail, client_for, local_folder
 from ripstop.cli.terminal import log_to_stderr, print_json, print_lines, shown
+from ripstop.common.units import SECOND, format_size, parse_duration, parse_size
 from ripstop.errors import BadInput, RipstopError
-from ripstop.units import SECOND, format_size, parse_duration, parse_size
 
 app = typer.Typer()
 Listen = Annotated[str, typer.Option(metavar="HOST:PORT", help="For HTTP. Port 0 picks a free one.")]

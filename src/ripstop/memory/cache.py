@@ -5,7 +5,7 @@ from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from typing import Any, TypeVar
 
-from ripstop.ledger import Ledger
+from ripstop.memory.ledger import Ledger
 
 T = TypeVar("T")
 HOLDER = "cache"

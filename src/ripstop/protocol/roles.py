@@ -4,7 +4,7 @@ import re
 from typing import Literal, NamedTuple
 
 from ripstop.errors import Forbidden
-from ripstop.shipment import Shipment
+from ripstop.protocol.shipment import Shipment
 
 TokenRole = Literal["admin", "read", "write", "agent"]
 Role = TokenRole | Literal["local", "anyone"]  # `local` is a plainly local sender without a token

@@ -4,7 +4,7 @@ import threading
 from collections.abc import Iterator
 from queue import Queue
 
-from ripstop.answer import Answer
+from ripstop.protocol.answer import Answer
 
 
 def read_ahead(pages: Iterator[Answer]) -> Iterator[Answer]:

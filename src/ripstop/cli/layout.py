@@ -8,7 +8,7 @@ import typer
 from msgspec import Raw
 
 from ripstop.cli.terminal import as_text, harmless, print_lines, print_table, shown
-from ripstop.units import parse_time
+from ripstop.common.units import parse_time
 
 LEVEL_COLOURS = {"warn": "yellow", "error": "red", "fatal": "bright_red"}
 BAR_CELLS, INDENT_MAX = 40, 20

@@ -9,7 +9,7 @@ import typer
 from ripstop.cli.options import Data, End, Server, Start, client_for, local_folder
 from ripstop.cli.terminal import INCOMPLETE, complain, harmless, progress_bar
 from ripstop.errors import BadInput
-from ripstop.shipment import Omission
+from ripstop.protocol.shipment import Omission
 
 app = typer.Typer()
 

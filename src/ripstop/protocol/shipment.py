@@ -5,7 +5,7 @@ from typing import Annotated
 import google_crc32c
 from msgspec import Meta, Struct, msgpack
 
-from ripstop.units import TIME_END
+from ripstop.common.units import TIME_END
 
 MEDIA_TYPE = "application/vnd.ripstop+msgpack"
 SHIPMENTS_MAX, SHIPMENT_BYTES = 1000, 2**20  # in one request, unless a single Batch is larger
@@ -14,7 +14,10 @@ SignalName = Annotated[str, Meta(pattern=r"^(logs|metrics|spans)\Z")]
 
 
 class Gap(Struct, frozen=True, omit_defaults=True):
-    """A stretch that was not collected, or was lost. With no `node` or `signal`, it may concern any."""
+    """A stretch that was not collected, or was lost. With no `node` or `signal`, it may concern any.
+
+    One with a `start` and no `end` is still open. The same gap, reported again with its `end`, closes it.
+    """
 
     reason: str
     start: Time | None = None
@@ -36,6 +39,8 @@ class Origin(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True
     gaps: tuple[Gap, ...] = ()
     clock: Time = 0  # only an agent gives it, as it sends
     focusable: bool = False
+    interval: Time = 0  # between an agent's reports, in nanoseconds
+    started: Time = 0  # when this run of the agent began, which ends the gaps that earlier runs left open
 
 
 ANONYMOUS = Origin()

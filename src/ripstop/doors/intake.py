@@ -8,13 +8,12 @@ import pyarrow as pa
 from msgspec.structs import replace
 
 from ripstop import kernels
+from ripstop.common.units import format_size
 from ripstop.errors import BadInput, TooLarge, UnsupportedMedia
-from ripstop.ledger import Lease
-from ripstop.limits import KiB
+from ripstop.limits import REQUEST_COPIES_MAX, KiB
+from ripstop.memory.ledger import Lease
 from ripstop.otlp.batch import Batch, Signal, admit
-from ripstop.shipment import Origin, Shipment
-from ripstop.store.settings import REQUEST_COPIES_MAX
-from ripstop.units import format_size
+from ripstop.protocol.shipment import Origin, Shipment
 
 PUSH_GROWTH_MAX = 20  # an empty entry of two bytes becomes a record of 17, which is then copied
 CODECS = {"gzip": "gzip", "x-gzip": "gzip", "deflate": "gzip", "zstd": "zstd"}  # Arrow's gzip reads zlib's framing too

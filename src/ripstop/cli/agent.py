@@ -12,7 +12,7 @@ import typer
 from ripstop.cli.options import Data, Encoding, Multiline, Node, Server, Service, Tail, TimeFormat, Timezone, client_for
 from ripstop.cli.terminal import harmless, log_to_stderr
 from ripstop.errors import BadInput
-from ripstop.folder import TOKEN_VARIABLE
+from ripstop.system.folder import TOKEN_VARIABLE
 
 app = typer.Typer()
 ANSWER_PATIENCE_S = 60

@@ -8,10 +8,10 @@ import msgspec
 import typer
 from msgspec import Raw
 
-from ripstop.cli.ahead import read_ahead
 from ripstop.cli.evidence import Caveats
+from ripstop.cli.layout import print_columns, print_logs, print_waterfall
 from ripstop.cli.options import Cluster, Data, End, Filter, IgnoreCase, Json, Server, Start, client_for
-from ripstop.cli.showing import print_columns, print_logs, print_waterfall
+from ripstop.cli.prefetch import read_ahead
 from ripstop.cli.terminal import complain, print_json, print_lines
 from ripstop.errors import BadInput, NotFound
 

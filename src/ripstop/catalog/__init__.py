@@ -1,0 +1,1 @@
+"""Says which Segments exist, as versions that readers pin."""

@@ -1,0 +1,1 @@
+"""Turns whatever a sender sent into a Batch of OTLP protobuf."""

@@ -1,0 +1,1 @@
+"""The process's one memory budget, and the cache that lives in it."""
