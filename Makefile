@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-KERNELS := $(wildcard src/ripstop/kernels/*.py) setup.py pyproject.toml
+KERNELS := $(wildcard src/ripstop/kernels/*/*.py) setup.py pyproject.toml
 
 .PHONY: run test browser bench crashes kills fuzz soak agent-soak model simulate experiments
 

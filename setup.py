@@ -8,7 +8,7 @@ from Cython.Build import cythonize
 from setuptools import Extension, setup
 
 KERNELS, STAGE = Path("src/ripstop/kernels"), Path("build/kernels")
-SIBLING_IMPORT = re.compile(r"^from ripstop\.kernels\.(\w+) import (?:\([^)]*\)|.*)", re.MULTILINE)
+SIBLING_IMPORT = re.compile(r"^from ripstop\.kernels\.([\w.]+) import (?:\([^)]*\)|.*)", re.MULTILINE)
 DIRECTIVES = {
     "language_level": 3,
     "infer_types": True,
@@ -30,7 +30,7 @@ def stage(name: str, text: str) -> Path:
 def amalgamate() -> Path:
     """Include each kernel after those that it imports. Line numbers survive, for the compiler's messages."""
     STAGE.mkdir(parents=True, exist_ok=True)
-    sources = {path.stem: path.read_text() for path in sorted(KERNELS.glob("[a-z]*.py"))}
+    sources = {f"{path.parent.name}.{path.stem}": path.read_text() for path in sorted(KERNELS.glob("*/[a-z]*.py"))}
     for name, text in sources.items():
         stage(f"{name}.pxi", SIBLING_IMPORT.sub(lambda found: "\n" * found[0].count("\n"), text))
     order = graphlib.TopologicalSorter({name: SIBLING_IMPORT.findall(text) for name, text in sources.items()})

@@ -23,7 +23,7 @@ class Signal(IntEnum):
 @dataclass(slots=True)
 class Batch:
     signal: Signal
-    payload: bytes | memoryview  # always regular: see kernels/validate.py
+    payload: bytes | memoryview  # always regular: see kernels/otlp/validate.py
     patch: bytes = b""  # turns the payload into what was sent, where that was not regular
     origin: Origin = ANONYMOUS
     number: int = 0

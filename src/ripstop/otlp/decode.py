@@ -105,9 +105,9 @@ def _shred(
 
 
 @lru_cache(16)
-def _plan(names: tuple[str, ...], attributes: tuple[Attribute, ...]) -> tuple[kernels.Plan, Layout]:
+def _plan(names: tuple[str, ...], attributes: tuple[Attribute, ...]) -> tuple[kernels.ColumnMap, Layout]:
     routes = [(key.encode(), tables.ATTRIBUTE_TYPES[type][0]) for type, key in attributes]
-    return kernels.Plan(list(names), routes), tables.attribute_layout(attributes)
+    return kernels.ColumnMap(list(names), routes), tables.attribute_layout(attributes)
 
 
 def _clear_unrecorded(columns: Columns) -> None:

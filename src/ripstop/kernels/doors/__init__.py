@@ -1,0 +1,1 @@
+"""Turns requests in other formats into OTLP's protobuf."""

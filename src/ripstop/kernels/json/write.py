@@ -1,0 +1,188 @@
+"""Writes values as JSON text."""
+
+import cython
+from cython import address, cast, cfunc, declare, inline, nogil
+from cython.cimports.libc.math import fabs, isinf, isnan, rint, signbit
+from cython.cimports.libc.stdio import snprintf
+from cython.cimports.libc.stdlib import strtod
+from cython.cimports.libc.string import strpbrk
+
+from ripstop.kernels.base.buffer import Buffer
+from ripstop.kernels.base.types import F64, I64, U8, U32, U64, Size, Text, Void
+from ripstop.kernels.otlp.schema import BOOL, BYTES, DOUBLE, END_TIME, FIXED64, ID, STRING, TIME, UINT64
+
+BASE64_DIGITS = declare(cython.p_const_char, b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/")
+
+
+@cfunc
+@inline
+@nogil
+def double_of(bits: U64) -> F64:
+    return cast(cython.p_double, address(bits))[0]
+
+
+@cfunc
+@inline
+@nogil
+def bits_of(value: F64) -> U64:
+    return cast(cython.p_ulonglong, address(value))[0]
+
+
+@cfunc
+@nogil
+def put_escaped(out: Buffer, text: Text) -> Void:
+    special: U8 = 0
+    for place in range(text.size):
+        byte = text.start[place]
+        special |= (byte < 32) | (byte == ord('"')) | (byte == ord("\\"))
+    copied: Size = 0
+    for place in range(text.size if special else 0):
+        byte = text.start[place]
+        if byte < 32 or byte in b'"\\':
+            out.put(text.start + copied, place - copied)
+            copied = place + 1
+            out.put_byte(ord("\\"))
+            if byte >= 32:
+                out.put_byte(byte)
+            elif byte in b"\n\t\r":
+                out.put_byte(ord("n") if byte == 10 else ord("t") if byte == 9 else ord("r"))
+            else:
+                out.put_ascii(b"u00")
+                put_hex(out, Text(text.start + place, 1))
+    out.put(text.start + copied, text.size - copied)
+
+
+@cfunc
+@nogil
+def put_hex(out: Buffer, text: Text) -> Void:
+    if out.room(2 * text.size):
+        digits = out.data + out.size
+        for place in range(text.size):
+            high: U8 = text.start[place] >> 4
+            low: U8 = text.start[place] & 15
+            digits[2 * place] = high + (48 if high < 10 else 87)
+            digits[2 * place + 1] = low + (48 if low < 10 else 87)
+        out.size += 2 * text.size
+
+
+@cfunc
+@nogil
+def put_base64(out: Buffer, text: Text) -> Void:
+    for start in range(0, text.size, 3):
+        size = min(3, text.size - start)
+        bits: U32 = 0
+        for place in range(size):
+            bits |= text.start[start + place] << 16 - 8 * place
+        for place in range(4):
+            out.put_byte(BASE64_DIGITS[bits >> 18 - 6 * place & 63] if place <= size else ord("="))
+
+
+@cfunc
+@nogil
+def put_digits(out: Buffer, value: U64, width: Size) -> Void:
+    """Write a whole number, with leading zeros up to `width`."""
+    digits = declare(U8[20])
+    place: Size = 20
+    while value or 20 - place < width:
+        place -= 1
+        digits[place] = 48 + value % 10
+        value //= 10
+    out.put(digits + place, 20 - place)
+
+
+@cfunc
+@nogil
+def put_integer(out: Buffer, value: I64) -> Void:
+    if value < 0:
+        out.put_byte(ord("-"))
+    put_digits(out, -cast(U64, value) if value < 0 else value, 1)
+
+
+@cfunc
+@nogil
+def put_double(out: Buffer, value: F64) -> Void:
+    """Write digits that read back as the same double, and never as an integer."""
+    if isnan(value) or isinf(value):
+        out.put_ascii(b'"NaN"' if isnan(value) else b'"Infinity"' if value > 0 else b'"-Infinity"')
+        return
+    scale: U64 = 10
+    for places in range(1, 7):  # most measurements have few decimals, and snprintf takes ten times as long
+        scaled = rint(fabs(value) * scale)
+        if scaled < 1e15 and scaled / scale == fabs(value):
+            out.put_ascii(b"-" if signbit(value) else b"")
+            put_digits(out, cast(U64, scaled) // scale, 1)
+            out.put_byte(ord("."))
+            put_digits(out, cast(U64, scaled) % scale, places)
+            return
+        scale *= 10
+    digits = declare(cython.char[32])
+    for precision in range(15, 18):
+        snprintf(digits, 32, b"%.*g", cast(cython.int, precision), value)
+        if strtod(digits, cython.NULL) == value:
+            break
+    out.put_ascii(digits)
+    out.put_ascii(b"" if strpbrk(digits, b".e") else b".0")
+
+
+@cfunc
+@nogil
+def put_time(out: Buffer, ns: U64) -> Void:
+    """Write RFC 3339 in UTC. Years are counted from March, which puts the leap day last."""
+    seconds: U64 = ns // 1_000_000_000
+    days: U64 = seconds // 86400 + 719468
+    day_of_era: U64 = days % 146097
+    year: U64 = (day_of_era - day_of_era // 1460 + day_of_era // 36524 - day_of_era // 146096) // 365
+    day: U64 = day_of_era - (365 * year + year // 4 - year // 100)
+    month: U64 = (5 * day + 2) // 153
+    put_digits(out, days // 146097 * 400 + year + (month >= 10), 4)
+    put_part(out, ord("-"), (month + 2) % 12 + 1, 2)
+    put_part(out, ord("-"), day - (153 * month + 2) // 5 + 1, 2)
+    put_part(out, ord("T"), seconds // 3600 % 24, 2)
+    put_part(out, ord(":"), seconds // 60 % 60, 2)
+    put_part(out, ord(":"), seconds % 60, 2)
+    put_part(out, ord("."), ns % 1_000_000_000, 9)
+    out.put_byte(ord("Z"))
+
+
+@cfunc
+@nogil
+def put_part(out: Buffer, separator: U8, value: U64, width: Size) -> Void:
+    out.put_byte(separator)
+    put_digits(out, value, width)
+
+
+@cfunc
+@nogil
+def put_json_text(out: Buffer, type: cython.int, text: Text) -> Void:
+    out.put_byte(ord('"'))
+    if type == STRING:
+        put_escaped(out, text)
+    elif type == ID:
+        put_hex(out, text)
+    elif type == BYTES:
+        put_base64(out, text)
+    out.put_byte(ord('"'))
+
+
+@cfunc
+@nogil
+def put_json_number(out: Buffer, type: cython.int, value: U64) -> Void:
+    if type == DOUBLE:
+        put_double(out, double_of(value))
+    elif type == BOOL:
+        out.put_ascii(b"true" if value else b"false")
+    elif type == TIME or type == END_TIME:
+        out.put_byte(ord('"'))
+        put_time(out, value)
+        out.put_byte(ord('"'))
+    elif type == UINT64 or type == FIXED64:
+        put_digits(out, value, 1)
+    else:
+        put_integer(out, value)
+
+
+def escaped(text: bytes) -> bytes:
+    """Return `text` as it stands between the quotes in a JSON column."""
+    out = Buffer()
+    put_escaped(out, Text(text, len(text)))
+    return out.to_bytes()

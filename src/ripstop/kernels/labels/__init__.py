@@ -1,0 +1,1 @@
+"""Gives keys the names, and lines the labels, that LogQL knows them by."""

@@ -1,0 +1,1 @@
+"""Checks OTLP requests, spreads their records over columns, and puts them back together."""

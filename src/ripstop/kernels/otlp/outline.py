@@ -1,0 +1,103 @@
+"""An outline is a request in which each run of records is replaced by its count, under the same field number."""
+
+import cython
+from cython import address, cast, cclass, cfunc, final, nogil
+
+from ripstop.kernels.base.buffer import Buffer, text_of
+from ripstop.kernels.base.hashing import same_text
+from ripstop.kernels.base.protobuf import (
+    VARINT,
+    advance,
+    advance_in_run,
+    enter,
+    open_field,
+    payload,
+    put_number,
+    put_sized,
+    whole_field,
+)
+from ripstop.kernels.base.records import Records
+from ripstop.kernels.base.types import Bytes, ExtentRef, Filled, Flag, RequestRef, Size, Text, Void
+from ripstop.kernels.otlp.requests import Requests
+from ripstop.kernels.otlp.schema import ENVELOPE, RECORD, rule_at
+
+
+@final
+@cclass
+class Outliner:
+    """Copies envelopes, and either takes their records out, into `extents`, or puts those in."""
+
+    base: Bytes  # from which extents count
+    extents: Buffer
+    placed: Size
+
+    def __init__(self) -> None:
+        self.extents = Buffer()
+
+    @cfunc
+    @nogil
+    def copy(self, out: Buffer, message: cython.int, text: Text, filling: Flag) -> Void:
+        cursor = enter(text)
+        while advance(field := address(cursor)):
+            rule = rule_at(message, field)
+            if rule.role == ENVELOPE:
+                mark = open_field(out, cursor.number)
+                self.copy(out, rule.child, payload(field), filling)
+                out.close_length(mark)
+            elif rule.role != RECORD:
+                out.put_text(whole_field(field))
+            elif filling:
+                last: Size = min(self.placed + cursor.value, self.extents.size // 8)
+                while self.placed < last:
+                    extent = cast(ExtentRef, self.extents.data)[self.placed]
+                    put_sized(out, cursor.number, Text(self.base + extent.offset, extent.size))
+                    self.placed += 1
+            else:
+                first = self.extents.size
+                more: Flag = True
+                while more:
+                    self.extents.put_u32(cursor.start - self.base)
+                    self.extents.put_u32(cursor.value)
+                    more = advance_in_run(field)
+                put_number(out, cursor.number, VARINT, (self.extents.size - first) // 8)
+
+    @cfunc
+    @nogil
+    def prove(self, request: RequestRef, outlines: Buffer, refilled: Buffer) -> Flag:
+        """Add its outline, fill that again, and say whether it came out the same."""
+        self.base, start = request.text.start, outlines.size
+        self.extents.size = self.placed = refilled.size = 0
+        refilled.room(request.text.size + 64)
+        self.copy(outlines, request.signal, request.text, False)
+        self.copy(refilled, request.signal, outlines.since(start), True)
+        return same_text(refilled.since(0), request.text)
+
+
+def outlines_of(requests: Requests) -> list[tuple[bytes, int, bytes | None]]:
+    """Return each one's outline, its number of records and, if that is not the request, what the two make together."""
+    outliner, outlines, refilled, sizes, unlike = Outliner(), Buffer(), Buffer(), Buffer(), {}
+    with nogil:
+        sizes.put_u64(0)  # then for each request, where its outline ends and its number of records
+        for place in range(requests.count):
+            if not outliner.prove(requests.get(place), outlines, refilled):
+                with cython.gil:
+                    unlike[place] = refilled.to_bytes()
+            sizes.put_u32(outlines.size)
+            sizes.put_u32(outliner.placed)
+    sizes.check()
+    outliner.extents.check()
+    joined, found = outlines.to_bytes(), cast(ExtentRef, sizes.data)
+    return [
+        (joined[found[place].offset : found[place + 1].offset], found[place + 1].size, unlike.get(place))
+        for place in range(requests.count)
+    ]
+
+
+def join_request(root: cython.int, outline: bytes, records: Records) -> Filled:
+    outliner, out, text = Outliner(), Buffer(len(records.data) + len(outline) + 64), Text(outline, len(outline))
+    outliner.base = text_of(records._data).start
+    outliner.extents.put_text(text_of(records._extents))
+    outliner.extents.check()
+    with nogil:
+        outliner.copy(out, root, text, True)
+    return out

@@ -1,0 +1,38 @@
+"""Many Batches' requests in one table, so that a kernel gives up the GIL once for them all."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import cython
+from cython import address, cast, cclass, cfunc, final, inline, nogil
+
+from ripstop.kernels.base.buffer import Buffer, text_of
+from ripstop.kernels.base.types import Input, Request, RequestRef, Size, Text
+
+
+@final
+@cclass
+class Requests:
+    table: Buffer
+    count: Size
+    kept: list[object]  # all that the table points into
+
+    def __init__(self, batches: Iterable[tuple[int, Any]]) -> None:
+        """Each Batch comes with the offset of its payload."""
+        self.table, self.kept = Buffer(), []
+        for offset, batch in batches:
+            regular: Input = batch.payload
+            node: bytes = batch.origin.node.encode()
+            request = Request(
+                text_of(regular), Text(node, len(node)), batch.signal, offset, batch.number, batch.received
+            )
+            self.table.put(address(request), cython.sizeof(Request))
+            self.kept += batch.payload, node
+            self.count += 1
+        self.table.check()
+
+    @cfunc
+    @inline
+    @nogil
+    def get(self, place: Size) -> RequestRef:
+        return cast(RequestRef, self.table.data) + place

@@ -1,0 +1,1 @@
+"""Searches, ranks, aggregates and encodes the rows of a query."""

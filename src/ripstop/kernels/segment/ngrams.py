@@ -1,0 +1,65 @@
+"""Hashes every four bytes in a row of a text, blind to ASCII case."""
+
+import cython
+from cython import address, cast, cfunc, declare, inline, nogil, p_uchar, p_ulonglong
+
+from ripstop.kernels.base.buffer import Buffer, load_u32, load_u64, text_of
+from ripstop.kernels.base.hashing import GOLDEN
+from ripstop.kernels.base.types import F64, U32, U64, Code, Filled, Input, Size, Text, Void
+from ripstop.kernels.json.write import bits_of
+
+GRAM_BITS = declare(Code, 19)
+RECENT_BITS = declare(Code, 14)
+CASE_BITS = declare(cython.const[U64], 0x2020202020202020)
+
+
+@cfunc
+@inline
+@nogil
+def hash_gram(gram: U64) -> U64:
+    """Of the low four bytes."""
+    return cast(U32, cast(U32, gram | CASE_BITS) * cast(U32, GOLDEN >> 32)) >> 32 - GRAM_BITS
+
+
+@cfunc
+@nogil
+def mark_grams(text: Text, flags: p_uchar, recent: p_ulonglong) -> Void:
+    """Eight bytes hold five grams. Most were just seen, and passing over those halves the scattered stores."""
+    fresh = declare(U64[1024])
+    place: Size = 0
+    while turns := min(1024, (text.size - place - 3) // 5):
+        count: Size = 0
+        for _ in range(turns):
+            word: U64 = load_u64(text.start + place) | CASE_BITS
+            slot = recent + (word * GOLDEN >> 64 - RECENT_BITS)
+            fresh[count] = word
+            count += slot[0] != word
+            slot[0] = word
+            place += 5
+        for turn in range(count):
+            for shift in range(0, 40, 8):
+                flags[hash_gram(fresh[turn] >> shift)] = 1
+    for rest in range(place, text.size - 3):
+        flags[hash_gram(load_u32(text.start + rest))] = 1
+
+
+def gram_hashes(text: Input) -> Filled:
+    """Return the distinct ones."""
+    seen, recent, hashes = Buffer(1 << GRAM_BITS), Buffer(8 << RECENT_BITS), Buffer()
+    with nogil:
+        seen.put_zeros(1 << GRAM_BITS)
+        recent.put_zeros(8 << RECENT_BITS)
+        mark_grams(text_of(text), seen.data, cast(p_ulonglong, recent.data))
+        for place in range(0, seen.size, 64):
+            bits: U64 = 0
+            for word in range(8):
+                bits |= load_u64(seen.data + place + 8 * word) << word
+            while bits:
+                lowest: U64 = (bits_of(cast(F64, bits & -bits)) >> 52) - 1023  # a power of two's exponent
+                hashes.put_u64(place + 8 * (lowest & 7) + (lowest >> 3) << 64 - GRAM_BITS)
+                bits &= bits - 1
+    return hashes
+
+
+def needle_hashes(needle: Input) -> list[int]:
+    return [hash_gram(load_u32(address(needle[place]))) << 64 - GRAM_BITS for place in range(needle.shape[0] - 3)]
