@@ -23,7 +23,7 @@ ARITHMETIC: dict[str, Callable[[Numbers, Numbers], Numbers]] = {
 }
 COMPARISONS = {"==": np.equal, "!=": np.not_equal, ">": np.greater, ">=": np.greater_equal}
 COMPARISONS |= {"<": np.less, "<=": np.less_equal}
-SAMPLE_BYTES = 80  # in a few arrays at once, and as text
+SAMPLE_BYTES = 40  # in a few arrays at once, and as text
 
 
 class Matrix(NamedTuple):
@@ -40,7 +40,7 @@ def zeros(series: int, times: int) -> Numbers:
         raise BadInput(
             f"{series} series at {times} times pass {SAMPLES_MAX} samples; use `sum by (…)`, or a longer step"
         )
-    CALLER.get().hold(SAMPLE_BYTES * series * times)
+    CALLER.get().reserve(SAMPLE_BYTES * series * times)
     return np.zeros((series, times))
 
 

@@ -18,7 +18,7 @@ from ripstop.loki.matrix import Matrix
 from ripstop.loki.parameters import Parameters
 from ripstop.loki.pipeline import Logs
 from ripstop.otlp.batch import Signal
-from ripstop.protocol.answer import Answer
+from ripstop.protocol.answer import Answer, CaveatTracker
 from ripstop.query.around import find_tail
 from ripstop.query.caller import CALLER
 from ripstop.query.rows import find_page
@@ -52,7 +52,9 @@ def query(snapshot: Snapshot, asked: Parameters) -> Reply:
     return _numbers(snapshot, expression, range(time := asked.instant(), time + 1), True)
 
 
-def tail(snapshot: Snapshot, asked: Parameters, after: int | None) -> tuple[Reply | None, int]:
+def tail(
+    snapshot: Snapshot, asked: Parameters, after: int | None, told: CaveatTracker | None = None
+) -> tuple[Reply | None, int]:
     """Return a message if there is anything to say, and what the next follows. The first has the latest lines."""
     logs = logs_in(asked.query)
     if after is None:
@@ -61,7 +63,9 @@ def tail(snapshot: Snapshot, asked: Parameters, after: int | None) -> tuple[Repl
         answer.rows.reverse()
     else:
         answer = find_tail(snapshot, Signal.logs, logs.filter, after, PAGE_ROWS_MAX)
-    message = {"streams": streams_of(answer, logs, False)} | warnings_of([answer])
+    message: Reply = {"streams": streams_of(answer, logs, False)}
+    if news := (told or CaveatTracker()).news(answer):
+        message["warnings"] = news
     if answer.missed:
         oldest = msgspec.json.decode(answer.rows[0])["id"].partition("-")[0]
         message["dropped_entries"] = [{"timestamp": oldest, "labels": {"lines": str(answer.missed)}}]
@@ -79,7 +83,7 @@ def find_lines(snapshot: Snapshot, logs: Logs, asked: Parameters, limit: int) ->
 def streams_of(answer: Answer, logs: Logs, categorised: bool) -> Raw:
     size = sum(map(len, answer.rows))
     room = min(size * (2 + 8 * len(logs.stages)) + 2**20, 2 * PAGE_BYTES_MAX)  # labels can outgrow their lines
-    CALLER.get().hold(size + 2 * room)
+    CALLER.get().reserve(2 * room - size)
     streams, count = writer_for(logs.stages).streams(answer.rows, categorised, room)
     if count < len(answer.rows):
         answer.warnings.append(f"only {count} lines fit in one answer, with their labels")

@@ -100,7 +100,23 @@ class Answer(Struct):
         notes += (f"incomplete: {it.source}{_between(it.start, it.end)}: {it.reason}" for it in evidence.unavailable)
         notes += (f"gap: {gap.node or 'any node'}{_between(gap.start, gap.end)}: {gap.reason}" for gap in evidence.gaps)
         notes += (f"silent: {it.node} has not reported since {it.since}" for it in evidence.silent)
-        return notes + [f"and {unlisted} more gaps"] * (unlisted > 0)
+        if unlisted > 0:
+            notes.append(f"and {unlisted} more gaps")
+        return notes
+
+
+class CaveatTracker:
+    """Follows the answers of one tail, so that a silence or an open gap is told once and not at every poll."""
+
+    def __init__(self) -> None:
+        self._standing: set[str] = set()
+
+    def news(self, answer: Answer) -> list[str]:
+        """Return the caveats that the answer before did not have. A warning is about its own answer, so is news."""
+        caveats = answer.caveats()
+        news = [caveat for caveat in caveats if caveat not in self._standing]
+        self._standing = set(caveats[len(answer.warnings) :])
+        return news
 
 
 class Reason(Struct):
@@ -113,7 +129,9 @@ class Refusal(Struct):
 
 
 def _between(start: str | None, end: str | None) -> str:
-    return f" ({start} to {end})" if start and end else ""
+    if not start:
+        return ""
+    return f" ({start} to {end})" if end else f" (since {start})"
 
 
 def json_number(number: float) -> float | str:

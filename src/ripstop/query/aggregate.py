@@ -76,6 +76,7 @@ class Totals:
         total_of: Field | None = None,
     ) -> None:
         self._search, self._by, self._steps, self._named = search, by, steps, measure
+        self._memory = search.caller.reserve()
         self._asked = by, steps, measure, total_of
         self._question = repr((search.selection.filter, self._asked))
         self.groups, self._counting = Groups(), True
@@ -194,7 +195,7 @@ class Totals:
         if self._measure and part.table:
             self._measure.add(part.table | {"group": np.array(numbers).take(part.table["group"])})
         measuring = (self._measure.size if self._measure else 0) + (self._series.size if self._series else 0)
-        self._search.caller.hold(self.groups.size + 3 * measuring)
+        self._memory.resize(self.groups.size + 3 * measuring)
         return numbers
 
     def as_part(self) -> Part:

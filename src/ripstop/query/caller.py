@@ -1,44 +1,84 @@
 """Whom a query runs for: the memory that they were given, and whether they are still there."""
 
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import NamedTuple
+from typing import Self
 
 from ripstop.common.units import format_size
 from ripstop.errors import Unavailable
 from ripstop.limits import MEMORY_BYTES, MiB
 from ripstop.memory.allocator import TRIM_EVERY_S, Trimmer
 from ripstop.memory.cache import Cache
-from ripstop.memory.ledger import Lease, Ledger
+from ripstop.memory.ledger import PATIENCE_S, Lease, Ledger
 
-VISITING_BYTES = 24 * MiB  # a source being read and searched on each of two threads
+THREAD_BYTES = 12 * MiB  # a source being read and searched
+BOOKED_THREADS = 2  # a query books any others as it starts them
+VISITING_BYTES = BOOKED_THREADS * THREAD_BYTES
+SPARE_BYTES = 1 * MiB  # a lease grows in steps of at least this, so small answers never touch the ledger again
 RUNTIME_BYTES = 64 * MiB  # less than the libraries take, so that pages are given back well before the bound
 
 
-class Caller(NamedTuple):
-    lease: Lease
-    gone: Callable[[], bool]
-    began: float
+class Caller:
+    """One request's lease, shared by all its plans and threads."""
+
+    def __init__(self, lease: Lease, gone: Callable[[], bool]) -> None:
+        self._lease = lease
+        self._gone = gone
+        self._began = time.monotonic()
+        self._reserved = 0
+        self._lock = threading.Lock()
 
     def check(self) -> None:
-        """Called between sources. A long search churns the cache, which leaves holes in the heap."""
-        if time.monotonic() - self.began > TRIM_EVERY_S:
-            self.lease.ledger.tidy()
-        if self.gone():
+        """Raise if the query is to stop. Every long loop calls this, outside any handler of errors."""
+        if time.monotonic() - self._began > TRIM_EVERY_S:
+            self._lease.ledger.tidy()  # a long search churns the cache, which leaves holes in the heap
+        if self._gone():
             raise Unavailable("the caller has gone, so the query was stopped")
 
-    def hold(self, size: int) -> None:
-        """Make room for this much of an answer, in steps, so that small answers never touch the ledger again."""
-        if size > self.lease.size - VISITING_BYTES + MiB:
-            try:
-                self.lease.require(VISITING_BYTES + size + MiB)
-            except Unavailable:
-                raise Unavailable(
-                    f"this answer needs over {format_size(size)} of memory, and the budget has not that much free; "
-                    "try again shortly, narrow the question, or raise --memory"
-                ) from None
+    def reserve(self, size: int = 0, patience_s: float = PATIENCE_S) -> "Reservation":
+        """Book memory on top of all that is booked. It lasts until it is released, or the request ends."""
+        reservation = Reservation(self)
+        if size:
+            reservation.resize(size, patience_s)
+        return reservation
+
+    def change_reserved(self, change: int, patience_s: float) -> None:
+        with self._lock:
+            total = self._reserved + change
+            if VISITING_BYTES + total > self._lease.size + SPARE_BYTES:
+                try:
+                    self._lease.require(VISITING_BYTES + total + SPARE_BYTES, patience_s)
+                except Unavailable:
+                    raise Unavailable(
+                        f"this answer needs over {format_size(total)} of memory, and the budget has not that much "
+                        "free; try again shortly, narrow the question, or raise --memory"
+                    ) from None
+            self._reserved = total
+
+
+class Reservation:
+    """The memory booked for one thing that a query holds. Leaving a `with` block releases it."""
+
+    def __init__(self, caller: Caller) -> None:
+        self._caller = caller
+        self._size = 0
+
+    def resize(self, size: int, patience_s: float = PATIENCE_S) -> None:
+        """Raise Unavailable if the budget has no room for it."""
+        self._caller.change_reserved(size - self._size, patience_s)
+        self._size = size
+
+    def release(self) -> None:
+        self.resize(0)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.release()
 
 
 CALLER: ContextVar[Caller] = ContextVar("caller")
@@ -54,7 +94,8 @@ class Budgeted:
 
     @contextmanager
     def querying(self, gone: Callable[[], bool] = lambda: False) -> Iterator[None]:
+        """Give the queries that run inside the block a Caller."""
         with self.ledger.lease("queries") as lease:
             lease.require(VISITING_BYTES)
-            CALLER.set(Caller(lease, gone, time.monotonic()))
+            CALLER.set(Caller(lease, gone))
             yield

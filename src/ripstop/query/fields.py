@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ripstop import kernels
-from ripstop.otlp.arrays import DOUBLE, INT, TEXT, Cells, Mask, Numbers, from_kernel, from_numpy
+from ripstop.otlp.arrays import DOUBLE, INT, TEXT, Cells, Mask, Numbers, distinct_numbers, from_kernel, from_numpy
 from ripstop.otlp.batch import Signal
 from ripstop.otlp.tables import ATTRIBUTE_TYPES, Attribute
 from ripstop.query.sources import Scan
@@ -230,10 +230,12 @@ def labels_of(layers: list[Layer], rows: Numbers) -> tuple[Numbers, list[Label]]
     labels: list[Label] = []
     numbers = None
     for kind, values, codes, present in layers:
-        if codes is None or len(values.array) > max(SMALL_DICTIONARY, len(rows)):
-            places = rows if codes is None else codes.take(rows).clip(0, len(values.array) - 1).astype(np.int64)
-            coded = pc.dictionary_encode(values.array.take(from_numpy(places, INT)), null_encoding="encode")
+        if codes is None:
+            coded = pc.dictionary_encode(values.array.take(from_numpy(rows, INT)), null_encoding="encode")
             codes, values = Cells(coded).numbers, Cells(coded.dictionary)
+        elif len(values.array) > max(SMALL_DICTIONARY, len(rows)):  # each value is taken once, however many share it
+            used, codes = distinct_numbers(codes.take(rows).clip(0, len(values.array) - 1).astype(np.int64))
+            values = Cells(values.array.take(from_numpy(used, INT)))
         else:
             codes = codes.take(rows)
         shifted = np.add(codes, len(labels), dtype=np.int64)

@@ -1,5 +1,6 @@
 """Says how each signal's columns become the JSON rows of an answer."""
 
+from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -130,9 +131,10 @@ def render_ahead(scan: Scan, rows: Numbers) -> None:
         render(scan, rows, PAGE_BYTES_MAX)
 
 
-def render_only(scan: Scan, rows: Numbers, columns: list[str]) -> list[bytes]:
+def render_only(scan: Scan, rows: Numbers, columns: list[str]) -> Iterator[bytes]:
     """As if all other columns were null."""
-    return _render(scan, rows, 2**62, columns)
+    for start in range(0, len(rows), FEW_ROWS):
+        yield from _render(scan, rows[start : start + FEW_ROWS], 2**62, columns)
 
 
 def _render(scan: Scan, rows: Numbers, bytes_max: int, only: list[str] | None = None) -> list[bytes]:

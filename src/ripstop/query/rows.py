@@ -56,6 +56,7 @@ def find_page(
 def _materialise(search: Search, sources: list[Source], owners: Numbers, places: Numbers) -> list[bytes]:
     """Return as many of the rows as fit a page, and at least one."""
     rows, size = [b""] * len(owners), 0
+    memory = search.caller.reserve()
     shares: dict[Key, tuple[Source, list[int]]] = {}  # a source may have been visited in several strides
     by_owner = owners.argsort(kind="stable").tolist()
     for owner, positions in groupby(by_owner, owners.tolist().__getitem__):
@@ -72,7 +73,7 @@ def _materialise(search: Search, sources: list[Source], owners: Numbers, places:
             size += sum(map(len, rendered))
             while size > PAGE_BYTES_MAX and len(rows) > 1:
                 size -= len(rows.pop())
-            search.caller.hold(2 * size)
+            memory.resize(2 * size)
 
     search.visit_all((source for source, _ in shares.values()), visit)
     return rows

@@ -4,17 +4,17 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
 from ripstop.catalog.snapshot import Snapshot
-from ripstop.errors import Damaged, reason_of
+from ripstop.errors import Damaged, Unavailable, reason_of
 from ripstop.otlp.arrays import Mask, Numbers
 from ripstop.otlp.find import Key
 from ripstop.protocol.answer import Stats
-from ripstop.query.caller import CALLER
+from ripstop.query.caller import BOOKED_THREADS, CALLER, THREAD_BYTES
 from ripstop.query.compiler import compile_filter
 from ripstop.query.predicate import TextTest, matches_among
 from ripstop.query.request import Selection
@@ -96,6 +96,7 @@ class Search:
 
     def sources(self, shelf: Shelf) -> list[Source]:
         """Return those that must be read. The rest hold no row of the answer, unless the shelf is noted as failed."""
+        self.caller.check()
         try:
             recent = shelf.may_follow(self.window.since) if self.window.since else EVERY_GROUP
             sources = list(shelf.sources(recent and recent & self.predicate.possible(shelf)))
@@ -147,6 +148,14 @@ class Search:
         """`sources` is advanced under `lock`, which a visit takes to change anything shared."""
         helping: list[Future[None]] = []
         stopped = False
+        memory = self.caller.reserve()
+
+        def has_room() -> bool:
+            try:
+                memory.resize(max(0, len(helping) + 2 - BOOKED_THREADS) * THREAD_BYTES, patience_s=0)
+            except Unavailable:
+                return False
+            return True
 
         def work(helper: Callable[[], None] | None = None) -> None:
             """It is handed itself, since naming itself would be a cycle, and keep the answer until a collection."""
@@ -159,9 +168,9 @@ class Search:
                     if source is None:
                         return
                     self.caller.check()
-                    if slow and helper and len(helping) < HELPERS:
+                    if slow and helper and len(helping) < HELPERS and has_room():
                         helper = helper if helping else cores.beside_me(helper)
-                        helping.append(_helpers.submit(helper))
+                        helping.append(_helpers.submit(copy_context().run, helper))
                     began = time.perf_counter()
                     self._visit(source, visit)
                     slow = time.perf_counter() - began > VISIT_WORTH_SHARING_S
@@ -173,6 +182,7 @@ class Search:
         finally:
             if helping := [helper for helper in helping if not helper.cancel()]:
                 wait(helping)
+            memory.release()
         for helper in helping:
             helper.result()
 

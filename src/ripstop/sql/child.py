@@ -1,4 +1,4 @@
-"""The process in which DuckDB runs. Its own memory limit does not hold for every expression, so the system's does."""
+"""The process in which DuckDB runs. Its own memory limit does not hold for every expression, so others back it."""
 
 import math
 import resource
@@ -20,23 +20,29 @@ from ripstop.errors import BadInput
 from ripstop.limits import PAGE_BYTES_MAX, PAGE_ROWS_MAX
 from ripstop.otlp.batch import Signal
 from ripstop.protocol.answer import json_number
-from ripstop.sql.protocol import Fetch, Job, Outcome
+from ripstop.sql.protocol import OUT_OF_MEMORY, Fetch, Finished, Statement
 from ripstop.sql.pushdown import Pushdown
 from ripstop.sql.tables import schema_of
 
-SHUT = "enable_external_access autoinstall_known_extensions autoload_known_extensions python_enable_replacements"
+DISABLED_SETTINGS = (
+    "enable_external_access",
+    "autoinstall_known_extensions",
+    "autoload_known_extensions",
+    "python_enable_replacements",
+)
+RESULT_BATCH_ROWS = 1024
+ERROR_CHARACTERS_MAX = 4096  # an error may quote a value of any size
+_scan_numbers = count()
 _talking = threading.Lock()
 
 
-class Table:
-    """DuckDB asks for a stream each time that it scans one."""
+class RemoteTable:
+    """A table whose rows the parent holds. DuckDB asks for a stream each time that it scans one."""
 
     def __init__(self, connection: Connection, wanted: Fetch) -> None:
-        self._connection, self._wanted, self._schema = (
-            connection,
-            wanted,
-            schema_of(Signal[wanted.table], wanted.columns),
-        )
+        self._connection = connection
+        self._wanted = wanted
+        self._schema = schema_of(Signal[wanted.table], wanted.columns)
 
     def __arrow_c_schema__(self) -> object:
         return self._schema.__arrow_c_schema__()
@@ -45,39 +51,54 @@ class Table:
         return pa.RecordBatchReader.from_batches(self._schema, self._batches()).__arrow_c_stream__()
 
     def _batches(self) -> Iterator[pa.RecordBatch]:
-        for place in count():
+        request = msgspec.msgpack.encode(replace(self._wanted, scan=next(_scan_numbers)))
+        while True:
             with _talking:
-                self._connection.send_bytes(msgspec.msgpack.encode(replace(self._wanted, place=place)))
-                if not (content := self._connection.recv_bytes()):
-                    return
-            yield pa.ipc.read_record_batch(pa.py_buffer(content), self._schema)
+                self._connection.send_bytes(request)
+                content = self._connection.recv_bytes()
+            if not content:
+                return
+            yield from pa.ipc.open_stream(content)
 
 
-def run(job: Job, connection: Connection) -> list[bytes]:
-    settings = {"memory_limit": f"{job.memory * 3 // 4}B", "threads": 2, "temp_directory": ""}
-    database = duckdb.connect(config=settings)  # type: ignore[arg-type]
-    for setting in ("TimeZone = 'UTC'", *(f"{name} = false" for name in SHUT.split()), "lock_configuration = true"):
-        database.execute(f"SET {setting}")
-    limit = getattr(psutil.Process().memory_info(), "data", 0) + job.memory
-    resource.setrlimit(resource.RLIMIT_DATA, (limit, limit))
-    if [statement.type for statement in database.extract_statements(job.query)] != [duckdb.StatementType.SELECT]:
+def run(statement: Statement, connection: Connection) -> list[bytes]:
+    """Return the statement's rows, each as JSON."""
+    database = _open_database(statement)
+    if [part.type for part in database.extract_statements(statement.query)] != [duckdb.StatementType.SELECT]:
         raise BadInput("the SQL must be one SELECT")
-    needs = Pushdown(database, job.query)
-    window = needs.window()
+    needs = Pushdown(database, statement.query)
+    start, end = needs.window()
     for table in Signal:
-        database.register(
-            table.name, Table(connection, Fetch(table.name, needs.columns(schema_of(table).names), *window))
-        )
-    rows, size = [], 0
+        wanted = Fetch(table.name, needs.columns(schema_of(table).names), start, end)
+        database.register(table.name, RemoteTable(connection, wanted))
+    return _json_rows(database.execute(statement.query).to_arrow_reader(RESULT_BATCH_ROWS))
+
+
+def _open_database(statement: Statement) -> duckdb.DuckDBPyConnection:
+    settings = {"memory_limit": f"{statement.memory * 3 // 4}B", "threads": 2, "temp_directory": ""}
+    database = duckdb.connect(config=settings)  # type: ignore[arg-type]
+    database.execute("SET TimeZone = 'UTC'")
+    for name in DISABLED_SETTINGS:
+        database.execute(f"SET {name} = false")
+    database.execute("SET lock_configuration = true")
+    if statement.limit_data:
+        limit = psutil.Process().memory_info().data + statement.memory
+        resource.setrlimit(resource.RLIMIT_DATA, (limit, limit))
+    return database
+
+
+def _json_rows(batches: pa.RecordBatchReader) -> list[bytes]:
+    names: list[str] = []
+    for place, name in enumerate(batches.schema.names):
+        names.append(f"{name}_{place}" if name in names else name)
     encoder = msgspec.json.Encoder(decimal_format="number", enc_hook=str)
-    for batch in database.execute(job.query).to_arrow_reader(1024):  # type: ignore[union-attr]
-        names = [
-            name if name not in batch.schema.names[:place] else f"{name}_{place}"
-            for place, name in enumerate(batch.schema.names)
-        ]
+    rows = []
+    size = 0
+    for batch in batches:
         for values in zip(*map(_values, batch.columns), strict=True):
-            rows.append(encoder.encode(dict(zip(names, values, strict=True))))
-            size += len(rows[-1])
+            row = encoder.encode(dict(zip(names, values, strict=True)))
+            rows.append(row)
+            size += len(row)
             if len(rows) > PAGE_ROWS_MAX or size > PAGE_BYTES_MAX:
                 raise BadInput(f"the answer has more than {PAGE_ROWS_MAX} rows or {PAGE_BYTES_MAX} bytes; add a LIMIT")
     return rows
@@ -94,16 +115,16 @@ def _values(column: pa.Array) -> list[object]:
 
 def main() -> None:
     connection = Connection(int(sys.argv[1]))
-    job = msgspec.msgpack.decode(connection.recv_bytes(), type=Job)
-    signal.alarm(math.ceil(job.seconds) + 5)  # in case the parent has died
+    statement = msgspec.msgpack.decode(connection.recv_bytes(), type=Statement)
+    signal.alarm(math.ceil(statement.seconds) + 5)  # in case the parent has died
     try:
-        outcome = Outcome(run(job, connection))
+        finished = Finished(run(statement, connection))
     except (duckdb.OutOfMemoryException, MemoryError):
-        outcome = Outcome(error="the SQL needs more memory than --sql-memory allows")
+        finished = Finished(error=OUT_OF_MEMORY)
     except (duckdb.Error, BadInput, OSError, OverflowError, pa.ArrowException) as error:
-        outcome = Outcome(error=str(error))
+        finished = Finished(error=str(error)[:ERROR_CHARACTERS_MAX])
     with _talking:
-        connection.send_bytes(msgspec.msgpack.encode(outcome))
+        connection.send_bytes(msgspec.msgpack.encode(finished))
 
 
 if __name__ == "__main__":

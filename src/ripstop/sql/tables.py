@@ -3,7 +3,7 @@
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ripstop.otlp.arrays import DOUBLE, INT, LABEL, TEXT, Numbers, from_numpy
+from ripstop.otlp.arrays import DOUBLE, INT, Numbers, from_numpy
 from ripstop.otlp.batch import Signal
 from ripstop.otlp.tables import table_layout
 from ripstop.query.render import attributes_of
@@ -15,18 +15,15 @@ DERIVED = {Signal.logs: {}, Signal.metrics: {}, Signal.spans: {"duration_ms": DO
 
 def schema_of(signal: Signal, columns: list[str] | None = None) -> pa.Schema:
     layout = table_layout(signal, ()) | {"time_ns": INT} | DERIVED[signal]
-    types = {
-        name: TEXT if type == LABEL else SQL_TIME if name.endswith("time") else type for name, type in layout.items()
-    }
+    # Dictionaries stay so: a resource that a row group's rows share may be larger than all the rest of it.
+    types = {name: SQL_TIME if name.endswith("time") else type for name, type in layout.items()}
     return pa.schema(
         (name, type) for name, type in types.items() if name != "shape" and (columns is None or name in columns)
     )
 
 
-def record_batch(signal: Signal, scan: Scan | None, rows: Numbers | None, columns: list[str]) -> pa.RecordBatch:
+def record_batch(signal: Signal, scan: Scan, rows: Numbers, columns: list[str]) -> pa.RecordBatch:
     schema = schema_of(signal, columns)
-    if scan is None or rows is None:
-        return pa.RecordBatch.from_pylist([], schema)
     return pa.RecordBatch.from_arrays([_column(scan, rows, field.name, field.type) for field in schema], schema=schema)
 
 
