@@ -15,7 +15,6 @@ import pytest
 from lab.strain import SHAPES
 from ripstop.limits import MiB
 from ripstop.otlp.write import any_value, request_of, sized
-from ripstop.server import body, connections
 from ripstop.system.disk import allow_all_descriptors
 from support.messages import log_request
 from support.server import TOKEN, Server, eventually
@@ -141,9 +140,7 @@ def test_a_flood_of_idle_and_half_spoken_connections_keeps_no_one_out(server):
 
 
 def test_a_sender_that_stalls_or_trickles_is_cut_off(tmp_path):
-    patched = f"import {body.__name__} as b, {connections.__name__} as c; b.BODY_SILENCE_S = c.BODY_SILENCE_S = 1"
-    (tmp_path / "sitecustomize.py").write_text(patched)
-    server = Server(tmp_path / "data", environment={"PYTHONPATH": str(tmp_path)})
+    server = Server(tmp_path / "data", limits={"BODY_SILENCE_S": 1})
     try:
         silent, in_head, in_body = (socket.create_connection(server.address.split(":")) for _ in range(3))
         in_body.send(HEAD.format(10**6).encode())
@@ -155,6 +152,6 @@ def test_a_sender_that_stalls_or_trickles_is_cut_off(tmp_path):
             return is_closed(in_head) or not in_head.send(b"x")
 
         eventually(trickle)
-        assert in_body.recv(12).endswith(b"408") and eventually(lambda: is_closed(silent))
+        assert in_body.recv(12).endswith(b"503") and eventually(lambda: is_closed(silent))
     finally:
         server.kill()

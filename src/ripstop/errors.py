@@ -33,11 +33,6 @@ class WrongMethod(RipstopError):
     status = 405
 
 
-class Timeout(RipstopError):
-    code = "timeout"
-    status = 408
-
-
 class Conflict(RipstopError):
     code = "conflict"
     status = 409
@@ -58,6 +53,12 @@ class Unavailable(RipstopError):
 
     code = "unavailable"
     status = 503
+
+
+class Timeout(Unavailable):
+    """A body or a query took too long. It is not a 408, which OTLP senders must not retry."""
+
+    code = "timeout"
 
 
 class Unreachable(Unavailable):
@@ -84,7 +85,8 @@ class Locked(RipstopError):
         self.address, self.certificate = address, certificate  # empty unless the holder is a server
 
 
-REFUSAL_CODES = [RipstopError.code, *(type.code for type in RipstopError.__subclasses__() if type.status != 500)]
+TYPES_BY_STATUS = {type.status: type for type in RipstopError.__subclasses__() if type.status != 500}
+REFUSAL_CODES = [RipstopError.code, Timeout.code, *(type.code for type in TYPES_BY_STATUS.values())]
 
 
 def missing_extra(name: str) -> RipstopError:
@@ -92,8 +94,7 @@ def missing_extra(name: str) -> RipstopError:
 
 
 def error_for_status(status: int, message: str) -> RipstopError:
-    types = {type.status: type for type in RipstopError.__subclasses__() if type.status != 500}
-    return types.get(503 if status in (429, 502, 504) else status, RipstopError)(message)
+    return TYPES_BY_STATUS.get(503 if status in (429, 502, 504) else status, RipstopError)(message)
 
 
 def reason_of(error: Exception) -> str:

@@ -18,6 +18,16 @@ LINE_BYTES_MAX = RECORD_BYTES_MAX - 16 * KiB
 BODY_SILENCE_S = 30
 # So does one that trickles. A body has that long, and as much more as it takes at this rate.
 BODY_BYTES_PER_S_MIN = 8 * KiB
+# A slow reader holds its answer in memory, or an export's Segments on disk. It is cut off when it has fallen this far
+# behind this rate.
+READER_LAG_S = 30
+READER_BYTES_PER_S_MIN = 64 * KiB
+# Each connection whose reader is behind holds up to 64 KiB. Past this many, the furthest behind is closed.
+BLOCKED_READERS_MAX = 256
+# Each export or backup holds memory and pins Segments for as long as its reader takes.
+STREAMS_MAX = 2
+# The Python SDK spends all its tries at once on 0, and gives up at once on 10 or more.
+RETRY_AFTER_S = 2
 # A request's line and headers are held before anyone knows who sent them.
 HEAD_BYTES_MAX = 64 * KiB
 # Each connection holds a descriptor and some memory meanwhile.
@@ -60,6 +70,8 @@ GROUP_FIELDS_MAX = 16
 FILTER_CHARACTERS_MAX = 8 * KiB
 # Filters are evaluated by recursion.
 FILTER_NESTING_MAX = 32
+# Each holds its memory, which intake then cannot have. One more may run while these are all slow.
+QUERIES_RUNNING_MAX = 3
 # Each waits with its request in memory.
 QUERIES_WAITING_MAX = 64
 # On top of the budget, in a process of its own. One runs at a time.

@@ -18,6 +18,13 @@ def clean_environment(**more):
     return {name: value for name, value in os.environ.items() if not name.startswith("RIPSTOP_")} | more
 
 
+def command_with(limits):
+    if not limits:
+        return COMMAND
+    program = f"from ripstop import limits; vars(limits).update({limits!r}); from ripstop.cli import main; main()"
+    return [sys.executable, "-c", program]
+
+
 def run(*arguments, input=None, **environment):
     command = [*COMMAND, *map(str, arguments)]
     return subprocess.run(command, input=input, capture_output=True, env=clean_environment(**environment), timeout=120)
@@ -32,12 +39,13 @@ def eventually(check, seconds=30):
 
 
 class Server:
-    def __init__(self, data, *flags, token=TOKEN, environment=None, tls=None):
+    def __init__(self, data, *flags, token=TOKEN, environment=None, tls=None, limits=None):
+        """`limits` replaces constants of ripstop.limits, by name."""
         self.tls = tls  # a client's context
         self.data, self.log, self.token = data, data.with_suffix(".log"), token
         listeners = ["--listen", "127.0.0.1:0", "--grpc-listen", "127.0.0.1:0"]
         with self.log.open("wb") as log:
-            command = [*COMMAND, "serve", "--data", data, *listeners, *flags]
+            command = [*command_with(limits), "serve", "--data", data, *listeners, *flags]
             environment = clean_environment(RIPSTOP_TOKEN=token, **environment or {})
             self.process = subprocess.Popen(command, stdout=log, stderr=log, env=environment)
         found = eventually(self._announcement)

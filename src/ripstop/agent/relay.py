@@ -13,11 +13,11 @@ from ripstop.limits import REQUEST_BYTES_MAX, REQUEST_COPIES_MAX
 from ripstop.memory.ledger import Ledger
 from ripstop.otlp.batch import Batch
 from ripstop.server.access import Access
-from ripstop.server.grpc_door import GrpcDoor
-from ripstop.server.http import HttpDoor
-from ripstop.server.ingest import Ingest
+from ripstop.server.http.door import HttpDoor
+from ripstop.server.ingest.committer import Ingest
+from ripstop.server.ingest.grpc import GrpcDoor
+from ripstop.server.ingest.otlp import otlp_routes
 from ripstop.server.listeners import Address, open_grpc, open_http
-from ripstop.server.otlp_routes import otlp_routes
 from ripstop.system.hosts import is_loopback
 
 log = logging.getLogger(__name__)

@@ -49,8 +49,8 @@ def serve(
     from ripstop.agent.agent import Agent
     from ripstop.agent.config import Config
     from ripstop.client.local import LocalLink
+    from ripstop.serve import serve
     from ripstop.server.listeners import Address, Listening
-    from ripstop.server.serve import serve
     from ripstop.server.tls import Tls
     from ripstop.store.settings import Settings
     from ripstop.store.store import Store
@@ -77,7 +77,8 @@ def serve(
             own_files = glob.escape(str(store.folder.resolve())) + "/*"
             collected = Config(tail=tuple(tail or ()), exclude=(own_files,), allow_focus=True)
             stack.enter_context(Agent(collected, store.folder / "agent", LocalLink(store)))
-        serve(store, listening, greet=sys.stdout.isatty())  # any other output may be collected, and read by others
+        # Output that is not a terminal may be collected, and read by others.
+        serve(store, listening, print_console_address=sys.stdout.isatty())
 
 
 @app.command()

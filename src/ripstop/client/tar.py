@@ -85,7 +85,7 @@ def read_export(file: IO[bytes], name: str) -> tuple[str, Iterator[Shipment]]:
     """Return the export's id and its Batches. What it lacks comes last, as gaps."""
     members = _members(file, name)
     opening = _decode(next(members)[1], Opening, name)
-    if opening.format != FORMAT:
+    if opening.format > FORMAT:
         raise RipstopError(f"{name} is in format {opening.format}, from a newer Ripstop; upgrade to read it")
     return opening.id, _shipments(members, name)
 

@@ -13,8 +13,8 @@ from ripstop.client.remote import RemoteLink
 from ripstop.demo.fleet import Fleet
 from ripstop.errors import Unavailable
 from ripstop.protocol.shipment import SHIPMENTS_MAX
+from ripstop.serve import serve
 from ripstop.server.listeners import Address, Listening
-from ripstop.server.serve import serve
 from ripstop.store.store import Store
 
 SEND_EVERY_S = 1
@@ -28,7 +28,7 @@ def run_demo(address: Address) -> None:
         _catch_up(fleet, LocalLink(store))
         store.seal()
         threading.Thread(target=_keep_sending, args=(fleet, store.folder), daemon=True).start()
-        serve(store, listening, greet=False)
+        serve(store, listening, print_console_address=False)
 
 
 def _keep_sending(fleet: Fleet, folder: Path) -> None:

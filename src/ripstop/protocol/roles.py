@@ -16,26 +16,32 @@ SENDERS = frozenset[Role]({"admin", "write", "local"})
 SHIPPERS = frozenset[Role]({"admin", "write", "agent"})
 
 
-class Grant(NamedTuple):
+class Principal(NamedTuple):
+    """Who a request comes from."""
+
     role: Role
     node: str | None = None  # an agent's
     digest: str = ""  # of the token
 
     def check_stream(self, stream: str) -> None:
-        """Or a prefix of streams."""
+        """Raise Forbidden unless this token may write the stream, or the streams with this prefix."""
         if self.role == "agent" and not re.fullmatch(f"agent {re.escape(str(self.node))} [0-9a-f]+", stream):
             raise Forbidden(f"this token is for the agent of {self.node!r} alone")
         if self.role == "write" and not stream.startswith("import "):
             raise Forbidden("a write token may import log files, but an agent or an export needs a token of its own")
 
     def check_shipment(self, shipment: Shipment) -> None:
-        """Only an admin may speak for other nodes, or say when a Batch was received."""
+        """Raise Forbidden unless this token may send the Batch.
+
+        Only an admin may speak for other nodes, or say when a Batch was received.
+        """
         origin = shipment.origin
         if self.role == "admin":
             return
         if origin.stream or self.role == "agent":
             self.check_stream(origin.stream)
-        named = {origin.node or None, *(gap.node for gap in origin.gaps)}
-        as_agent = origin.clock or origin.gaps
-        if shipment.received or named != {self.node} or (not origin.clock if self.node else as_agent):
+        named_nodes = {origin.node or None, *(gap.node for gap in origin.gaps)}
+        # An agent must give its clock, and only an agent may give that or report gaps.
+        fits_role = bool(origin.clock) if self.node else not (origin.clock or origin.gaps)
+        if shipment.received or named_nodes != {self.node} or not fits_role:
             raise Forbidden(f"a Batch claims more than this {self.role} token may")

@@ -1,1 +1,1 @@
-"""The doors to a store: HTTP and gRPC, and who may come through them."""
+"""A store's network side: its listeners, who may use them, and the routes for ingest, queries and monitoring."""

@@ -3,12 +3,11 @@
 import base64
 import hmac
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import lru_cache
 
 from ripstop.errors import Forbidden, Unauthorized
-from ripstop.protocol.roles import Grant, Role
-from ripstop.server.sessions import Sessions
+from ripstop.protocol.roles import Principal, Role
 from ripstop.store.tokens import Tokens, digest_of
 from ripstop.system.hosts import is_loopback
 
@@ -22,6 +21,11 @@ NOT_PLAINLY_LOCAL = (
     "x-real-ip",
     "via",
 )
+ANONYMOUS = Principal("anyone")
+LOCAL_SENDER = Principal("local")
+
+# Returns the digest of the token with which a request's session was begun, or an empty string.
+SessionLookup = Callable[[Mapping[str, str]], str]
 
 
 @lru_cache(64)
@@ -30,40 +34,53 @@ def names_loopback(host_header: str) -> bool:
 
 
 class Access:
-    def __init__(self, admin_token: str | None, tokens: Tokens | None = None, store_secret: bytes = b"") -> None:
-        """With no tokens at all, only plainly local senders are let in."""
-        self._admin_digest, self._tokens = digest_of(admin_token.encode()) if admin_token else "none", tokens
-        self.sessions = Sessions(digest_of(store_secret)[:8])
+    """Checks tokens and sessions. With no tokens at all, it lets in only plainly local senders."""
 
-    def admit(self, allowed: frozenset[Role], headers: Mapping[str, str], local: bool = False) -> Grant:
-        """`local` says that the listener is on loopback and that the request was addressed to it as such."""
+    def __init__(
+        self, admin_token: str | None, tokens: Tokens | None = None, find_session: SessionLookup = lambda headers: ""
+    ) -> None:
+        self._admin_digest = digest_of(admin_token.encode()) if admin_token else None
+        self._tokens = tokens
+        self._find_session = find_session
+
+    def admit(self, allowed: frozenset[Role], headers: Mapping[str, str], local: bool = False) -> Principal:
+        """Return who sent these headers, or raise unless their role is allowed.
+
+        `local` says that the listener is on loopback and that the request was addressed to it as such.
+        """
         if "anyone" in allowed:
-            return Grant("anyone")
-        trusting = local and "local" in allowed and not (self._tokens and self._tokens.keyring.senders_need_one)
-        if trusting and not any(name in headers for name in NOT_PLAINLY_LOCAL):
-            return Grant("local")
+            return ANONYMOUS
+        if local and "local" in allowed:
+            needs_token = self._tokens and self._tokens.keyring.senders_need_one
+            if not needs_token and not any(name in headers for name in NOT_PLAINLY_LOCAL):
+                return LOCAL_SENDER
         if "authorization" in headers:
-            grant = self.grant_of(digest_of(_token_in(headers["authorization"])))
+            principal = self.principal_for(digest_of(_token_in(headers["authorization"])))
         else:
-            grant = self.grant_of(self.sessions.find(self.sessions.secret_in(headers)))._replace(role="read")
-        if grant.role not in allowed:
-            raise Forbidden(f"this call is not for the role {grant.role!r}")
-        return grant
+            principal = self.principal_for(self._find_session(headers))._replace(role="read")
+        if principal.role not in allowed:
+            raise Forbidden(f"this call is not for the role {principal.role!r}")
+        return principal
 
-    def grant_of(self, digest: str) -> Grant:
-        """Only digests are compared, so the time that it takes says nothing of a token."""
-        if hmac.compare_digest(digest, self._admin_digest):
-            return Grant("admin", None, digest)
-        if token := self._tokens and self._tokens.keyring.tokens.get(digest):
-            return Grant(token.role, token.node, digest)
-        raise Unauthorized("this needs a valid token, as `Authorization: Bearer TOKEN`")
+    def principal_for(self, digest: str) -> Principal:
+        """Return the holder of the token with this digest. The time that it takes says nothing of any token."""
+        if self._admin_digest and hmac.compare_digest(digest, self._admin_digest):
+            return Principal("admin", None, digest)
+        token = self._tokens.keyring.tokens.get(digest) if self._tokens else None
+        if token is None:
+            raise Unauthorized("this needs a valid token, as `Authorization: Bearer TOKEN`")
+        return Principal(token.role, token.node, digest)
 
 
 def _token_in(authorization: str) -> bytes:
+    """Return a bearer token, or the password of basic auth, or nothing."""
     scheme, _, credentials = authorization.encode(errors="replace").strip().partition(b" ")
     if scheme.lower() == b"bearer":
         return credentials.strip()
+    if scheme.lower() != b"basic":
+        return b""
     try:
-        return base64.b64decode(credentials).partition(b":")[2] if scheme.lower() == b"basic" else b""
+        _, _, password = base64.b64decode(credentials).partition(b":")
     except ValueError:
         return b""
+    return password

@@ -10,8 +10,11 @@ from ripstop.errors import BadInput
 
 
 class Tls:
+    """A certificate chain and its key, loaded for both the HTTP and the gRPC listener."""
+
     def __init__(self, certificate: Path, key: Path) -> None:
-        chain, secret = certificate.read_bytes(), key.read_bytes()
+        chain = certificate.read_bytes()
+        secret = key.read_bytes()
         self.context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
         try:
             self.context.load_cert_chain(certificate, key, password="")  # with none, OpenSSL would prompt for it

@@ -40,6 +40,9 @@ class MarksRequest(Struct, forbid_unknown_fields=True):
 
 T = TypeVar("T")
 Gone = Callable[[], bool]  # has the caller left?
+# A server gives each lane its own threads. It may stop a call in the query lane, and start it again.
+LaneName = Literal["query", "sql", "monitoring", "admin", "maintenance"]
+NODE_BYTES = 600  # as an object and as JSON, beside its name
 
 
 class Operation(NamedTuple):
@@ -49,8 +52,9 @@ class Operation(NamedTuple):
     request: type[Struct]
     run: Callable[[Store, Any, Gone], Any]
     answer: object = Answer
-    lane: Literal["query", "chore", "sql"] = "query"  # what may take long must not hold up queries
+    lane: LaneName = "query"
     streams: bool = False
+    media_type: str = "application/json"
 
 
 def _seal(store: Store, *_: object) -> object:
@@ -63,7 +67,11 @@ def _marks(store: Store, request: MarksRequest) -> object:
     return {stream: mark for stream, mark in store.marks.copy().items() if stream.startswith(request.prefix)}
 
 
-def _nodes(snapshot: Snapshot, _: NoRequest) -> Nodes:
+def _status(store: Store, _: NoRequest) -> object:
+    return status_of(store)
+
+
+def _nodes(snapshot: Snapshot, _: NoRequest, __: Settings) -> Nodes:
     return Nodes(snapshot.freshness(len(snapshot.nodes)))
 
 
@@ -89,8 +97,18 @@ class Question:
 
     answer: Callable[[Snapshot, Any, Settings], object]
 
-    def __call__(self, store: Store, request: Any, gone: Gone) -> object:
-        return store.query(lambda snapshot: self.answer(snapshot, request, store.settings), gone)
+    def __call__(self, store: Store, request: Any, gone: Gone) -> bytes:
+        """Return the answer, encoded while the query still holds its memory."""
+        return store.query(lambda snapshot: _encode(self.answer(snapshot, request, store.settings)), gone)
+
+
+class NodesQuestion(Question):
+    """A question that reads no rows, and so needs none of the queries' memory."""
+
+    def __call__(self, store: Store, request: Any, gone: Gone) -> bytes:
+        with store.snapshot() as snapshot, store.ledger.lease("monitoring") as lease:
+            lease.require(sum(NODE_BYTES + len(node) for node in snapshot.nodes))
+            return _encode(self.answer(snapshot, request, store.settings))
 
 
 def _sql(snapshot: Snapshot, request: SqlRequest, settings: Settings) -> object:
@@ -113,17 +131,27 @@ OPERATIONS = {
     "fields": Operation("List fields, or one's values", "GET", READERS, FieldsRequest, _asking(answer_fields)),
     "traces": Operation("Find a trace's spans and lines", "GET", READERS, TraceRequest, _asking(answer_trace)),
     "tail": Operation("Find rows stored since a snapshot", "GET", READERS, TailRequest, _asking(answer_tail)),
-    "nodes": Operation("List nodes, stalest first", "GET", READERS, NoRequest, _asking(_nodes), Nodes),
-    "status": Operation("Describe the store", "GET", READERS, NoRequest, lambda store, *_: status_of(store), dict),
-    "marks": Operation("Say how far imports have got", "POST", SHIPPERS, MarksRequest, _doing(_marks), dict[str, str]),
-    "focus": Operation("Ask a node for closer metrics", "POST", ADMINS, FocusRequest, _doing(_focus), dict[str, str]),
-    "tokens": Operation("List tokens", "GET", ADMINS, NoRequest, _doing(_tokens), list[Token]),
-    "tokens/create": Operation("Make a token", "POST", ADMINS, NewToken, _doing(_create_token), MadeToken),
-    "tokens/revoke": Operation("End a token", "POST", ADMINS, TokenName, _doing(_revoke_token), dict[str, str]),
-    "seal": Operation("Move the journal into Segments", "POST", ADMINS, NoRequest, _seal, dict, "chore"),
-    "verify": Operation("Check all that is stored", "POST", ADMINS, VerifyRequest, _doing(verify), dict, "chore"),
-    "export": Operation("Stream Batches", "POST", ADMINS, WindowedRequest, _doing(export), None, "chore", streams=True),
-    "backup": Operation("Stream a copy", "POST", ADMINS, NoRequest, _doing(backup), None, "chore", streams=True),
+    "nodes": Operation(
+        "List nodes, stalest first", "GET", READERS, NoRequest, NodesQuestion(_nodes), Nodes, "monitoring"
+    ),
+    "status": Operation("Describe the store", "GET", READERS, NoRequest, _doing(_status), dict, "monitoring"),
+    "marks": Operation(
+        "Say how far imports have got", "POST", SHIPPERS, MarksRequest, _doing(_marks), dict[str, str], "admin"
+    ),
+    "focus": Operation(
+        "Ask a node for closer metrics", "POST", ADMINS, FocusRequest, _doing(_focus), dict[str, str], "admin"
+    ),
+    "tokens": Operation("List tokens", "GET", ADMINS, NoRequest, _doing(_tokens), list[Token], "admin"),
+    "tokens/create": Operation("Make a token", "POST", ADMINS, NewToken, _doing(_create_token), MadeToken, "admin"),
+    "tokens/revoke": Operation(
+        "End a token", "POST", ADMINS, TokenName, _doing(_revoke_token), dict[str, str], "admin"
+    ),
+    "seal": Operation("Move the journal into Segments", "POST", ADMINS, NoRequest, _seal, dict, "maintenance"),
+    "verify": Operation("Check all that is stored", "POST", ADMINS, VerifyRequest, _doing(verify), dict, "maintenance"),
+    "export": Operation(
+        "Stream Batches", "POST", ADMINS, WindowedRequest, _doing(export), None, "maintenance", streams=True
+    ),
+    "backup": Operation("Stream a copy", "POST", ADMINS, NoRequest, _doing(backup), None, "maintenance", streams=True),
 }
 
 
@@ -144,4 +172,8 @@ def begin(store: Store, name: str, request: bytes | dict[str, Any], gone: Gone =
 
 
 def perform(store: Store, name: str, request: bytes | dict[str, Any], gone: Gone = lambda: False) -> bytes:
-    return msgspec.json.encode(begin(store, name, request, gone))
+    return _encode(begin(store, name, request, gone))
+
+
+def _encode(answer: object) -> bytes:
+    return answer if isinstance(answer, bytes) else msgspec.json.encode(answer)

@@ -12,9 +12,9 @@ from prometheus_client.registry import Collector
 from ripstop.catalog.snapshot import Snapshot
 from ripstop.common.units import SECOND
 from ripstop.errors import REFUSAL_CODES
-from ripstop.server.api_routes import Api
-from ripstop.server.ingest import Ingest
-from ripstop.server.latencies import BOUNDS_S
+from ripstop.server.ingest.committer import Ingest
+from ripstop.server.ingest.latencies import BOUNDS_S
+from ripstop.server.query.lanes import Lanes
 from ripstop.store.status import status_of
 from ripstop.store.store import Store
 
@@ -84,9 +84,8 @@ class Exposition(Collector):
         yield from (received, skews)
 
 
-async def expose(store: Store, ingest: Ingest, api: Api, request: web.BaseRequest) -> web.Response:
+async def expose(store: Store, ingest: Ingest, lanes: Lanes, request: web.BaseRequest) -> web.StreamResponse:
     def write(snapshot: Snapshot) -> bytes:
         return generate_latest(Exposition(store, ingest, snapshot))
 
-    with ingest.lease() as lease:
-        return await api.ask(request, lease, write, CONTENT_TYPE_PLAIN_0_0_4)
+    return await lanes.report(request, write, CONTENT_TYPE_PLAIN_0_0_4)

@@ -11,21 +11,19 @@ from ripstop.otlp.spans import request_of_spans
 from ripstop.otlp.write import sized, whole
 from ripstop.protocol.roles import READERS
 from ripstop.query.around import TraceRequest, find_spans
-from ripstop.server.api_routes import Api
-from ripstop.server.http import Route, Routes, as_text
-from ripstop.server.ingest import Ingest
+from ripstop.server.http.door import Route, Routes, as_text
+from ripstop.server.query.lanes import Lanes
 
 PROTOBUF, PARTIAL = "application/protobuf", 1
 
 
-def tempo_routes(ingest: Ingest, api: Api, native: Route) -> Routes:
+def tempo_routes(lanes: Lanes, native: Route) -> Routes:
     """`native` answers at the older path for callers who do not ask for protobuf."""
 
     async def trace(enveloped: bool, request: web.BaseRequest) -> web.StreamResponse:
         if not enveloped and "protobuf" not in request.headers.get("accept", ""):
             return await native.handle(request)
-        with ingest.lease() as lease:
-            return await api.ask(request, lease, partial(_trace, request.path.rpartition("/")[2], enveloped), PROTOBUF)
+        return await lanes.answer(request, partial(_trace, request.path.rpartition("/")[2], enveloped), PROTOBUF)
 
     return {
         "/api/echo": Route("GET", READERS, _echo, as_text),

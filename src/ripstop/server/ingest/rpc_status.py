@@ -4,14 +4,12 @@ from google.protobuf.duration_pb2 import Duration
 from google.rpc import code_pb2, error_details_pb2, status_pb2
 
 from ripstop.errors import RipstopError, Unavailable
+from ripstop.limits import RETRY_AFTER_S
 
-# The Python SDK spends all its tries at once on 0, and gives up at once on 10 or more.
-RETRY_AFTER_S = 2
 RETRY_INFO = error_details_pb2.RetryInfo(retry_delay=Duration(seconds=RETRY_AFTER_S))
 CODES = {
     401: code_pb2.UNAUTHENTICATED,
     403: code_pb2.PERMISSION_DENIED,
-    408: code_pb2.DEADLINE_EXCEEDED,
     409: code_pb2.FAILED_PRECONDITION,
     500: code_pb2.INTERNAL,
     503: code_pb2.UNAVAILABLE,

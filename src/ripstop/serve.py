@@ -1,0 +1,114 @@
+"""Puts a server together from its routes and doors, and runs it until the process is told to stop."""
+
+import asyncio
+import gc
+import logging
+import signal
+from contextlib import AsyncExitStack
+from functools import partial
+
+import uvloop
+
+from ripstop.client.remote import sign_in_address
+from ripstop.console.files import file_routes
+from ripstop.console.sessions import Sessions
+from ripstop.console.sign_in import sign_in_routes
+from ripstop.protocol.roles import ANYONE, READERS
+from ripstop.query.syntax import parse_filter
+from ripstop.server.access import Access
+from ripstop.server.http.door import HttpDoor, Route, Routes, as_text
+from ripstop.server.ingest.batches import batch_routes
+from ripstop.server.ingest.committer import Ingest
+from ripstop.server.ingest.grpc import GrpcDoor
+from ripstop.server.ingest.loki import loki_push_routes
+from ripstop.server.ingest.otlp import otlp_routes
+from ripstop.server.listeners import Listening, open_grpc, open_http
+from ripstop.server.monitoring.history import PipelineHistory
+from ripstop.server.monitoring.prometheus import expose
+from ripstop.server.monitoring.readiness import answer_ready
+from ripstop.server.query.api import api_routes
+from ripstop.server.query.lanes import Lanes
+from ripstop.server.query.loki import loki_routes
+from ripstop.server.query.openapi import describe
+from ripstop.server.query.streams import Streams
+from ripstop.server.query.tails import Tails
+from ripstop.server.query.tempo import tempo_routes
+from ripstop.store.store import Store
+from ripstop.store.tokens import digest_of
+from ripstop.system.disk import allow_all_descriptors
+from ripstop.system.folder import settle_admin_token
+
+log = logging.getLogger(__name__)
+
+
+def serve(store: Store, listening: Listening, print_console_address: bool) -> None:
+    """Serve the store until SIGTERM or SIGINT."""
+    allow_all_descriptors()
+    uvloop.run(_serve(store, listening, print_console_address))
+
+
+async def _serve(store: Store, listening: Listening, print_console_address: bool) -> None:
+    stopping = asyncio.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, stopping.set)
+    admin_token = settle_admin_token(store.disk, store.folder)
+    sessions = Sessions(store.catalog.checkpoint.secret)
+    access = Access(admin_token, store.tokens, sessions.find)
+    ingest = Ingest(store, store.settings.request_bytes_max)
+    tls = listening.tls
+    async with AsyncExitStack() as stack:
+        stack.push_async_callback(ingest.close)
+        lanes = Lanes(store)
+        stack.push_async_callback(lanes.close)
+        routes = {
+            **otlp_routes(ingest),
+            **loki_push_routes(ingest),
+            **batch_routes(ingest, access, store.focus),
+            **_query_routes(stack, store, access, ingest, lanes, stopping),
+            **_monitoring_routes(stack, store, ingest, lanes),
+            **file_routes(),
+            **sign_in_routes(sessions, access, ingest.memory),
+        }
+        http_door = HttpDoor(routes, access, listening.is_local(listening.http), store.ledger, bool(tls))
+        http = await open_http(stack, http_door, listening.http, "--listen", tls)
+        grpc_door = GrpcDoor(ingest, access, listening.is_local(listening.grpc))
+        grpc = await open_grpc(stack, grpc_door, listening.grpc, "--grpc-listen", tls)
+        scheme = "https" if tls else "http"
+        url = f"{scheme}://{http.from_this_host()}"
+        store.lock.announce(url, tls.certificate if tls else "")
+        log.info("serving %s on %s://%s, and OTLP over gRPC on %s", store.folder, scheme, http, grpc)
+        if print_console_address:
+            code = sessions.codes.issue(digest_of(admin_token.encode()))
+            print(f"The console: {sign_in_address(url, code)}", flush=True)
+        _warm_up()
+        await stopping.wait()
+        log.info("stopping")
+
+
+def _query_routes(
+    stack: AsyncExitStack, store: Store, access: Access, ingest: Ingest, lanes: Lanes, stopping: asyncio.Event
+) -> Routes:
+    streams = Streams(store.ledger)
+    stack.push_async_callback(streams.close)
+    routes = api_routes(store, access, ingest.memory, lanes, streams)
+    routes |= tempo_routes(lanes, routes.pop("/api/traces"))
+    routes |= loki_routes(ingest.memory, lanes, Tails(store, access, lanes.query, stopping))
+    routes["/api/openapi.json"] = Route("GET", READERS, describe)
+    return routes
+
+
+def _monitoring_routes(stack: AsyncExitStack, store: Store, ingest: Ingest, lanes: Lanes) -> Routes:
+    history = PipelineHistory(store, ingest.acks, lanes)
+    sampling = asyncio.create_task(history.keep_sampling())
+    stack.callback(sampling.cancel)
+    return {
+        "/ready": Route("GET", ANYONE, partial(answer_ready, store), as_text),
+        "/metrics": Route("GET", READERS, partial(expose, store, ingest, lanes), as_text),
+        "/api/vitals": Route("GET", READERS, history.answer),
+    }
+
+
+def _warm_up() -> None:
+    parse_filter("any")  # which builds the parser, for 15 ms that the first query would pay
+    gc.freeze()  # or every full collection would walk all that the libraries made as they loaded
+    gc.set_threshold(20_000)

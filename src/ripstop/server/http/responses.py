@@ -1,0 +1,116 @@
+"""Writes responses at their readers' pace, and bounds the memory of those that are waiting to be read."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from typing import NamedTuple
+
+import msgspec
+from aiohttp import web
+
+from ripstop.errors import Unavailable
+from ripstop.memory.ledger import PATIENCE_S, Ledger
+from ripstop.server.http.connections import WRITE_BYTES_MAX, Connection, connection_of
+
+JSON = "application/json"
+TEXT = "text/plain; charset=utf-8"
+# A reader that is this far behind loses its answer when another needs the room. It is less than PATIENCE_S.
+CONTENDED_LAG_S = 1
+POLL_EVERY_S = 0.05
+
+
+def json_response(content: object) -> web.Response:
+    """Make the response for a value that is known to be small."""
+    return web.Response(body=msgspec.json.encode(content), content_type=JSON)
+
+
+async def send(
+    request: web.BaseRequest,
+    content: bytes,
+    content_type: str,
+    status: int = 200,
+    headers: dict[str, str] | None = None,
+) -> web.StreamResponse:
+    """Return once the reader has the content, or has gone.
+
+    aiohttp keeps a connection's last response until its next request, so the one that is returned holds no content.
+    """
+    headers = {"Content-Type": content_type} | (headers or {})
+    if len(content) <= WRITE_BYTES_MAX:
+        whole = web.Response(body=content, status=status, headers=headers)  # head and body leave in one write
+        with suppress(ConnectionError):
+            await whole.prepare(request)
+            await whole.write_eof()
+        whole.body = None
+        return whole
+    response = web.StreamResponse(status=status, headers=headers)
+    response.content_length = len(content)
+    with suppress(ConnectionError):
+        await response.prepare(request)
+        await write_paced(request, response.write, content)
+    return response
+
+
+async def write_paced(
+    request: web.BaseRequest, write: Callable[[memoryview], Awaitable[None]], content: bytes | bytearray
+) -> None:
+    """Write one slice at a time, so that no buffer holds the whole. Raise ConnectionError if it is cut off."""
+    connection = connection_of(request)
+    for start in range(0, len(content), WRITE_BYTES_MAX):
+        piece = content[start : start + WRITE_BYTES_MAX]  # a view would keep the whole alive in the buffer
+        await write(memoryview(piece))
+        await request.writer.drain()
+        connection.note_sent(len(piece))
+
+
+class HeldAnswer(NamedTuple):
+    """An encoded answer, and the leases that cover it until they are closed."""
+
+    content: bytes
+    leases: ExitStack
+
+
+class AnswerMemory:
+    """The share of the budget that answers may hold between their workers and their readers."""
+
+    def __init__(self, ledger: Ledger, share_bytes: int) -> None:
+        self._ledger = ledger
+        self._share = Ledger(share_bytes)
+        self._loop = asyncio.get_running_loop()
+        self._readers: set[Connection] = set()
+
+    def hold(self, content: bytes, check: Callable[[], object]) -> HeldAnswer:
+        """Lease memory for the answer, on its worker's thread. While it waits it calls `check`, which may raise.
+
+        A small one needs no lease: if it cannot be written at once, its connection's lease covers it.
+        """
+        with ExitStack() as leases:
+            if len(content) > WRITE_BYTES_MAX:
+                leases.enter_context(self._ledger.lease("answers")).require(len(content))
+                in_share = leases.enter_context(self._share.lease("answers"))
+                deadline = time.monotonic() + PATIENCE_S
+                while not in_share.resize(min(len(content), self._share.budget)):
+                    check()
+                    if time.monotonic() > deadline:
+                        raise Unavailable("other large answers are still being read; try again shortly")
+                    self._loop.call_soon_threadsafe(self._drop_slow_readers)
+                    self._share.wait(POLL_EVERY_S)
+            return HeldAnswer(content, leases.pop_all())
+
+    @contextmanager
+    def sending(self, request: web.BaseRequest, answer: HeldAnswer) -> Iterator[None]:
+        """Release the answer after the block. Until then, a slow reader may be cut off to make room for another."""
+        with answer.leases:
+            connection = connection_of(request)
+            if len(answer.content) > WRITE_BYTES_MAX:
+                self._readers.add(connection)
+            try:
+                yield
+            finally:
+                self._readers.discard(connection)
+
+    def _drop_slow_readers(self) -> None:
+        for connection in [reader for reader in self._readers if reader.lag_s() > CONTENDED_LAG_S]:
+            self._readers.remove(connection)
+            connection.drop_slow_reader()

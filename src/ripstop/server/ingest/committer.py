@@ -1,0 +1,132 @@
+"""What every door does with a request once it has read it: check it, and commit it with whatever else is waiting."""
+
+import asyncio
+import time
+from collections import Counter
+from itertools import islice
+from typing import Protocol
+
+from aiohttp import web
+
+from ripstop.doors.intake import Parcel, unpack, unwrap
+from ripstop.errors import RipstopError, TooLarge
+from ripstop.limits import REQUEST_COPIES_MAX, KiB
+from ripstop.memory.ledger import Lease, Ledger
+from ripstop.otlp.batch import Batch
+from ripstop.protocol.shipment import Shipment
+from ripstop.server.failures import refusal_for
+from ripstop.server.http.door import ErrorBody, ErrorFormat
+from ripstop.server.ingest.latencies import Latencies
+from ripstop.server.request_memory import RequestMemory
+from ripstop.server.workers import Workers
+
+INLINE_BYTES_MAX = 256 * KiB  # checking this much takes no longer than handing it to a thread
+USUAL_GROWTH = 8  # of a body that is compressed, or is not OTLP protobuf
+SPARE_BYTES_MAX = 16 * KiB  # a lease this small is not worth trimming
+# A commit costs more CPU than a small request does. When this many requests share a small one, the next is delayed a
+# moment so that more can join it.
+GROUP_REQUESTS_MIN = 3
+SMALL_COMMIT_BYTES = 64 * KiB
+COMMIT_DELAY_S = 0.002
+
+
+class Sink(Protocol):
+    """Where Batches are made durable: a store, or an agent's spool."""
+
+    ledger: Ledger
+    counters: Counter[str]
+
+    def append(self, batches: list[Batch]) -> list[RipstopError | None]: ...
+
+
+class Ingest:
+    """Decodes requests into Batches, and commits those that wait together with one sync."""
+
+    def __init__(self, sink: Sink, size_max: int) -> None:
+        self.size_max = size_max
+        self.memory = RequestMemory(sink.ledger)
+        self.acks = Latencies()  # from when a request has been read until it is durable
+        self._sink = sink
+        self._loop = asyncio.get_running_loop()
+        self._decoders = Workers("decode", 2)
+        self._committer = Workers("commit", 1)
+        self._waiting: list[tuple[list[Batch], asyncio.Future[RipstopError | None]]] = []
+        self._committing: asyncio.Task[None] | None = None
+
+    async def accept(self, parcel: Parcel, lease: Lease) -> None:
+        """Return once the request is durable."""
+        began = time.monotonic()
+        batch = self._decode_inline(parcel, lease) or await self._decoders.run(unwrap, parcel, self.size_max, lease)
+        if lease.size > SPARE_BYTES_MAX:
+            held = len(parcel.body) + len(batch.patch)
+            if batch.payload is not parcel.body:
+                held += len(batch.payload)
+            lease.resize(min(lease.size, held))
+        await self._commit([batch], began)
+
+    def _decode_inline(self, parcel: Parcel, lease: Lease) -> Batch | None:
+        """Decode a small request in the event loop. Return None if it proves large, or would wait for memory."""
+        size_max = min(self.size_max, INLINE_BYTES_MAX)
+        if not parcel.encoding and parcel.form == "protobuf":
+            likely_size = largest_size = len(parcel.body)
+        else:
+            likely_size = USUAL_GROWTH * len(parcel.body)
+            largest_size = size_max
+        if likely_size > size_max or not lease.resize(REQUEST_COPIES_MAX * largest_size):
+            return None
+        try:
+            return unwrap(parcel, size_max, lease)
+        except TooLarge:
+            return None
+
+    async def accept_shipments(self, shipments: list[Shipment], lease: Lease) -> None:
+        """Return once they are all durable."""
+        began = time.monotonic()
+        batches = await self._decoders.run(unpack, shipments, self.size_max, lease)
+        await self._commit(batches, began)
+
+    async def _commit(self, batches: list[Batch], began: float) -> None:
+        outcome = self._loop.create_future()
+        self._waiting.append((batches, outcome))
+        if self._committing is None:
+            self._committing = asyncio.create_task(self._commit_waiting())
+        if refusal := await outcome:
+            raise refusal
+        self.acks.add(time.monotonic() - began)
+
+    async def _commit_waiting(self) -> None:
+        while self._waiting:
+            group = self._waiting
+            self._waiting = []
+            batches = [batch for sent, _ in group for batch in sent]
+            try:
+                refusals = await self._committer.run(self._sink.append, batches)
+            except Exception as error:
+                refusals = [refusal_for(error, "a commit")] * len(batches)
+            remaining = iter(refusals)
+            for sent, outcome in group:
+                refused = list(filter(None, islice(remaining, len(sent))))
+                if not outcome.done():
+                    outcome.set_result(refused[0] if refused else None)
+            is_small = sum(len(batch.payload) for batch in batches) < SMALL_COMMIT_BYTES
+            if is_small and len(group) + len(self._waiting) >= GROUP_REQUESTS_MIN:
+                await asyncio.sleep(COMMIT_DELAY_S)
+        self._committing = None
+
+    def count_refusal(self, error: RipstopError) -> None:
+        self._sink.counters[f"rejected_{error.code}"] += 1
+
+    def counting(self, format_error: ErrorFormat) -> ErrorFormat:
+        """Make a route's error format count each refusal too, whatever step it came from."""
+
+        def count_and_format(request: web.BaseRequest, error: RipstopError) -> ErrorBody:
+            self.count_refusal(error)
+            return format_error(request, error)
+
+        return count_and_format
+
+    async def close(self) -> None:
+        if self._committing:
+            await self._committing
+        await self._decoders.close()
+        await self._committer.close()

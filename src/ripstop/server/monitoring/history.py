@@ -1,0 +1,62 @@
+"""Keeps the last hour of how the pipeline was doing, in memory, for the console's charts."""
+
+import asyncio
+import time
+from collections import Counter, deque
+
+import msgspec
+from aiohttp import web
+
+from ripstop.common.units import SECOND, format_time
+from ripstop.server.ingest.latencies import Latencies
+from ripstop.server.query.lanes import Lanes
+from ripstop.store.store import Store
+
+SAMPLE_EVERY_S = 2
+SAMPLES_KEPT = 1800
+
+
+class PipelineHistory:
+    """Samples the store's counters and sizes, and serves the samples at /api/vitals."""
+
+    def __init__(self, store: Store, acks: Latencies, lanes: Lanes) -> None:
+        self._store = store
+        self._acks = acks
+        self._lanes = lanes
+        self._samples: deque[msgspec.Raw] = deque(maxlen=SAMPLES_KEPT)  # as JSON, which is a third of the size
+
+    async def keep_sampling(self) -> None:
+        sampled_at = time.monotonic()
+        before = self._totals()
+        while True:
+            await asyncio.sleep(SAMPLE_EVERY_S)
+            now = time.monotonic()
+            totals = self._totals()
+            sample = self._sample(totals - before, now - sampled_at)
+            self._samples.append(msgspec.Raw(msgspec.json.encode(sample)))
+            sampled_at = now
+            before = totals
+
+    def _totals(self) -> Counter[str]:
+        totals = Counter(dict(self._store.counters))
+        totals["acks"] = sum(self._acks.counts)
+        totals["ack_ns"] = int(self._acks.total_s * SECOND)
+        return totals
+
+    def _sample(self, added: Counter[str], seconds: float) -> dict[str, object]:
+        rejections = sum(count for name, count in added.items() if name.startswith("rejected_"))
+        return {
+            "time": format_time(time.time_ns()),
+            "records_per_s": added["records"] / seconds,
+            "bytes_per_s": added["bytes"] / seconds,
+            "rejections_per_s": rejections / seconds,
+            "ack_mean_s": added["ack_ns"] / added["acks"] / SECOND if added["acks"] else None,
+            "ack_slowest_s": self._acks.take_slowest() or None,
+            "journal_bytes": self._store.journal.size,
+            "backlog_bytes": self._store.sealer.backlog_bytes,
+            "held_bytes": self._store.ledger.statistics(),
+        }
+
+    async def answer(self, request: web.BaseRequest) -> web.StreamResponse:
+        rows = list(self._samples)
+        return await self._lanes.report(request, lambda _: msgspec.json.encode({"rows": rows}))

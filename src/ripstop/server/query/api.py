@@ -1,0 +1,46 @@
+"""The routes of the store's operations, under /api."""
+
+from functools import partial
+
+from aiohttp import web
+
+from ripstop.limits import API_REQUEST_BYTES_MAX
+from ripstop.protocol.roles import SHIPPERS
+from ripstop.server.access import Access
+from ripstop.server.http.body import read_body
+from ripstop.server.http.door import Route, Routes
+from ripstop.server.query.lanes import Lanes
+from ripstop.server.query.streams import Streams
+from ripstop.server.request_memory import RequestMemory
+from ripstop.store.operations import OPERATIONS, MarksRequest, begin, parse_request, perform
+from ripstop.store.store import Store
+
+
+def api_routes(store: Store, access: Access, memory: RequestMemory, lanes: Lanes, streams: Streams) -> Routes:
+    async def call(name: str, request: web.BaseRequest) -> web.StreamResponse:
+        operation = OPERATIONS[name]
+        with memory.lease() as lease:
+            content: bytes | dict[str, str]
+            if request.method == "POST":
+                content = await read_body(request, API_REQUEST_BYTES_MAX, memory, lease)
+            else:
+                content = _parameters(name, request)
+            if name == "marks":
+                prefix = parse_request(content, MarksRequest).prefix
+                access.admit(SHIPPERS, request.headers).check_stream(prefix)
+            if operation.streams:
+                return await streams.respond(request, begin(store, name, content))
+            lane = lanes.by_name[operation.lane]
+            return await lane.respond(request, partial(perform, store, name, content), operation.media_type)
+
+    return {
+        f"/api/{name}": Route(operation.method, operation.roles, partial(call, name))
+        for name, operation in OPERATIONS.items()
+    }
+
+
+def _parameters(name: str, request: web.BaseRequest) -> dict[str, str]:
+    parameters = dict(request.query)
+    if name == "traces":
+        _, _, parameters["id"] = request.path.rpartition("/")
+    return parameters

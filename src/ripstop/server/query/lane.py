@@ -1,0 +1,217 @@
+"""Schedules one kind of call on threads of its own, so that slow calls hold up neither other kinds nor quick ones.
+
+A lane has a few slots, which calls take in the order in which they came. It may also have a spare thread, which is used
+only while the lane is stalled: when calls are waiting and no slot has come free for a while. The spare then gives them
+a trial, the newest first. A trial is preempted if it reads from an archive, or if it has had its turn and a call that
+has had none is waiting. A preempted call keeps its place in the queue and later starts afresh, so only calls that
+change nothing may use a lane with a spare.
+"""
+
+import asyncio
+import math
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from enum import Enum, auto
+from functools import partial
+
+from aiohttp import web
+
+from ripstop import limits
+from ripstop.errors import Timeout, Unavailable
+from ripstop.server.failures import drop_frames
+from ripstop.server.http.responses import AnswerMemory, HeldAnswer, send
+from ripstop.server.workers import ThreadPool
+from ripstop.system.remote import ON_REMOTE_READ
+
+STALL_S = 0.25
+TURN_S = 0.25
+CLOSING_S = 5
+
+# Work encodes an answer. It often calls the function that it is given, which raises if it must stop.
+Work = Callable[[Callable[[], bool]], bytes]
+
+
+class Preempted(Exception):
+    """A trial must give up the spare thread."""
+
+
+class State(Enum):
+    WAITING = auto()
+    ON_TRIAL = auto()
+    IN_SLOT = auto()
+
+
+@dataclass(eq=False)
+class Job:
+    work: Work
+    request: web.BaseRequest
+    answer: asyncio.Future[HeldAnswer]  # done once nobody waits for the work
+    state: State = State.WAITING
+    turn_ends: float = math.inf
+    was_tried: bool = False
+    reads_archive: bool = False
+
+
+class Lane:
+    """Runs work on its threads, and answers each caller within `timeout_s` even if a thread is stuck."""
+
+    def __init__(
+        self, name: str, slots: int, memory: AnswerMemory, timeout_s: float | None = None, spare: bool = False
+    ) -> None:
+        self.memory = memory
+        self.timeout_s = timeout_s
+        self._loop = asyncio.get_running_loop()
+        self._threads = ThreadPool(name, slots + 1 if spare else slots)
+        self._has_spare = spare
+        self._free_slots = slots
+        self._jobs: list[Job] = []  # waiting or running, oldest first
+        self._slot_taken_at = 0.0
+        self._untried_is_waiting = False
+        self._timer: asyncio.TimerHandle | None = None
+        self._emptied = asyncio.Event()
+
+    async def respond(self, request: web.BaseRequest, work: Work, content_type: str) -> web.StreamResponse:
+        """Run the work, and send what it encodes."""
+        answer = await self.run(request, work)
+        with self.memory.sending(request, answer):
+            return await send(request, answer.content, content_type)
+
+    async def run(self, request: web.BaseRequest, work: Work) -> HeldAnswer:
+        """Return what the work encodes. The caller must pass it to `memory.sending`, which releases it."""
+        self._make_room_in_queue()
+        job = Job(work, request, self._loop.create_future())
+        self._jobs.append(job)
+        self._dispatch()
+        timer = self._loop.call_later(self.timeout_s, self._time_out, job) if self.timeout_s else None
+        try:
+            return await job.answer
+        finally:
+            if timer:
+                timer.cancel()
+            if job.state is State.WAITING and job in self._jobs:
+                self._jobs.remove(job)
+
+    def _time_out(self, job: Job) -> None:
+        if not job.answer.done():
+            message = f"there was no answer within {self.timeout_s:g} seconds (--query-timeout)"
+            if job.reads_archive:
+                message += "; the query reads from the archive, which may be slow or stalled"
+            elif job.state is State.WAITING:
+                message += "; other queries kept the server busy"
+            else:
+                message += "; narrow the query by time or by filter"
+            job.answer.set_exception(Timeout(message))
+
+    def _make_room_in_queue(self) -> None:
+        """If the queue is full, refuse a call that has proved slow, or else the newcomer."""
+        waiting = self._waiting()
+        if len(waiting) < limits.QUERIES_WAITING_MAX:
+            return
+        full = f"{len(waiting)} queries are already waiting; try again shortly"
+        slow = [job for job in waiting if job.was_tried]
+        if not slow:
+            raise Unavailable(full)
+        slow[-1].answer.set_exception(Unavailable(full))
+
+    def _waiting(self) -> list[Job]:
+        return [job for job in self._jobs if job.state is State.WAITING and not job.answer.done()]
+
+    def _dispatch(self) -> None:
+        for job in self._jobs:
+            if not self._free_slots:
+                break
+            if job.state is State.ON_TRIAL:
+                self._give_slot(job)  # it carries on, and the thread that left the slot is now the spare
+            elif job.state is State.WAITING and not job.answer.done():
+                self._give_slot(job)
+                self._start(job)
+        if self._has_spare:
+            self._start_trial()
+
+    def _give_slot(self, job: Job) -> None:
+        self._free_slots -= 1
+        self._slot_taken_at = time.monotonic()
+        job.state = State.IN_SLOT
+
+    def _start_trial(self) -> None:
+        candidates = [job for job in self._waiting() if not job.reads_archive]
+        untried = [job for job in candidates if not job.was_tried]
+        if candidates and not any(job.state is State.ON_TRIAL for job in self._jobs):
+            stalled_in_s = self._slot_taken_at + STALL_S - time.monotonic()
+            if stalled_in_s > 0:
+                self._dispatch_after(stalled_in_s)
+            else:
+                job = (untried or candidates).pop()
+                job.state = State.ON_TRIAL
+                job.was_tried = True
+                job.turn_ends = time.monotonic() + TURN_S
+                self._start(job)
+        self._untried_is_waiting = bool(untried)
+
+    def _dispatch_after(self, seconds: float) -> None:
+        if self._timer:
+            self._timer.cancel()
+        self._timer = self._loop.call_later(seconds, self._dispatch)
+
+    def _start(self, job: Job) -> None:
+        self._threads.start(partial(self._perform, job), partial(self._finish, job))
+
+    def _perform(self, job: Job) -> HeldAnswer:
+        """Do the job, on a thread."""
+        check = partial(self._check, job)
+        token = ON_REMOTE_READ.set(partial(self._before_remote_read, job))
+        try:
+            return self.memory.hold(job.work(check), check)
+        finally:
+            ON_REMOTE_READ.reset(token)
+
+    def _check(self, job: Job) -> bool:
+        """Raise if the job must stop. Otherwise say that its caller has not gone."""
+        if job.answer.done() or job.request.transport is None:
+            raise Unavailable("the caller has gone, so the query was stopped")
+        if job.state is State.ON_TRIAL and self._untried_is_waiting and time.monotonic() > job.turn_ends:
+            raise Preempted
+        return False
+
+    def _before_remote_read(self, job: Job) -> None:
+        job.reads_archive = True
+        if job.state is State.ON_TRIAL:
+            raise Preempted
+        self._check(job)
+
+    def _finish(self, job: Job, answer: HeldAnswer | None, error: Exception | None) -> None:
+        if job.state is State.IN_SLOT:
+            self._free_slots += 1
+        if isinstance(error, Preempted) and not job.answer.done():
+            drop_frames(error)
+            job.state = State.WAITING
+        else:
+            self._jobs.remove(job)
+            _settle(job.answer, answer, error)
+        self._dispatch()
+        if not self._jobs:
+            self._emptied.set()
+
+    async def close(self) -> None:
+        """Stop every job, and wait a while for those that are running."""
+        for job in self._jobs:
+            job.answer.cancel()
+        if any(job.state is not State.WAITING for job in self._jobs):
+            self._emptied.clear()
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._emptied.wait(), CLOSING_S)
+        self._threads.close()
+
+
+def _settle(future: asyncio.Future[HeldAnswer], answer: HeldAnswer | None, error: Exception | None) -> None:
+    """Hand the outcome to its caller or, if that has gone, free it."""
+    if error and future.done():
+        drop_frames(error)
+    elif error:
+        future.set_exception(error)
+    elif answer and future.done():
+        answer.leases.close()
+    elif answer:
+        future.set_result(answer)

@@ -1,0 +1,54 @@
+"""The server's lanes, and what the routes need in order to run their work in one."""
+
+from collections.abc import Callable
+
+from aiohttp import web
+
+from ripstop import limits
+from ripstop.catalog.snapshot import Snapshot
+from ripstop.limits import MiB
+from ripstop.server.http.responses import JSON, AnswerMemory
+from ripstop.server.query.lane import Lane
+from ripstop.store.store import Store
+
+MONITORING_ANSWERS_BYTES = 8 * MiB
+
+
+class Lanes:
+    """A lane for each kind of call, by the names that operations use."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        query_s = store.settings.query_seconds
+        answers = AnswerMemory(store.ledger, store.ledger.budget // 4)
+        reports = AnswerMemory(store.ledger, MONITORING_ANSWERS_BYTES)
+        self.query = Lane("query", limits.QUERIES_RUNNING_MAX, answers, query_s, spare=True)
+        self.monitoring = Lane("monitoring", 2, reports, query_s)
+        self.by_name = {
+            "query": self.query,
+            "monitoring": self.monitoring,
+            "sql": Lane("sql", 1, answers, query_s + store.settings.sql_seconds),  # its own limit starts as it runs
+            "admin": Lane("admin", 2, reports),
+            "maintenance": Lane("maintenance", 2, reports),
+        }
+
+    async def answer(
+        self, request: web.BaseRequest, encode: Callable[[Snapshot], bytes], content_type: str = JSON
+    ) -> web.StreamResponse:
+        """Run a query on a snapshot, and send what it encodes."""
+        return await self.query.respond(request, lambda gone: self._store.query(encode, gone), content_type)
+
+    async def report(
+        self, request: web.BaseRequest, encode: Callable[[Snapshot], bytes], content_type: str = JSON
+    ) -> web.StreamResponse:
+        """Send what is encoded of a snapshot, using none of the queries' threads or memory."""
+
+        def work(_: object) -> bytes:
+            with self._store.snapshot() as snapshot:
+                return encode(snapshot)
+
+        return await self.monitoring.respond(request, work, content_type)
+
+    async def close(self) -> None:
+        for lane in self.by_name.values():
+            await lane.close()

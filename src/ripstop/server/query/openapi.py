@@ -1,0 +1,67 @@
+"""Describes the calls under /api, from the types that check their requests."""
+
+from functools import cache
+from importlib.metadata import version
+from typing import Any
+
+import msgspec
+from aiohttp import web
+
+from ripstop.protocol.answer import Refusal
+from ripstop.server.http.responses import JSON
+from ripstop.store.operations import OPERATIONS, Operation
+
+Schema = dict[str, Any]
+
+
+async def describe(_: web.BaseRequest) -> web.Response:
+    return web.Response(body=_document(), content_type=JSON)
+
+
+@cache
+def _document() -> bytes:
+    operations = {name: operation for name, operation in OPERATIONS.items() if not operation.streams}
+    types: list[object] = [Refusal]
+    for operation in operations.values():
+        types += [operation.request, operation.answer]
+    references, components = msgspec.json.schema_components(types, ref_template="#/components/schemas/{name}")
+    schemas = dict(zip(types, references, strict=True))
+    paths = {}
+    for name, operation in operations.items():
+        path = "/api/traces/{id}" if name == "traces" else f"/api/{name}"
+        paths[path] = {operation.method.lower(): _describe_call(name, operation, schemas, components)}
+    document = {
+        "openapi": "3.1.0",
+        "info": {"title": "Ripstop", "version": version("ripstop")},
+        "paths": paths,
+        "components": {"schemas": components, "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}}},
+        "security": [{"token": []}],
+    }
+    return msgspec.json.encode(document)
+
+
+def _describe_call(
+    name: str, operation: Operation, schemas: dict[object, Schema], components: dict[str, Schema]
+) -> Schema:
+    call: Schema = {
+        "operationId": name.replace("/", "_"),
+        "summary": operation.summary,
+        "description": f"For these roles: {', '.join(sorted(operation.roles))}.",
+        "responses": {
+            "200": _describe_body("The answer", schemas[operation.answer], operation.media_type),
+            "default": _describe_body("A refusal", schemas[Refusal]),
+        },
+    }
+    if operation.method == "POST":
+        call["requestBody"] = _describe_body("The request", schemas[operation.request])
+    else:
+        properties = components[operation.request.__name__]["properties"]
+        call["parameters"] = [
+            {"name": key, "in": "path" if key == "id" else "query", "required": key == "id", "schema": schema}
+            for key, schema in properties.items()
+        ]
+    return call
+
+
+def _describe_body(description: str, schema: Schema, media_type: str = JSON) -> Schema:
+    return {"description": description, "content": {media_type: {"schema": schema}}}

@@ -1,0 +1,156 @@
+"""Loki's tail: a WebSocket that is sent the latest lines, and then each line as it is stored."""
+
+import asyncio
+import struct
+import time
+from contextlib import suppress
+
+import msgspec
+from aiohttp import WSCloseCode, WSMsgType, web
+
+from ripstop.catalog.snapshot import Snapshot
+from ripstop.errors import NotFound, Timeout, Unavailable
+from ripstop.limits import TAILS_MAX
+from ripstop.loki import queries
+from ripstop.loki.parameters import Parameters
+from ripstop.protocol.roles import READERS
+from ripstop.server.access import Access
+from ripstop.server.failures import drop_frames, refusal_for
+from ripstop.server.http.responses import HeldAnswer, write_paced
+from ripstop.server.query.lane import Lane
+from ripstop.store.store import Store
+
+POLL_EVERY_S = 0.1
+PING_EVERY_S = 30
+INCOMING_BYTES_MAX = 4096
+CLOSE_REASON_BYTES_MAX = 120
+FINAL_TEXT_FRAME = 0x81
+
+
+class Tails:
+    """The open tails. They take turns at the query lane, so that however many there are they leave it room."""
+
+    def __init__(self, store: Store, access: Access, lane: Lane, stopping: asyncio.Event) -> None:
+        self.store = store
+        self.access = access
+        self.lane = lane
+        self.stopping = stopping
+        # A first query may reach far back, so it does not hold up the tails that are already following.
+        self.first_query_turn = asyncio.Lock()
+        self.later_query_turn = asyncio.Lock()
+        self._count = 0
+
+    async def follow(self, request: web.BaseRequest, asked: Parameters) -> web.StreamResponse:
+        """Serve one tail until it ends."""
+        if self._count >= TAILS_MAX:
+            raise Unavailable(f"{TAILS_MAX} tails are already open")
+        self._count += 1
+        try:
+            return await Tail(self, request, asked).run()
+        finally:
+            self._count -= 1
+
+
+class Tail:
+    """One reader's WebSocket, and the last Batch that it has been sent."""
+
+    def __init__(self, tails: Tails, request: web.BaseRequest, asked: Parameters) -> None:
+        self._tails = tails
+        self._request = request
+        self._asked = asked
+        # A message is written in slices, and a ping or a pong must not come between them.
+        self._socket = web.WebSocketResponse(autoping=False, compress=False, max_msg_size=INCOMING_BYTES_MAX)
+        self._last_batch = 0
+        self._next_ping = time.monotonic() + PING_EVERY_S
+        self._pong_is_owed = False
+
+    async def run(self) -> web.StreamResponse:
+        if not self._socket.can_prepare(self._request):
+            raise NotFound("this path takes a WebSocket")
+        await self._start()
+        try:
+            await self._follow()
+            await self._socket.close(code=WSCloseCode.GOING_AWAY)
+        except Exception as error:
+            reason = ascii(str(refusal_for(error, self._request.path)))[:CLOSE_REASON_BYTES_MAX]
+            await self._socket.close(code=WSCloseCode.INTERNAL_ERROR, message=reason.encode(), drain=False)
+        return self._socket
+
+    async def _start(self) -> None:
+        """Run the first query before the handshake, so that a wrong one is refused with an HTTP status."""
+        message = await self._query(self._tails.first_query_turn, after=None)
+        with self._tails.lane.memory.sending(self._request, message):
+            await self._socket.prepare(self._request)
+            with suppress(ConnectionError):  # the next step sees it too
+                await self._write(message.content)
+
+    async def _follow(self) -> None:
+        while not self._tails.stopping.is_set():
+            await self._listen()
+            if self._socket.closed:
+                return
+            self._tails.access.admit(READERS, self._request.headers)  # its token may have been revoked
+            if self._tails.store.journal.next_number > self._last_batch + 1:
+                await self._send_new_lines()
+
+    async def _send_new_lines(self) -> None:
+        try:
+            message = await self._query(self._tails.later_query_turn, self._last_batch)
+        except Unavailable as error:
+            drop_frames(error)
+            return  # the next query covers these Batches too
+        with self._tails.lane.memory.sending(self._request, message):
+            await self._write(message.content)
+
+    async def _query(self, turn: asyncio.Lock, after: int | None) -> HeldAnswer:
+        """Return the encoded message, which is empty if there is nothing to say, and move past its Batches."""
+        reached = self._last_batch
+
+        def encode(snapshot: Snapshot) -> bytes:
+            nonlocal reached
+            message, reached = queries.tail(snapshot, self._asked, after)
+            return msgspec.json.encode(message) if message else b""
+
+        lane = self._tails.lane
+        try:
+            async with asyncio.timeout(lane.timeout_s):
+                await turn.acquire()
+        except TimeoutError:
+            raise Timeout("other tails kept the server busy; try again shortly") from None
+        try:
+            answer = await lane.run(self._request, lambda gone: self._tails.store.query(encode, gone))
+        finally:
+            turn.release()
+        self._last_batch = reached
+        return answer
+
+    async def _write(self, message: bytes) -> None:
+        """Write one text frame. aiohttp would hand it to the transport whole, and TLS would copy it there."""
+        if message:
+            await self._request.writer.write(_frame_header(len(message)))
+            await write_paced(self._request, self._request.writer.write, message)
+
+    async def _listen(self) -> None:
+        """Wait a moment for the reader's frames, and check from time to time that it is still there."""
+        with suppress(TimeoutError):
+            frame = await self._socket.receive(POLL_EVERY_S)
+            if frame.type is WSMsgType.PING:
+                await self._socket.pong(frame.data)
+            elif frame.type is WSMsgType.PONG:
+                self._pong_is_owed = False
+            return
+        if time.monotonic() > self._next_ping:
+            if self._pong_is_owed:
+                raise Timeout("the reader did not answer a ping")
+            await self._socket.ping()
+            self._pong_is_owed = True
+            self._next_ping = time.monotonic() + PING_EVERY_S
+
+
+def _frame_header(size: int) -> bytes:
+    """Return the header of an unmasked frame, as in section 5.2 of RFC 6455."""
+    if size < 126:
+        return struct.pack("!BB", FINAL_TEXT_FRAME, size)
+    if size < 2**16:
+        return struct.pack("!BBH", FINAL_TEXT_FRAME, 126, size)
+    return struct.pack("!BBQ", FINAL_TEXT_FRAME, 127, size)

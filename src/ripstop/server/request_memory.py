@@ -1,0 +1,47 @@
+"""Leases memory to requests as their bodies arrive, without blocking the event loop."""
+
+import asyncio
+import time
+
+from ripstop.limits import KiB
+from ripstop.memory.ledger import PATIENCE_S, Lease, Ledger, out_of_memory
+
+TIDYING_BYTES = 512 * KiB  # a rush of larger leases touches 100 MiB of holes in the heap within 0.1 s
+POLL_EVERY_S = 0.01
+
+
+class RequestMemory:
+    """Of the requests that already hold memory only one may wait for more, so they never wait for each other."""
+
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger = ledger
+        self._holder_is_waiting = False
+
+    def lease(self) -> Lease:
+        return Lease(self._ledger, "intake")
+
+    async def grow(self, lease: Lease, size: int) -> None:
+        """Grow the lease to at least this size, waiting a while for room."""
+        if size > TIDYING_BYTES:
+            self._ledger.tidy()
+        if size <= lease.size or lease.resize(size):
+            return
+        deadline = time.monotonic() + PATIENCE_S
+        if lease.size == 0:
+            while self._holder_is_waiting or not lease.resize(size):
+                await _pause_until(deadline)
+            return
+        if self._holder_is_waiting:
+            raise out_of_memory()
+        self._holder_is_waiting = True
+        try:
+            while not lease.resize(size):
+                await _pause_until(deadline)
+        finally:
+            self._holder_is_waiting = False
+
+
+async def _pause_until(deadline: float) -> None:
+    if time.monotonic() > deadline:
+        raise out_of_memory()
+    await asyncio.sleep(POLL_EVERY_S)
