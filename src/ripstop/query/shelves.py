@@ -76,7 +76,7 @@ class SegmentShelf(Shelf):
     def joined(self, sources: list[Source]) -> Iterator[Source]:
         """Python's share of a visit is the same however many rows it has. Runs are aligned, so that they recur."""
         groups = self._table().groups
-        largest = max(group.record_bytes for group in groups)
+        largest = max(self.segment.reader(self.table_name).largest_group_bytes, *(it.record_bytes for it in groups))
         length = max(1, min(JOINED_GROUPS, JOINED_BYTES_MAX // max(1, largest)))
         for run, found in groupby(sources, lambda source: source.place // length):
             if 1 < len(parts := tuple(found)) == min(length, len(groups) - run * length):

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from itertools import accumulate, chain, count, pairwise
 from pathlib import Path
 
@@ -141,6 +141,12 @@ class TableReader:
             read_dictionary=[self._places[name] for name in table.coded],
             pre_buffer=False,
         )
+
+    @cached_property
+    def largest_group_bytes(self) -> int:
+        """The most that one row group inflates to, with the resources and scopes in its dictionaries."""
+        metadata = self._reader.metadata
+        return int(max(metadata.row_group(place).total_byte_size for place in range(metadata.num_row_groups)))
 
     def check_frame(self) -> None:
         """Check what reading passes over."""
