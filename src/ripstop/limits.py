@@ -2,6 +2,10 @@
 
 KiB, MiB, GiB = 2**10, 2**20, 2**30
 
+# OTLP's own ports. An address off loopback needs TLS.
+HTTP_ADDRESS = "127.0.0.1:4318"
+GRPC_ADDRESS = "127.0.0.1:4317"
+
 # Resident memory follows it, on top of the runtime's own.
 MEMORY_BYTES = 256 * MiB
 # After inflating. A request is held whole while it is checked, journalled and sealed.

@@ -1,51 +1,76 @@
 """The commands that run and look after a store."""
 
 import glob
+import logging
+import signal
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from ripstop import limits
 from ripstop.cli.config import ConfigFile
 from ripstop.cli.options import Data, Json, Server, Tail, client_for, local_folder
 from ripstop.cli.terminal import log_to_stderr, print_json, print_lines, shown
 from ripstop.common.units import SECOND, format_size, parse_duration, parse_size
-from ripstop.errors import BadInput, RipstopError
+from ripstop.errors import BadInput, Locked, RipstopError
 
+if TYPE_CHECKING:
+    from ripstop.store.settings import Settings
+    from ripstop.store.store import Store
+
+LOCK_POLL_EVERY_S = 0.05
+log = logging.getLogger(__name__)
 app = typer.Typer()
 Listen = Annotated[str, typer.Option(metavar="HOST:PORT", help="For HTTP. Port 0 picks a free one.")]
+GrpcListen = Annotated[str, typer.Option(metavar="HOST:PORT", help="For OTLP over gRPC.")]
+Memory = Annotated[str, typer.Option(metavar="SIZE", help="One budget for intake, sealing and queries.")]
+JournalFile = Annotated[str, typer.Option(metavar="SIZE", help="A journal file this large is sealed.")]
+MaxRequest = Annotated[str, typer.Option(metavar="SIZE", help="The largest request, once inflated.")]
+Retention = Annotated[str | None, typer.Option(metavar="AGE", help="Remove what was received before this: 30d")]
+ArchiveCache = Annotated[str, typer.Option(metavar="SIZE", help="On disk, for the others' indexes.")]
+QueryTimeout = Annotated[str, typer.Option(metavar="DURATION", help="The longest that a query may wait and run.")]
+SqlMemory = Annotated[str, typer.Option(metavar="SIZE", help="For SQL's process, beside --memory.")]
+SqlTimeout = Annotated[str, typer.Option(metavar="DURATION", help="The longest that SQL may run.")]
+HostMetrics = Annotated[bool, typer.Option("--host-metrics", help="Sample this host, as --tail also does.")]
+
+
+MEMORY = format_size(limits.MEMORY_BYTES)
+JOURNAL_FILE = format_size(limits.JOURNAL_FILE_BYTES)
+MAX_REQUEST = format_size(limits.REQUEST_BYTES_MAX)
+ARCHIVE_CACHE = format_size(limits.ARCHIVE_CACHE_BYTES)
+SQL_MEMORY = format_size(limits.SQL_MEMORY_BYTES)
 
 
 @app.command(context_settings={"auto_envvar_prefix": "RIPSTOP"})
 def serve(
     config: ConfigFile = None,
     data: Data = None,
-    listen: Listen = "127.0.0.1:4318",
-    grpc_listen: Annotated[str, typer.Option(metavar="HOST:PORT", help="For OTLP over gRPC.")] = "127.0.0.1:4317",
+    listen: Listen = limits.HTTP_ADDRESS,
+    grpc_listen: GrpcListen = limits.GRPC_ADDRESS,
     tls_cert: Annotated[Path | None, typer.Option(metavar="FILE", help="A PEM chain, for both listeners.")] = None,
     tls_key: Annotated[Path | None, typer.Option(metavar="FILE", help="Its private key.")] = None,
     behind_tls_proxy: Annotated[bool, typer.Option("--behind-tls-proxy", help="A proxy provides TLS.")] = False,
-    memory: Annotated[str, typer.Option(metavar="SIZE", help="One budget for intake, sealing and queries.")] = "256MiB",
-    journal_file: Annotated[str, typer.Option(metavar="SIZE", help="A journal file this large is sealed.")] = "64MiB",
-    max_request: Annotated[str, typer.Option(metavar="SIZE", help="The largest request, once inflated.")] = "32MiB",
-    retention: Annotated[
-        str | None, typer.Option(metavar="AGE", help="Remove what was received before this: 30d")
-    ] = None,
+    memory: Memory = MEMORY,
+    journal_file: JournalFile = JOURNAL_FILE,
+    max_request: MaxRequest = MAX_REQUEST,
+    retention: Retention = None,
     retention_bytes: Annotated[str | None, typer.Option(metavar="SIZE", help="Keep Segments within this size.")] = None,
     archive: Annotated[str | None, typer.Option(metavar="URL", help="Copy Segments there: s3://bucket/prefix")] = None,
     local_bytes: Annotated[str | None, typer.Option(metavar="SIZE", help="Keep only this much of them here.")] = None,
-    archive_cache: Annotated[str, typer.Option(metavar="SIZE", help="On disk, for the others' indexes.")] = "1GiB",
-    sql_memory: Annotated[str, typer.Option(metavar="SIZE", help="For SQL's process, beside --memory.")] = "512MiB",
-    sql_timeout: Annotated[str, typer.Option(metavar="DURATION", help="The longest that SQL may run.")] = "30s",
+    archive_cache: ArchiveCache = ARCHIVE_CACHE,
+    query_timeout: QueryTimeout = f"{limits.QUERY_SECONDS}s",
+    sql_memory: SqlMemory = SQL_MEMORY,
+    sql_timeout: SqlTimeout = f"{limits.SQL_SECONDS}s",
     tail: Tail = None,
-    host_metrics: Annotated[
-        bool, typer.Option("--host-metrics", help="Sample this host, as --tail also does.")
-    ] = False,
+    host_metrics: HostMetrics = False,
 ) -> None:
     """Run the store. A flag wins over its variable, such as RIPSTOP_MEMORY, and that over the file."""
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)  # a closed terminal sends it, and so do scripts that rotate logs
     from ripstop.agent.agent import Agent
     from ripstop.agent.config import Config
     from ripstop.client.local import LocalLink
@@ -53,7 +78,6 @@ def serve(
     from ripstop.server.listeners import Address, Listening
     from ripstop.server.tls import Tls
     from ripstop.store.settings import Settings
-    from ripstop.store.store import Store
 
     log_to_stderr()
     if bool(tls_cert) != bool(tls_key):
@@ -68,17 +92,42 @@ def serve(
         local_bytes=None if local_bytes is None else parse_size(local_bytes),
         archive_cache_bytes=parse_size(archive_cache),
         sql_memory=parse_size(sql_memory),
-        sql_seconds=parse_duration(sql_timeout) / SECOND,
+        sql_seconds=_parse_timeout(sql_timeout, "--sql-timeout"),
+        query_seconds=_parse_timeout(query_timeout, "--query-timeout"),
         retention_ns=None if retention is None else parse_duration(retention),
         retention_bytes=None if retention_bytes is None else parse_size(retention_bytes),
     )
-    with Store(local_folder(data), settings) as store, ExitStack() as stack:
+    with _open_when_free(local_folder(data), settings) as store, ExitStack() as stack:
         if tail or host_metrics:
             own_files = glob.escape(str(store.folder.resolve())) + "/*"
             collected = Config(tail=tuple(tail or ()), exclude=(own_files,), allow_focus=True)
             stack.enter_context(Agent(collected, store.folder / "agent", LocalLink(store)))
         # Output that is not a terminal may be collected, and read by others.
         serve(store, listening, print_console_address=sys.stdout.isatty())
+
+
+def _parse_timeout(text: str, flag: str) -> float:
+    seconds = parse_duration(text) / SECOND
+    if not seconds:
+        raise BadInput(f"{flag} must be above zero")
+    return seconds
+
+
+def _open_when_free(folder: Path, settings: "Settings") -> "Store":
+    """Open the store, waiting for as long as a command holds its folder. Raise Locked if a server does."""
+    from ripstop.store.store import Store
+
+    has_said = False
+    while True:
+        try:
+            return Store(folder, settings)
+        except Locked as locked:
+            if locked.address:
+                raise
+            if not has_said:
+                log.info("%s; waiting for it to finish", locked)
+                has_said = True
+        time.sleep(LOCK_POLL_EVERY_S)
 
 
 @app.command()
@@ -117,15 +166,16 @@ def status(context: typer.Context, as_json: Json = False, data: Data = None, ser
     if as_json:
         print_json([report])
     else:
-        print_lines(_outline(report, 0, False))
+        print_lines(_outline(report))
 
 
-def _outline(report: dict[str, Any], depth: int, sizes: bool) -> Iterator[str]:
+def _outline(report: dict[str, Any], depth: int = 0, all_sizes: bool = False) -> Iterator[str]:
+    """Lay a report out as indented lines, leaving out what is empty."""
     for key, value in report.items():
-        sized = sizes or key.endswith("bytes")
+        is_size = all_sizes or key.endswith("bytes")
         name = "  " * depth + shown(key.removesuffix("_bytes").replace("_", " "))
         if isinstance(value, dict) and value:
             yield name
-            yield from _outline(value, depth + 1, sized)
+            yield from _outline(value, depth + 1, is_size)
         elif value not in (None, [], {}):
-            yield f"{name:28} {format_size(value) if sized else shown(value)}"
+            yield f"{name:28} {format_size(value) if is_size else shown(value)}"

@@ -3,10 +3,14 @@
 import ctypes
 import os
 import time
+from contextlib import suppress
 
 from ripstop.limits import MiB
 
-M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, M_ARENA_MAX = -1, -3, -8
+# Options of glibc's mallopt.
+M_TRIM_THRESHOLD = -1
+M_MMAP_THRESHOLD = -3
+M_ARENA_MAX = -8
 TRIM_EVERY_S = 0.01
 IS_GLIBC = "CS_GNU_LIBC_VERSION" in os.confstr_names
 
@@ -23,16 +27,25 @@ def tune_allocators() -> None:
 
 
 class Trimmer:
-    """Freed pages between live ones stay resident until they are asked for, which is too slow to do always."""
+    """Gives freed pages back to the system while the process has more than so much resident.
+
+    Those between live ones stay resident until they are asked for, which is too slow to do always.
+    """
 
     def __init__(self, resident_bytes: int) -> None:
         import psutil
 
-        self._process, self._resident_bytes, self._due = psutil.Process(), resident_bytes, 0.0
+        self._process = psutil.Process()
+        self._resident_bytes = resident_bytes
+        self._due = 0.0
 
     def tick(self) -> None:
-        if IS_GLIBC and (began := time.monotonic()) > self._due:
-            self._due = began + TRIM_EVERY_S
+        """Trim if it is due. The longer a trim takes, the later the next is."""
+        began = time.monotonic()
+        if not IS_GLIBC or began <= self._due:
+            return
+        self._due = began + TRIM_EVERY_S
+        with suppress(OSError):  # reading the size takes a descriptor, and there may be none
             if self._process.memory_info().rss > self._resident_bytes:
                 ctypes.CDLL(None).malloc_trim(0)
                 self._due += 2 * (time.monotonic() - began)

@@ -12,6 +12,7 @@ import math
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from contextvars import Context
 from dataclasses import dataclass
 from enum import Enum, auto
 from functools import partial
@@ -156,16 +157,14 @@ class Lane:
         self._timer = self._loop.call_later(seconds, self._dispatch)
 
     def _start(self, job: Job) -> None:
-        self._threads.start(partial(self._perform, job), partial(self._finish, job))
+        # In the thread's own context, variables would keep the job and its answer alive until the next one.
+        self._threads.start(partial(Context().run, self._perform, job), partial(self._finish, job))
 
     def _perform(self, job: Job) -> HeldAnswer:
         """Do the job, on a thread."""
         check = partial(self._check, job)
-        token = ON_REMOTE_READ.set(partial(self._before_remote_read, job))
-        try:
-            return self.memory.hold(job.work(check), check)
-        finally:
-            ON_REMOTE_READ.reset(token)
+        ON_REMOTE_READ.set(partial(self._before_remote_read, job))
+        return self.memory.hold(job.work(check), check)
 
     def _check(self, job: Job) -> bool:
         """Raise if the job must stop. Otherwise say that its caller has not gone."""

@@ -1,6 +1,7 @@
 """Loki's tail: a WebSocket that is sent the latest lines, and then each line as it is stored."""
 
 import asyncio
+import copy
 import struct
 import time
 from contextlib import suppress
@@ -13,6 +14,7 @@ from ripstop.errors import NotFound, Timeout, Unavailable
 from ripstop.limits import TAILS_MAX
 from ripstop.loki import queries
 from ripstop.loki.parameters import Parameters
+from ripstop.protocol.answer import CaveatTracker
 from ripstop.protocol.roles import READERS
 from ripstop.server.access import Access
 from ripstop.server.failures import drop_frames, refusal_for
@@ -21,6 +23,7 @@ from ripstop.server.query.lane import Lane
 from ripstop.store.store import Store
 
 POLL_EVERY_S = 0.1
+QUIET_QUERY_EVERY_S = 10  # an agent falls silent without any Batch coming
 PING_EVERY_S = 30
 INCOMING_BYTES_MAX = 4096
 CLOSE_REASON_BYTES_MAX = 120
@@ -61,6 +64,8 @@ class Tail:
         # A message is written in slices, and a ping or a pong must not come between them.
         self._socket = web.WebSocketResponse(autoping=False, compress=False, max_msg_size=INCOMING_BYTES_MAX)
         self._last_batch = 0
+        self._told = CaveatTracker()
+        self._next_quiet_query = 0.0
         self._next_ping = time.monotonic() + PING_EVERY_S
         self._pong_is_owed = False
 
@@ -90,7 +95,8 @@ class Tail:
             if self._socket.closed:
                 return
             self._tails.access.admit(READERS, self._request.headers)  # its token may have been revoked
-            if self._tails.store.journal.next_number > self._last_batch + 1:
+            has_news = self._tails.store.journal.next_number > self._last_batch + 1
+            if has_news or time.monotonic() > self._next_quiet_query:
                 await self._send_new_lines()
 
     async def _send_new_lines(self) -> None:
@@ -105,10 +111,12 @@ class Tail:
     async def _query(self, turn: asyncio.Lock, after: int | None) -> HeldAnswer:
         """Return the encoded message, which is empty if there is nothing to say, and move past its Batches."""
         reached = self._last_batch
+        told = self._told
 
         def encode(snapshot: Snapshot) -> bytes:
-            nonlocal reached
-            message, reached = queries.tail(snapshot, self._asked, after)
+            nonlocal reached, told
+            told = copy.deepcopy(self._told)  # this attempt may be stopped, or find no room for its message
+            message, reached = queries.tail(snapshot, self._asked, after, told)
             return msgspec.json.encode(message) if message else b""
 
         lane = self._tails.lane
@@ -122,6 +130,8 @@ class Tail:
         finally:
             turn.release()
         self._last_batch = reached
+        self._told = told
+        self._next_quiet_query = time.monotonic() + QUIET_QUERY_EVERY_S
         return answer
 
     async def _write(self, message: bytes) -> None:
