@@ -15,13 +15,11 @@ from ripstop.errors import BadInput, Unavailable
 from ripstop.store.settings import Settings
 from ripstop.store.store import Store
 from support import fleet
-from support.bucket import archive_all, archiving
-from support.messages import REQUESTS, log_request
+from support.bucket import FORBIDDEN, archive_all, archiving, seal_each
+from support.messages import REQUESTS
 from support.oracle import key_of
 from support.server import eventually, run
 from support.stores import all_rows, ask, bodies, contents, findings, put
-
-FORBIDDEN = Response("<Error><Code>AccessDenied</Code></Error>", 403)
 
 
 def fill(store, seed, signals=("logs",), segments=3):
@@ -30,12 +28,6 @@ def fill(store, seed, signals=("logs",), segments=3):
     for _ in range(segments):
         for signal in signals * 4:
             put(store, fleet.request(signal, rng, clock), signal)
-        store.seal()
-
-
-def lines(store, *texts):
-    for text in texts:
-        put(store, log_request(text))
         store.seal()
 
 
@@ -60,7 +52,7 @@ def test_what_has_left_the_disk_is_read_verified_copied_and_restored(s3, tmp_pat
         assert (contents(store), findings(store)) == (expected, {})
         assert 0 < sum(path.stat().st_size for path in (tmp_path / "data" / "archive-cache").iterdir()) <= 12_000
         assert run("restore", url, "--data", tmp_path / "new").returncode == 0
-        lines(store, "from the old server")
+        seal_each(store, "from the old server")
         assert "another server" in eventually(lambda: archiving(store)["error"])
         assert bodies(store, "old") == ["from the old server"]
     assert run("backup", tmp_path / "copy", "--data", tmp_path / "new").returncode == 0
@@ -69,7 +61,7 @@ def test_what_has_left_the_disk_is_read_verified_copied_and_restored(s3, tmp_pat
         with Store(tmp_path / name, chosen) as store:
             assert contents(store) == expected
             if chosen:
-                lines(store, "from the new server")
+                seal_each(store, "from the new server")
                 archive_all(store)
     assert run("logs", "server", "--data", url if where == "s3" else f"file://{url}").stdout.endswith(b"new server\n")
 
@@ -87,9 +79,9 @@ def test_an_upload_that_is_cut_off_or_spoilt_frees_nothing_and_is_taken_up_again
         FORBIDDEN if request.method == "PUT" and request.path.endswith("2/logs.parquet") else None
     )
     with Store(tmp_path / "data", settings) as store:
-        lines(store, "one", "two")
+        seal_each(store, "one", "two")
         assert s3.url in eventually(lambda: archiving(store)["error"])
-        lines(store, "three")
+        seal_each(store, "three")
         assert not any(key.endswith("2/manifest.json") and size for key, size in s3.sizes().items())
     s3.meddle = spoil_the_second_table
     with Store(tmp_path / "data", settings) as store:
@@ -99,17 +91,17 @@ def test_an_upload_that_is_cut_off_or_spoilt_frees_nothing_and_is_taken_up_again
         archive_all(store)
         assert bodies(store) == ["one", "two", "three"]
     assert not any("1/" in path.partition("segments")[2] for path in uploads)
-    assert [path for path in uploads if f"{3:016}" in path][-1].endswith("manifest.json")
+    assert [path for path in uploads if f"{2:016}" in path][-1].endswith("manifest.json")
 
 
 def test_an_archive_that_is_away_or_has_lost_an_object_is_named_and_stops_no_ingest(s3, tmp_path):
     settings = Settings(archive=s3.url, local_bytes=0)
     with Store(tmp_path / "data", settings) as store:
-        lines(store, "one", "two")
+        seal_each(store, "one", "two")
         archive_all(store)
     s3.meddle = lambda _: FORBIDDEN
     with Store(tmp_path / "data", settings) as store:
-        lines(store, "three")
+        seal_each(store, "three")
         answer = ask(store)
         assert [row["body"] for row in answer["rows"]] == ["three"]
         assert [s3.url in source["reason"] for source in answer["evidence"]["unavailable"]] == [True, True]
@@ -127,7 +119,7 @@ def test_an_archive_that_is_away_or_has_lost_an_object_is_named_and_stops_no_ing
 
 def test_retention_covers_the_archive(s3, tmp_path):
     with Store(tmp_path / "data", Settings(archive=s3.url, local_bytes=0)) as store:
-        lines(store, *"abcdef")
+        seal_each(store, *"abcdef")
         archive_all(store)
         size = store.catalog.checkpoint.segments[-1].size
     with Store(tmp_path / "data", Settings(archive=s3.url, retention_bytes=size + 100)):
@@ -138,7 +130,7 @@ def test_retention_covers_the_archive(s3, tmp_path):
 
 def test_a_folder_with_segments_only_in_its_archive_is_not_moved_to_another(s3, tmp_path):
     with Store(tmp_path / "data", Settings(archive=str(tmp_path / "first"), local_bytes=0)) as store:
-        lines(store, "one")
+        seal_each(store, "one")
         archive_all(store)
     with pytest.raises(BadInput, match="only in"):
         Store(tmp_path / "data", Settings(archive=s3.url))

@@ -144,10 +144,10 @@ class SimulatedDisk(Disk):
         file.disk, file.node = self, Inode()
         return file
 
-    def add_folder(self, path: Path) -> None:
+    def add_folder(self, path: Path, parents: bool = True) -> None:
         if not path.exists():
             self.begin("create")
-            super().add_folder(path)
+            super().add_folder(path, parents)
             self._node(path.parent).change({path.name: Folder()})
 
     def sync_folder(self, path: Path) -> None:

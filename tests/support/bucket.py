@@ -1,21 +1,44 @@
 """Stores with an archive on moto's S3 server, which runs on loopback inside the test's own process."""
 
 import pytest
+from werkzeug.wrappers import Response
 
 from bench.s3 import S3
+from support.messages import log_request
 from support.server import eventually
-from support.stores import ask
+from support.stores import ask, put
+
+FORBIDDEN = Response("<Error><Code>AccessDenied</Code></Error>", 403)
 
 
 @pytest.fixture
-def s3(monkeypatch, tmp_path):
+def eager_archiver(monkeypatch):
+    """It tries again at once, and is patient with a busy machine."""
+    for name, seconds in {
+        "archive.bucket.READ_S": 60,
+        "archive.bucket.SUSPENSION_S": 0,
+        "store.archiver.LOOK_EVERY_S": 0.03,
+        "store.archiver.CHECK_EVERY_S": 0.1,
+        "store.archiver.RETRY_S_MAX": 0.2,
+        "store.archiver.AUDIT_AGAIN_S": 0.2,
+    }.items():
+        monkeypatch.setattr(f"ripstop.{name}", seconds)
+
+
+@pytest.fixture
+def s3(monkeypatch, tmp_path, eager_archiver):
     with S3() as s3:
         for name, value in (s3.environment | {"XDG_CACHE_HOME": str(tmp_path / "cache")}).items():
             monkeypatch.setenv(name, value)
         monkeypatch.setenv("MOTO_S3_DEFAULT_MAX_KEYS", "3")  # so that every listing has pages
-        monkeypatch.setattr("ripstop.archive.bucket.REST_S", 0)
-        monkeypatch.setattr("ripstop.store.archiver.RETRY_S", 0.05)
         yield s3
+
+
+def seal_each(store, *texts):
+    """Make a Segment of each line."""
+    for text in texts:
+        put(store, log_request(text))
+        store.seal()
 
 
 def archiving(store):

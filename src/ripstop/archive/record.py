@@ -4,33 +4,25 @@ from msgspec import Struct
 
 from ripstop.archive.bucket import Bucket
 from ripstop.catalog.checkpoint import Checkpoint
-from ripstop.segment.manifest import dump, load
+from ripstop.segment.manifest import load
 
 RECORD = "record.json"
-
-
-class Membership(Struct, frozen=True):
-    """A data folder's place in an archive."""
-
-    url: str
-    server: str
-    joined: int  # a time, which orders the servers
-    owner: str  # it changes on a restore, so that the earlier server writes no more
 
 
 class Record(Struct, frozen=True):
     joined: int
     owner: str
-    written: int
+    written: int  # a time, later than that of any record before it
     checkpoint: Checkpoint
 
 
+def record_key(server: str) -> str:
+    return f"{server}/{RECORD}"
+
+
 def read_record(bucket: Bucket, server: str) -> Record | None:
+    key = record_key(server)
     try:
-        return load(bucket.read(key := f"{server}/{RECORD}"), Record, key)
+        return load(bucket.read(key), Record, key)
     except FileNotFoundError:
         return None
-
-
-def write_record(bucket: Bucket, server: str, record: Record) -> None:
-    bucket.write(f"{server}/{RECORD}", dump(record))

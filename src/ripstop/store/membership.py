@@ -10,7 +10,8 @@ from msgspec.structs import replace
 
 from ripstop.archive.bucket import Bucket, archive_url
 from ripstop.archive.disk import ArchiveDisk, KeptFiles
-from ripstop.archive.record import Membership, read_record, write_record
+from ripstop.archive.ownership import NEVER, Membership, Ownership, take_over
+from ripstop.archive.record import read_record
 from ripstop.catalog.catalog import CHECKPOINT
 from ripstop.catalog.checkpoint import Checkpoint
 from ripstop.errors import BadInput, NotFound
@@ -22,20 +23,25 @@ from ripstop.system.folder import LOCK, MEMBERSHIP, FolderLock
 KEPT = "archive-cache"
 
 
-def join(disk: Disk, folder: Path, settings: Settings) -> tuple[Membership, ArchiveDisk]:
-    """A folder that has had an archive keeps it, since that may hold its only copy of a Segment."""
+def join(disk: Disk, folder: Path, settings: Settings) -> tuple[Ownership, ArchiveDisk]:
+    """Open the folder's archive. One that has had an archive keeps it, since that may hold a Segment's only copy."""
     url = settings.archive and archive_url(settings.archive)
+    path = folder / MEMBERSHIP
     try:
-        me = load(disk.read(folder / MEMBERSHIP), Membership, MEMBERSHIP)
+        me = load(disk.read(path), Membership, MEMBERSHIP)
     except FileNotFoundError:
         host = re.sub(r"[^A-Za-z0-9-]", "", socket.gethostname().partition(".")[0])
-        me = Membership(str(url), f"{host}-{secrets.token_hex(4)}", time.time_ns(), secrets.token_hex(8))
-        disk.replace(folder / MEMBERSHIP, dump(me))
+        me = Membership(str(url), f"{host}-{secrets.token_hex(4)}", time.time_ns(), secrets.token_hex(8), NEVER)
+        disk.replace(path, dump(me))
     if url and url != me.url:
-        if not read_record(Bucket(url), me.server) and _has_left(folder):
+        record = read_record(Bucket(url, disk), me.server)
+        if not record and _has_left(folder):
             raise BadInput(f"some Segments are only in {me.url}; copy {me.server}/ from there to {url} first")
-        disk.replace(folder / MEMBERSHIP, dump(me := replace(me, url=url)))
-    return me, ArchiveDisk(folder, Bucket(me.url), me.server, KeptFiles(folder / KEPT, settings.archive_cache_bytes))
+        me = replace(me, url=url, recorded=record.written if record else NEVER)
+        disk.replace(path, dump(me))
+    bucket = Bucket(me.url, disk)
+    kept = KeptFiles(folder / KEPT, settings.archive_cache_bytes)
+    return Ownership(bucket, me, disk, path), ArchiveDisk(folder, bucket, me.server, kept)
 
 
 def _has_left(folder: Path) -> bool:
@@ -43,9 +49,8 @@ def _has_left(folder: Path) -> bool:
     return not all((folder / "segments" / summary.name).is_dir() for summary in segments)
 
 
-def archived_checkpoint(me: Membership, disk: ArchiveDisk) -> Checkpoint | None:
-    record = read_record(disk.bucket, me.server)
-    return replace(record.checkpoint, secret=secrets.token_bytes()) if record else None
+def archived_checkpoint(ownership: Ownership, disk: ArchiveDisk) -> Checkpoint | None:
+    return ownership.archived_checkpoint()
 
 
 def restore(url: str, server: str | None, folder: Path) -> Membership:
@@ -53,14 +58,13 @@ def restore(url: str, server: str | None, folder: Path) -> Membership:
     bucket, disk = Bucket(archive_url(url)), Disk()
     servers = bucket.folders()
     server = server or (servers[0] if len(servers) == 1 else "")
-    if not (record := server in servers and read_record(bucket, server)):
+    if server not in servers or not read_record(bucket, server):
         raise NotFound(f"name one of the archive's servers with --name; it has {', '.join(servers) or 'none'}")
     lock = FolderLock(disk, folder)
     try:
         if set(disk.names(folder)) - {LOCK, "lost+found"}:
             raise BadInput(f"{folder} is not empty; a restore needs a new or empty folder")
-        me = Membership(bucket.url, server, record.joined, secrets.token_hex(8))
-        write_record(bucket, server, replace(record, owner=me.owner))
+        me = take_over(bucket, server)
         disk.replace(folder / MEMBERSHIP, dump(me))  # the store takes its checkpoint from there when it opens
     finally:
         lock.close()

@@ -105,8 +105,8 @@ class Disk:
     def names(self, folder: Path) -> list[str]:
         return sorted(os.listdir(folder))
 
-    def add_folder(self, path: Path) -> None:
-        path.mkdir(0o700, parents=True, exist_ok=True)
+    def add_folder(self, path: Path, parents: bool = True) -> None:
+        path.mkdir(0o700, parents=parents, exist_ok=True)
 
     def sync_above(self, path: Path) -> None:
         """Make the whole way to it durable, as far as we could have made that."""

@@ -1,0 +1,169 @@
+"""Makes sure that a data folder writes only to its own archive, and only while no restored one has succeeded it.
+
+Every write goes in three steps: note the object's version, check the ownership, and put on condition of that version.
+A successor names itself before it writes anything else, so a put that is made never replaces one of its objects.
+"""
+
+import logging
+import secrets
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from ripstop.archive.backend import ObjectChanged, Version
+from ripstop.archive.bucket import Bucket
+from ripstop.archive.record import Record, record_key
+from ripstop.catalog.checkpoint import Checkpoint
+from ripstop.errors import Conflict, Damaged, reason_of
+from ripstop.segment.manifest import dump, load
+from ripstop.system.disk import Disk
+
+# Names the owner that the latest restore made. No server writes it, so none can take an archive back, even from a
+# store that ignores a put's condition.
+SUCCESSOR = "successor"
+NEVER = 0
+AT_SOME_TIME = 1
+TAKEOVER_ATTEMPTS = 5
+log = logging.getLogger(__name__)
+
+
+class Membership(Struct, frozen=True):
+    """A data folder's place in an archive."""
+
+    url: str
+    server: str
+    joined: int  # a time, which orders the servers
+    owner: str  # it changes on a restore, so that the earlier server writes no more
+    recorded: int = AT_SOME_TIME  # when the last record known to be there was written; format 1 does not say
+
+
+class Ownership:
+    """A data folder's right to its part of an archive. One thread uses it, but any may call `require_owner`."""
+
+    def __init__(self, bucket: Bucket, membership: Membership, disk: Disk, path: Path) -> None:
+        """`path` is the file that holds the membership."""
+        self.membership = membership
+        self.published: Checkpoint | None = None  # what the record lists, if it is sound and ours
+        self._bucket = bucket
+        self._disk = disk
+        self._path = path
+        self._saved = membership
+        self._key = record_key(membership.server)
+        self._version: Version | None = None
+
+    def check(self, current: Checkpoint) -> None:
+        """Raise unless this is the real archive, and this folder may write there. A new member joins it."""
+        has_successor = self.require_owner()
+        version = self._bucket.version(self._key)
+        if version is None:
+            self._require_new_member()
+            self._bucket.add_server(self.membership.server)
+            self._version = None
+            self.published = None
+            self.publish(Checkpoint())
+        elif version != self._version:
+            self._adopt_record(current, has_successor)
+        self._save()
+
+    def require_owner(self) -> bool:
+        """Raise if another folder was restored from this one's archive. Return whether this one was itself."""
+        try:
+            successor = self._bucket.read(f"{self.membership.server}/{SUCCESSOR}")
+        except FileNotFoundError:
+            return False
+        if successor != self.membership.owner.encode():
+            raise self._succeeded()
+        return True
+
+    def publish(self, checkpoint: Checkpoint) -> None:
+        """Replace the record that the last check saw, unless it lists just this."""
+        checkpoint = replace(checkpoint, secret=b"")
+        if checkpoint == self.published:
+            return
+        me = self.membership
+        record = Record(me.joined, me.owner, max(time.time_ns(), me.recorded + 1), checkpoint)
+        self._version = self._bucket.write(self._key, dump(record), self._version)
+        self.published = checkpoint
+        self.membership = replace(me, recorded=record.written)
+        self._save()
+
+    def archived_checkpoint(self) -> Checkpoint | None:
+        """Return the archive's checkpoint, to stand in for a lost one."""
+        try:
+            record = load(self._bucket.read(self._key), Record, self._key)
+        except FileNotFoundError:
+            self._require_new_member()
+            return None
+        if record.owner == self.membership.owner:
+            self._require_latest(record)
+        return replace(record.checkpoint, secret=secrets.token_bytes())
+
+    def _adopt_record(self, current: Checkpoint, has_successor: bool) -> None:
+        content, version = self._bucket.read_versioned(self._key)
+        published = None
+        with suppress(Damaged):  # it will be written anew
+            record = load(content, Record, self._key)
+            if record.owner == self.membership.owner:
+                self._require_latest(record)
+                if not _leads_to(record.checkpoint, current):
+                    raise self._succeeded()
+                published = record.checkpoint
+                self.membership = replace(self.membership, recorded=record.written)
+            elif not has_successor:  # otherwise it is the predecessor's last write, let through without its condition
+                raise self._succeeded()
+        self._version = version
+        self.published = published
+
+    def _require_new_member(self) -> None:
+        if self.membership.recorded != NEVER:
+            raise self._not_the_archive(f"has no {self._key}")
+
+    def _require_latest(self, record: Record) -> None:
+        if record.written < self.membership.recorded:
+            raise self._not_the_archive(f"has an older {self._key} than this server last wrote")
+
+    def _not_the_archive(self, finding: str) -> Conflict:
+        return Conflict(
+            f"the archive {self.membership.url} {finding}; is it the right one, and mounted? "
+            "If it is, put an empty file of that name there"
+        )
+
+    def _succeeded(self) -> Conflict:
+        return Conflict(
+            f"another server now archives as {self.membership.server}: a restored one, or a copy of this folder"
+        )
+
+    def _save(self) -> None:
+        """Store the membership if it has changed. A full disk must not stop the archiving that would relieve it."""
+        if self.membership != self._saved:
+            try:
+                self._disk.replace(self._path, dump(self.membership))
+                self._saved = self.membership
+            except OSError as error:
+                log.warning("%s could not be written: %s", self._path.name, reason_of(error))
+
+
+def _leads_to(earlier: Checkpoint, current: Checkpoint) -> bool:
+    """Could a data folder that had the one checkpoint have come to the other?"""
+    ours = {summary.first_batch: summary for summary in current.segments}
+    agree = all(ours.get(summary.first_batch, summary) == summary for summary in earlier.segments)
+    return agree and earlier.frontier <= current.frontier
+
+
+def take_over(bucket: Bucket, server: str) -> Membership:
+    """Become the owner of a server's part of the archive. From now on, that server's writes fail."""
+    owner = secrets.token_hex(8)
+    successor_key = f"{server}/{SUCCESSOR}"
+    bucket.write(successor_key, owner.encode(), bucket.version(successor_key))
+    key = record_key(server)
+    for _ in range(TAKEOVER_ATTEMPTS):
+        content, version = bucket.read_versioned(key)
+        record = load(content, Record, key)
+        record = replace(record, owner=owner, written=record.written + 1)
+        with suppress(ObjectChanged):  # the server had passed its check, and got one more record in
+            bucket.write(key, dump(record), version)
+            return Membership(bucket.url, server, record.joined, owner, record.written)
+    raise Conflict(f"{key} keeps changing; stop the server that writes it, and restore again")

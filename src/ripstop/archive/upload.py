@@ -1,0 +1,59 @@
+"""Copies one Segment's folder to the archive, and proves the copy."""
+
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from ripstop.archive.bucket import Bucket
+from ripstop.errors import Damaged
+from ripstop.limits import MiB
+from ripstop.segment.manifest import MANIFEST
+from ripstop.system.disk import Disk
+
+PART_BYTES = 4 * MiB
+SINGLE_PUT_BYTES_MAX = 8 * MiB  # such a file is held whole
+
+
+def upload_folder(bucket: Bucket, folder: Path, prefix: str, require_owner: Callable[[], object]) -> None:
+    """Return once every file reads back from below the prefix. Only what does not yet is sent.
+
+    The manifest goes last, so a Segment that has it there was proved, by this run or an earlier one.
+    """
+    sizes = dict(bucket.sizes(prefix))
+    paths = {f"{prefix}/{path.name}": path for path in sorted(folder.iterdir())}
+    wanting = [
+        key
+        for key, path in paths.items()
+        if sizes.get(key) != path.stat().st_size or not _reads_back(bucket, key, path)
+    ]
+    if not wanting:
+        return
+    manifest = f"{prefix}/{MANIFEST}"
+    keys = [key for key in wanting if key != manifest] + [manifest]
+    versions = {key: bucket.version(key) if key in sizes else None for key in keys}
+    require_owner()
+    if sizes.get(manifest):  # an earlier manifest must not vouch for what is sent now
+        versions[manifest] = bucket.write(manifest, b"", versions[manifest])
+    for key in keys:
+        path = paths[key]
+        size = path.stat().st_size
+        if size <= SINGLE_PUT_BYTES_MAX:
+            bucket.write(key, Disk().read(path), versions[key])
+        else:
+            bucket.write_parts(key, _parts_while_owner(path, require_owner), size, versions[key])
+        if not _reads_back(bucket, key, path):
+            raise Damaged(f"{key} does not read back from the archive as it was sent")
+
+
+def _parts_while_owner(path: Path, require_owner: Callable[[], object]) -> Iterator[bytes]:
+    """A multipart upload has no condition, so the ownership is checked again just before it completes."""
+    yield from Disk().read_parts(path)
+    require_owner()
+
+
+def _reads_back(bucket: Bucket, key: str, path: Path) -> bool:
+    with Disk().open(path) as file:
+        for offset in range(0, file.size, PART_BYTES):
+            part = file.read(offset, PART_BYTES)
+            if bucket.read_ranges(key, [(offset, len(part))]) != [part]:
+                return False
+    return True
