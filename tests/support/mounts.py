@@ -33,10 +33,14 @@ class RemovableDisk:
         assert self._shell.stdout.readline() == "0\n"
 
 
-@contextmanager
-def removable_disk(folder):
+def require_mounts():
     if not shutil.which("unshare") or subprocess.run([*UNSHARE, "true"]).returncode:
         pytest.skip("this user may not mount a filesystem")
+
+
+@contextmanager
+def removable_disk(folder):
+    require_mounts()
     with subprocess.Popen([*UNSHARE, "sh"], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as shell:
         disk = RemovableDisk(shell, folder)
         disk.mount()
