@@ -53,6 +53,12 @@ ARCHIVE_CACHE_BYTES = 1 * GiB
 
 # An agent's disk. A larger spool rides out a longer absence of the server.
 SPOOL_BYTES = 1 * GiB
+# Between an agent's reports. The longer it is, the later a node that has died is noticed.
+AGENT_INTERVAL_S = 10
+# For a server's answer. An agent whose server hangs reports nothing meanwhile.
+AGENT_PATIENCE_S = 60
+# Of an agent's files. Each is repeated in every answer that it touches. More share one gap.
+OPEN_GAPS_MAX = 20
 # A focus sends ten times the usual points, and more for each process.
 FOCUS_S_MAX = 3600
 
