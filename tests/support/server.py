@@ -3,10 +3,12 @@
 import json
 import os
 import re
+import selectors
+import socket
 import subprocess
 import sys
 import time
-from http.client import HTTPConnection, HTTPSConnection
+from http.client import HTTPConnection, HTTPResponse, HTTPSConnection
 from pathlib import Path
 
 TOKEN = "token-for-tests"
@@ -96,3 +98,33 @@ class Server:
     def kill(self):
         self.process.kill()
         self.process.wait()
+
+    def held_mib(self, holder):
+        return self.call("status", "GET")["memory"]["held_bytes"].get(holder, 0) / 2**20
+
+    def begin(self, method, path, body=b"", receive_bytes=8192, **headers):
+        """Send a request from a socket that holds little, and leave its response unread."""
+        connection = socket.socket()
+        connection.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, receive_bytes)
+        connection.settimeout(60)
+        host, port = self.address.split(":")
+        connection.connect((host, int(port)))
+        if self.tls:
+            connection = self.tls.wrap_socket(connection, server_hostname=host)
+        headers = {"host": host, "authorization": f"Bearer {self.token}", "content_length": len(body)} | headers
+        lines = "".join(f"{name.replace('_', '-')}: {value}\r\n" for name, value in headers.items())
+        connection.sendall(f"{method} {path} HTTP/1.1\r\n{lines}\r\n".encode() + body)
+        return connection
+
+
+def response_on(connection):
+    response = HTTPResponse(connection)
+    response.begin()
+    response.content = response.read()
+    return response
+
+
+def has_answered(connection):
+    with selectors.DefaultSelector() as selector:
+        selector.register(connection, selectors.EVENT_READ)
+        return bool(selector.select(0))
