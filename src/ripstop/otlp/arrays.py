@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
-from propcache.api import cached_property  # the standard one takes a lock that all instances share
 
 from ripstop import kernels
+from ripstop.common.caching import cached_property
 
 Numbers = NDArray[Any]
 Mask = NDArray[np.bool_]
