@@ -143,7 +143,8 @@ def test_json_becomes_the_same_message(signal):
     for turn in range(120):
         request = wild_request(signal, rng)
         tree = json_format.MessageToDict(request, preserving_proto_field_name=turn % 2, use_integers_for_enums=turn % 3)
-        text = json.dumps({"future": [{"a": "}"}]} | with_hex_ids(tree), ensure_ascii=turn % 5, indent=turn % 2 or None)
+        future = {"future": [{"a": "}"}]} if tree else {}  # with no known key beside it, it would be refused
+        text = json.dumps(future | with_hex_ids(tree), ensure_ascii=turn % 5, indent=turn % 2 or None)
         found = REQUESTS[signal].FromString(kernels.protobuf_of_json(Signal[signal], text.encode(), 32 * MiB))
         assert exactly(json_format.MessageToDict(found)) == exactly(json_format.MessageToDict(request))
 

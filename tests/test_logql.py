@@ -138,7 +138,7 @@ LINES = [
 def pushed(store):
     entries = [(T0 + place * SECOND, line, {"user": "kept"}) for place, line in enumerate(LINES)]
     streams = [({"app": "api", "env": "prod"}, entries), ({"app": "db", "env": "prod"}, [(T0, "plain")])]
-    put(store, kernels.protobuf_of_push(pushes.as_json(streams), True, 2**20))
+    put(store, kernels.otlp_of_loki_json(pushes.as_json(streams), 2**20))
     return store
 
 

@@ -9,7 +9,8 @@ from google.protobuf.json_format import MessageToJson
 from bench import pushes as written
 from lab.fuzz import targets
 from ripstop.journal import frames
-from ripstop.otlp.batch import Batch, Signal, make_patch
+from ripstop.otlp.batch import Batch, Signal
+from ripstop.otlp.patch import make_patch
 from ripstop.protocol.shipment import Gap, Origin
 from ripstop.segment.batches import batch_rows_of
 from tests.support.freaks import freakish

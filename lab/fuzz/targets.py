@@ -21,9 +21,10 @@ from ripstop.loki import queries
 from ripstop.loki.parameters import Parameters
 from ripstop.otlp import tables
 from ripstop.otlp.arrays import BINARY, from_kernel
-from ripstop.otlp.batch import Batch, Signal, admit, apply_patch
+from ripstop.otlp.batch import Batch, Signal, admit
 from ripstop.otlp.decode import decode_piece, make_exact, rebuilder
 from ripstop.otlp.find import find_records
+from ripstop.otlp.patch import apply_patch
 from ripstop.otlp.write import any_value, attributes, request_of, sized, wide
 from ripstop.segment.batches import batch_rows_of
 from ripstop.segment.filters import build_filters
@@ -50,7 +51,8 @@ def must_admit(signal: Signal, payload: bytes) -> None:
 
 
 def protobuf(data: bytes) -> None:
-    batch = admit(Signal(data[0] % 3), tight(data[1:]), SIZE_MAX)
+    validate = kernels.validate_sent if data[0] < 128 else kernels.Validator
+    batch = admit(Signal(data[0] % 3), tight(data[1:]), SIZE_MAX, validate=validate)
     assert batch.exact() == data[1:]
 
 
@@ -92,7 +94,8 @@ def otlp_json(data: bytes) -> None:
 
 
 def pushes(data: bytes) -> None:
-    must_admit(Signal.logs, kernels.protobuf_of_push(tight(data[1:]), data[0] % 2, SIZE_MAX))
+    convert = kernels.otlp_of_loki_json if data[0] % 2 else kernels.otlp_of_loki_protobuf
+    must_admit(Signal.logs, convert(tight(data[1:]), SIZE_MAX))
 
 
 def lines(data: bytes) -> None:

@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from ripstop.doors.intake import unpack
+from ripstop.doors.shipments import admit_shipments
 from ripstop.protocol.shipment import Item, Receipt, Shipment
 from ripstop.store.operations import begin, perform
 from ripstop.store.store import Store
@@ -26,7 +26,8 @@ class LocalLink:
     def send(self, shipments: list[Shipment]) -> Receipt:
         store = self.store
         with store.ledger.lease("intake") as lease:
-            for refusal in filter(None, store.append(unpack(shipments, store.settings.request_bytes_max, lease))):
+            batches = admit_shipments(shipments, store.settings.request_bytes_max, lease)
+            for refusal in filter(None, store.append(batches)):
                 raise refusal
         if len(closed := store.journal.closed) > 1:  # keep pace with the sealer, which ends with this process
             store.sealer.drain(closed[1].first_batch)

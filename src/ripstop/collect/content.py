@@ -5,19 +5,14 @@ import gzip
 import lzma
 import re
 import select
-import sys
 import zlib
 from collections.abc import Callable
 from io import BufferedIOBase, BufferedReader
 from types import SimpleNamespace
 from typing import IO, cast
 
+from ripstop.common.zstd import zstd
 from ripstop.limits import MiB
-
-if sys.version_info >= (3, 14):
-    from compression import zstd
-else:
-    from backports import zstd
 
 INFLATERS: dict[bytes, Callable[[BufferedReader], BufferedIOBase]] = {
     rb"\x1f\x8b": gzip.open,

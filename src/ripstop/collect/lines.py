@@ -45,8 +45,8 @@ class Lines:
     def __init__(self, style: Style, path: str | None, node: str, place: Place) -> None:
         self.place, self._codec = place, style.codec()
         self.wanted = STRETCH_BYTES  # how much to give `take` next
-        self._reader = kernels.LineReader(kernels.Clock(style.formats(), style.offsets()), style.multiline)
-        self.clock = self._reader.clock
+        self.clock = kernels.TimeParser(style.formats(), style.offsets())
+        self._reader = kernels.LineReader(self.clock, style.multiline)
         self.clock.previous, self.clock.day_first = place.time, place.day_first
         resource = resource_of(family_of(path or "stdin")) | {"host.name": node}
         self._resource = resource | ({"service.name": style.service} if style.service else {})

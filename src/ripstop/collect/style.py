@@ -49,7 +49,7 @@ class Style(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
         return [re.sub(r" ?(%[pz])", r"\1", re.sub(r"(%[Ss])[.,]%f", r"\1", format))]
 
     def offsets(self) -> Callable[[int], tuple[int, int]]:
-        """Return what the kernel's Clock asks of a zone."""
+        """Return what the kernels' TimeParser asks of a zone."""
         zone = _zone(self.timezone) if self.timezone else None
 
         def offsets_at(local: int) -> tuple[int, int]:

@@ -12,7 +12,8 @@ from ripstop import kernels
 from ripstop.errors import Damaged
 from ripstop.limits import MiB
 from ripstop.otlp.arrays import BINARY, INT, TEXT, TIME, Columns
-from ripstop.otlp.batch import Batch, Signal, make_patch
+from ripstop.otlp.batch import Batch, Signal
+from ripstop.otlp.patch import make_patch
 from ripstop.protocol.shipment import ANONYMOUS, Origin
 from ripstop.segment.manifest import Table
 from ripstop.segment.parquet import TableReader, TableWriter

@@ -39,6 +39,10 @@ Rule = cython.struct(
 )
 RuleRef = cython.typedef(cython.pointer[Rule])
 
+# What a reader met in one message: any known field, any that holds records or envelopes, the first unknown field, and
+# the first unknown one that could hold records. Those two are a JSON key or a whole protobuf field, or else empty.
+FieldsMet = cython.struct(known=Flag, children=Flag, unknown=Text, unknown_holder=Text)
+
 # A stretch of a file or buffer.
 Extent = cython.struct(offset=U32, size=U32)
 ExtentRef = cython.typedef(cython.pointer[Extent])
@@ -50,15 +54,15 @@ EntryRef = cython.typedef(cython.pointer[Entry])
 # What a node has sent: its newest time, and the receive time and newest time of its last Batch.
 NodeSeen = cython.struct(newest=I64, received=I64, latest=I64)
 
-# A date and time as it was written. `epoch` is its seconds if it was a number, and `level` is klog's letter.
-Stamp = cython.struct(
+# A date and time as it was written. `epoch` is its seconds if it was a number, and `klog_level` is a letter.
+TimeParts = cython.struct(
     year=I64, month=I64, day=I64, hour=I64, minute=I64, second=I64, nanos=I64,
-    offset=I64, zoned=Flag, unordered=Flag, epoch=I64, level=U8,
+    offset=I64, zoned=Flag, unordered=Flag, epoch=I64, klog_level=U8,
 )  # fmt: skip
-StampRef = cython.typedef(cython.pointer[Stamp])
+TimePartsRef = cython.typedef(cython.pointer[TimeParts])
 
-# A line of a log, and what a container's runtime said of it. Stream 1 is stdout, 2 stderr, and 0 no container's.
-Line = cython.struct(text=Text, labels=Text, time=I64, stream=cython.int, unfinished=Flag)
+# A line of a log, and what a container's runtime said of it. `output` is STDOUT, STDERR or NO_CONTAINER.
+Line = cython.struct(text=Text, labels=Text, time=I64, output=cython.int, unfinished=Flag)
 LineRef = cython.typedef(cython.pointer[Line])
 
 # How far the reading of lines has got: bytes in and out, rows, and the last time.

@@ -19,6 +19,7 @@ Cursor: Any
 CursorRef: Any
 Rule: Any
 RuleRef: Any
+FieldsMet: Any
 Extent: Any
 ExtentRef: Any
 Entry: Any
@@ -27,8 +28,8 @@ Request: Any
 RequestRef: Any
 KeyValue: Any
 NodeSeen: Any
-Stamp: Any
-StampRef: Any
+TimeParts: Any
+TimePartsRef: Any
 Line: Any
 LineRef: Any
 Progress: Any

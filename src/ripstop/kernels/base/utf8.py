@@ -4,9 +4,17 @@ import cython
 from cython import cfunc, declare, inline, nogil
 
 from ripstop.kernels.base.buffer import Buffer, load_u32, load_u64
-from ripstop.kernels.base.types import U64, Bytes, Flag, Size, Text, Void
+from ripstop.kernels.base.types import U8, U64, Bytes, Flag, Size, Text, Void
 
 HIGH_BITS = declare(cython.const[U64], 0x8080808080808080)
+
+
+@cfunc
+@inline
+@nogil
+def is_continuation(byte: U8) -> Flag:
+    """Is this a byte of a character, other than its first?"""
+    return byte & 0xC0 == 0x80
 
 
 @cfunc

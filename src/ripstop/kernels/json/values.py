@@ -71,6 +71,17 @@ def put_unescaped(out: Buffer, text: Text) -> Flag:
 
 
 @cfunc
+@inline
+@nogil
+def put_unescaped_or_raw(out: Buffer, text: Text) -> Void:
+    """Unescape a text, or write it as it stands if its escapes are not JSON's, as those of a Windows path are not."""
+    start = out.size
+    if not put_unescaped(out, text):
+        out.size = start
+        out.put_text(text)
+
+
+@cfunc
 @nogil
 def put_go_unescaped(out: Buffer, text: Text) -> Flag:
     """Go has JSON's escapes, and some more."""

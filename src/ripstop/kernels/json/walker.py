@@ -1,36 +1,36 @@
-"""What the kernels that turn JSON into protobuf share: steps through it that say where it is malformed."""
+"""Steps through the JSON of a request, and says where it is malformed."""
 
 import cython
 from cython import address, cclass, cfunc, final, inline, nogil
 
 from ripstop import errors
-from ripstop.kernels.base.buffer import Buffer, ascii_text, text_of
+from ripstop.kernels.base.buffer import ascii_text, text_of
 from ripstop.kernels.base.hashing import same_text
 from ripstop.kernels.base.protobuf import enter
-from ripstop.kernels.base.types import Cursor, Flag, Input, Size, Text
+from ripstop.kernels.base.types import Cursor, Flag, Input, Text
 from ripstop.kernels.json.tokens import BARE, END, QUOTED, finish_value, next_token, token_text
 
 
 @cclass
 class JsonWalker:
-    """A step to a key or an item passes its value's first token. It gives False at the end, and after any failure."""
+    """The base of the readers of JSON requests. It remembers what was expected where the reading first failed.
+
+    A step to a key or an item passes its value's first token. It gives False at the end, and after any failure.
+    """
 
     cursor: Cursor
-    out: Buffer
-    expected: cython.p_const_char  # where it first failed
+    expected: cython.p_const_char
 
-    def begin(self, request: Input, size_max: Size) -> None:
-        self.out, self.cursor = Buffer(request.shape[0], size_max), enter(text_of(request))
+    def begin(self, request: Input) -> None:
+        self.cursor = enter(text_of(request))
 
-    def finish(self, form: str, request: Input) -> bytes:
-        if self.out.overflowed:
-            raise errors.TooLarge(f"as OTLP's protobuf, the request is larger than {self.out.limit} bytes")
+    def finish(self, format: str, request: Input) -> None:
+        """Raise BadInput unless the whole request has been read without a failure."""
         if self.expected == cython.NULL and self.step() != END:
             self.fail(b"the end of the request")
         if self.expected != cython.NULL:
             place = self.cursor.start - text_of(request).start
-            raise errors.BadInput(f"this is not {form}: expected {self.expected.decode()} at byte {place}")
-        return self.out.to_bytes()
+            raise errors.BadInput(f"this is not {format}: expected {self.expected.decode()} at byte {place}")
 
     @final
     @cfunc
@@ -44,8 +44,18 @@ class JsonWalker:
     @inline
     @nogil
     def fail(self, expected: cython.p_const_char) -> Flag:
-        self.expected = self.expected if self.expected != cython.NULL else expected
+        if self.expected == cython.NULL:
+            self.expected = expected
         return False
+
+    @final
+    @cfunc
+    @nogil
+    def fail_at(self, earlier: Cursor, expected: cython.p_const_char) -> Flag:
+        """Fail for a value that has been passed already."""
+        if self.expected == cython.NULL:
+            self.cursor = earlier
+        return self.fail(expected)
 
     @final
     @cfunc
@@ -75,7 +85,7 @@ class JsonWalker:
     @inline
     @nogil
     def next_key(self, key: cython.pointer[Text]) -> Flag:
-        return self.goes_on(ord("}"), b"a comma or }") and self.take_key(key)
+        return self.has_more(ord("}"), b"a comma or }") and self.take_key(key)
 
     @final
     @cfunc
@@ -95,20 +105,22 @@ class JsonWalker:
     @inline
     @nogil
     def first_item(self) -> Flag:
-        return self.step() != ord("]") if self.cursor.kind == ord("[") else self.fail(b"an array")
+        if self.cursor.kind != ord("["):
+            return self.fail(b"an array")
+        return self.step() != ord("]")
 
     @final
     @cfunc
     @inline
     @nogil
     def next_item(self) -> Flag:
-        return self.goes_on(ord("]"), b"a comma or ]")
+        return self.has_more(ord("]"), b"a comma or ]")
 
     @final
     @cfunc
     @inline
     @nogil
-    def goes_on(self, closing: cython.int, expected: cython.p_const_char) -> Flag:
+    def has_more(self, closing: cython.int, expected: cython.p_const_char) -> Flag:
         if self.expected != cython.NULL or self.step() == closing:
             return False
         if self.cursor.kind != ord(","):

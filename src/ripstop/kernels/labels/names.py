@@ -2,15 +2,16 @@
 
 from cython import cfunc, nogil
 
+from ripstop.kernels.base.ascii import is_digit, is_letter
 from ripstop.kernels.base.buffer import Buffer, text_of
 from ripstop.kernels.base.types import Input, Size, Text, Void
-from ripstop.kernels.lines.time_formats import is_digit, is_letter
+from ripstop.kernels.base.utf8 import is_continuation
 
 
 @cfunc
 @nogil
 def put_label_name(out: Buffer, key: Text) -> Void:
-    """The key is as JSON writes it, so an escape is one character."""
+    """Write the name of a key that is spelt as in JSON, where an escape is one character."""
     if not out.size and key.size and is_digit(key.start[0]):
         out.put_byte(ord("_"))
     if not out.room(key.size):
@@ -20,9 +21,15 @@ def put_label_name(out: Buffer, key: Text) -> Void:
     data = out.data
     while place < key.size:
         byte = key.start[place]
-        data[size] = byte if is_letter(byte) or is_digit(byte) else ord("_")
-        size += byte & 0xC0 != 0x80
-        place += 1 if byte != ord("\\") else 6 if place + 1 < key.size and key.start[place + 1] == ord("u") else 2
+        place += 1
+        if is_letter(byte) or is_digit(byte):
+            data[size] = byte
+            size += 1
+        elif not is_continuation(byte):
+            data[size] = ord("_")
+            size += 1
+            if byte == ord("\\"):
+                place += 5 if place < key.size and key.start[place] == ord("u") else 1
     out.size = size
 
 

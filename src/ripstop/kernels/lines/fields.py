@@ -1,224 +1,120 @@
-"""Turns the fields of a line of JSON or logfmt into a log record's attributes, and notes its time, level and ids."""
+"""Turns the fields of a line of JSON or logfmt into a log record's attributes, time, level and ids."""
 
-import cython
-from cython import address, cclass, cfunc, declare, final, nogil
+from cython import address, cclass, cfunc, declare, final, inline, nogil
 
-from ripstop.kernels.base.buffer import Buffer, ascii_text, text_of
-from ripstop.kernels.base.hashing import Interner, same_text
-from ripstop.kernels.base.protobuf import VARINT, WIDE, enter, open_field, put_number, put_sized
-from ripstop.kernels.base.types import I64, U8, U64, Code, Flag, Size, Text, Void
-from ripstop.kernels.json.tokens import BARE, END, QUOTED, token_text
-from ripstop.kernels.json.values import parse_double, parse_integer, put_unescaped, put_unhexed
-from ripstop.kernels.json.walker import JsonWalker
-from ripstop.kernels.lines.find_time import Clock
-from ripstop.kernels.lines.severity import named_severity
-from ripstop.kernels.lines.time_formats import is_digit, is_letter, peek, take
+from ripstop.kernels.base.ascii import is_digit, is_letter
+from ripstop.kernels.base.buffer import Buffer
+from ripstop.kernels.base.protobuf import enter
+from ripstop.kernels.base.types import U8, Code, CursorRef, Flag, Size, Text
+from ripstop.kernels.json.flatten import JsonFlattener
+from ripstop.kernels.json.tokens import BARE, END, QUOTED, next_token, token_text
+from ripstop.kernels.json.values import put_unescaped
+from ripstop.kernels.lines.known_keys import TIME_KEY, meaning_of, note_field
+from ripstop.kernels.lines.logfmt import PAIR, is_white_space, next_logfmt_word
+from ripstop.kernels.lines.time_parser import TimeParser
+from ripstop.kernels.otlp.any_value import put_any_value
+from ripstop.kernels.otlp.log_writer import LogWriter, put_text_value
+from ripstop.kernels.otlp.schema import VALUE_FIELD
 
-ATTRIBUTES = declare(Code, 6)
-TIME_KEY = declare(Code, 0)
-SEVERITY_KEY = declare(Code, 1)
-TRACE_KEY = declare(Code, 2)  # and the span's follows
-KEYS_BY_MEANING = [
-    "time ts timestamp @timestamp t @t _time date datetime asctime Time Timestamp time_local time_iso8601 t.$date",
-    "level lvl severity levelname loglevel log_level log.level @l Level LogLevel severity_text level_name "
-    "LEVEL SEVERITY Severity detected_level",
-    "trace_id traceId traceID trace.id TraceId",
-    "span_id spanId spanID span.id SpanId",
-]
-KNOWN_KEYS = declare(Interner, Interner())
-KEY_MEANINGS = declare(U8[64])
-FIELD_DEPTH_MAX = declare(Code, 16)
-KEY_BYTES_MAX = declare(Code, 1024)  # a nested key repeats its parents, so without this the work is quadratic
+KEY_BYTES_MAX = declare(Code, 1024)
 FIELDS_BYTES_MAX = declare(Code, 256 * 1024)  # of one record; the line itself still has any that do not fit
 
 
-def define_keys() -> None:
-    for meaning, keys in enumerate(KEYS_BY_MEANING):
-        for key in keys.encode().split():
-            KEY_MEANINGS[KNOWN_KEYS.add(text_of(key))] = meaning
-
-
-define_keys()
+@cfunc
+@inline
+@nogil
+def may_start_key(byte: U8) -> Flag:
+    return is_letter(byte) or byte in b"_.-@/"
 
 
 @cfunc
+@inline
 @nogil
-def meaning_of(key: Text) -> cython.int:
-    known = KNOWN_KEYS.find(key)
-    return KEY_MEANINGS[known] if known >= 0 else -1
-
-
-@cfunc
-@nogil
-def put_id(out: Buffer, of_span: cython.int, text: Text) -> Void:
-    """Write a log record's trace id or span id, if this is one."""
-    before, mark = out.size, open_field(out, 9 + of_span)
-    if text.size == 32 >> of_span and put_unhexed(out, text):
-        out.close_length(mark)
-    else:
-        out.size = before
+def is_plausible_key(key: Text) -> Flag:
+    """Would a program name a field so? Nobody has said that the line is logfmt, and prose has equals signs too."""
+    if not 0 < key.size <= KEY_BYTES_MAX or is_digit(key.start[0]):
+        return False
+    for place in range(key.size):
+        if not (may_start_key(key.start[place]) or is_digit(key.start[place])):
+            return False
+    return True
 
 
 @final
 @cclass
-class FieldWriter(JsonWalker):
-    clock: Clock
+class FieldReader:
+    """Reads the fields of a line into the record that `writer` has open."""
+
+    writer: LogWriter
+    time_parser: TimeParser
+    json: JsonFlattener
     key: Buffer
-    start: Size
-    time: I64
-    severity: cython.int
-    ids: Text[2]
+    start: Size  # of the line's attributes, in the writer's output
 
-    def __init__(self, clock: Clock) -> None:
-        self.clock, self.key = clock, Buffer()
-
-    @cfunc
-    @nogil
-    def put_fields(self, line: Text) -> Flag:
-        """Write nothing unless the whole line is one JSON object, or all pairs."""
-        self.cursor, self.start, self.key.size = enter(line), self.out.size, 0
-        self.time = self.severity = self.ids[0].size = self.ids[1].size = 0
-        if self.step() == ord("{"):
-            whole: Flag = self.put_members(ATTRIBUTES, 0, 0) and self.step() == END
-        else:
-            self.cursor = enter(line)
-            whole = self.put_pairs()
-        if not whole:
-            self.out.size = self.start
-        return whole
+    def __init__(self, writer: LogWriter, time_parser: TimeParser) -> None:
+        self.writer = writer
+        self.time_parser = time_parser
+        self.json = JsonFlattener()
+        self.key = Buffer()
 
     @cfunc
     @nogil
-    def put_ids(self) -> Void:
-        for place in range(2):
-            put_id(self.out, place, self.ids[place])
+    def read(self, line: Text) -> Flag:
+        """Return False, and leave the record as it was, unless the whole line is one JSON object or all pairs."""
+        self.start = self.writer.out.size
+        structured: Flag = self.read_json() if self.json.begin(line) else self.read_logfmt(line)
+        if not structured:
+            self.writer.out.size = self.start
+            self.writer.forget_fields()
+        return structured
 
     @cfunc
     @nogil
-    def put_pairs(self) -> Flag:
-        cursor = address(self.cursor)
-        while cursor.at < cursor.limit:
-            start = cursor.at
-            while is_letter(peek(cursor)) or (is_digit(peek(cursor)) and cursor.at > start) or peek(cursor) in b"_.-@/":
-                cursor.at += 1
-            key = Text(start, cursor.at - start)
-            if not 0 < key.size <= KEY_BYTES_MAX or not take(cursor, ord("=")):
+    def read_json(self) -> Flag:
+        cursor = address(self.json.cursor)
+        while self.json.next_leaf():
+            self.key.size = 0
+            if not put_unescaped(self.key, self.json.key) or self.key.size > KEY_BYTES_MAX:
                 return False
-            cursor.start, cursor.kind = cursor.at, BARE
-            if peek(cursor) == ord('"'):
-                self.step()
-            while cursor.kind == BARE and cursor.at < cursor.limit and cursor.at[0] not in b" \t\n":
-                cursor.at += 1
-            if cursor.kind < END or not self.put_pair(ATTRIBUTES, key, -1):
+            if not self.put_field(self.key.since(0), cursor, True):
                 return False
-            if cursor.at < cursor.limit and cursor.at[0] not in b" \t":
-                return False
-            while take(cursor, ord(" ")) or take(cursor, ord("\t")):
-                pass
-        return True
+        return self.json.complete and next_token(cursor) == END
 
     @cfunc
     @nogil
-    def put_members(self, number: cython.int, key_start: Size, depth: Size) -> Flag:
-        """The members of an object among the attributes become attributes too, with dotted keys."""
-        prefix = self.key.size
-        if self.step() == ord("}"):
-            return True
-        while self.cursor.kind == QUOTED and depth < FIELD_DEPTH_MAX:
-            self.key.size = prefix
-            if not put_unescaped(self.key, token_text(address(self.cursor))) or self.key.size > KEY_BYTES_MAX:
-                return False
-            if self.step() != ord(":"):
-                return False
-            if self.step() == ord("{") and number == ATTRIBUTES:
-                self.key.put_byte(ord("."))
-                if not self.put_members(number, key_start, depth + 1):
-                    return False
-            elif not self.put_pair(number, self.key.since(key_start), depth):
-                return False
-            if self.step() != ord(","):
-                self.key.size = prefix
-                return self.cursor.kind == ord("}")
-            self.step()
-        return False
-
-    @cfunc
-    @nogil
-    def put_pair(self, number: cython.int, key: Text, depth: Size) -> Flag:
-        """The value's first token has been passed. A negative depth is logfmt's, in which every value is text."""
-        scalar: Flag = self.cursor.kind == QUOTED or self.cursor.kind == BARE
-        if number == ATTRIBUTES and scalar and self.is_the_time(key, token_text(address(self.cursor))):
-            return True
-        before, pair = self.out.size, open_field(self.out, number)
-        put_sized(self.out, 1, key)
-        if not self.put_value(2, depth):
+    def read_logfmt(self, line: Text) -> Flag:
+        if not line.size or not may_start_key(line.start[0]):
             return False
-        self.out.close_length(pair)
-        if number == ATTRIBUTES and self.out.size - self.start > FIELDS_BYTES_MAX:
-            self.out.size = before
-        return self.out.size - self.start < 8 * FIELDS_BYTES_MAX
-
-    @cfunc
-    @nogil
-    def is_the_time(self, key: Text, value: Text) -> Flag:
-        """Note what the field says of the record. Of several that say the same, the first counts."""
-        meaning = meaning_of(key)
-        if meaning == TIME_KEY and not self.time:
-            self.time = self.clock.read(value)
-            return self.time != 0
-        if meaning == SEVERITY_KEY and not self.severity:
-            self.severity = named_severity(value)
-        elif meaning >= TRACE_KEY and not self.ids[meaning - TRACE_KEY].size:
-            self.ids[meaning - TRACE_KEY] = value
-        return False
-
-    @cfunc
-    @nogil
-    def put_value(self, number: cython.int, depth: Size) -> Flag:
-        value, kind = open_field(self.out, number), self.cursor.kind
-        if kind == QUOTED:
-            inner = open_field(self.out, 1)
-            if not put_unescaped(self.out, token_text(address(self.cursor))):
-                self.out.size = inner  # Go's escapes, or a Windows path
-                self.out.put_text(token_text(address(self.cursor)))
-        elif kind == BARE:
-            inner = 0
-            self.put_bare(token_text(address(self.cursor)), depth >= 0)
-        elif kind == ord("{") or kind == ord("["):
-            inner = open_field(self.out, 6 if kind == ord("{") else 5)
-            if not (self.put_members(1, self.key.size, depth + 1) if kind == ord("{") else self.put_items(depth + 1)):
+        cursor = enter(line)
+        key = declare(Text)
+        word = next_logfmt_word(address(cursor), address(key))
+        while word == PAIR:
+            ends_cleanly: Flag = cursor.at == cursor.limit or is_white_space(cursor.at[0])
+            if not (ends_cleanly and is_plausible_key(key)):
                 return False
-        else:
+            self.put_field(key, address(cursor), False)
+            word = next_logfmt_word(address(cursor), address(key))
+        return word == END
+
+    @cfunc
+    @inline
+    @nogil
+    def put_field(self, key: Text, value: CursorRef, typed: Flag) -> Flag:
+        """Write an attribute, or return False if it is malformed. Unless `typed`, even a number is text."""
+        if value.kind == QUOTED or value.kind == BARE:
+            meaning = meaning_of(key)
+            note_field(self.writer, meaning, token_text(value))
+            if meaning == TIME_KEY and not self.writer.time:
+                self.writer.time = self.time_parser.read(token_text(value))
+                if self.writer.time:  # it is the record's own, and so no attribute
+                    return True
+        before = self.writer.out.size
+        attribute_start = self.writer.open_attribute(key)
+        if value.kind == BARE and not typed:
+            put_text_value(self.writer.out, VALUE_FIELD, token_text(value))
+        elif not put_any_value(self.writer.out, VALUE_FIELD, value, 0):
             return False
-        if inner:
-            self.out.close_length(inner)
-        self.out.close_length(value)
+        self.writer.out.close_length(attribute_start)
+        if self.writer.out.size - self.start > FIELDS_BYTES_MAX:
+            self.writer.out.size = before
         return True
-
-    @cfunc
-    @nogil
-    def put_items(self, depth: Size) -> Flag:
-        if self.step() == ord("]"):
-            return True
-        while depth < FIELD_DEPTH_MAX and self.put_value(1, depth):
-            if self.step() != ord(","):
-                return self.cursor.kind == ord("]")
-            self.step()
-        return False
-
-    @cfunc
-    @nogil
-    def put_bare(self, text: Text, typed: Flag) -> Void:
-        """A whole number too large for 64 bits stays text, to keep its digits."""
-        bits: U64 = 0
-        fractional: Flag = False
-        for place in range(text.size if typed else 0):
-            fractional |= text.start[place] in b".eE"
-        if typed and parse_integer(text, True, address(bits)):
-            put_number(self.out, 3, VARINT, bits)
-        elif fractional and parse_double(text, address(bits)):
-            put_number(self.out, 4, WIDE, bits)
-        elif typed and (same_text(text, ascii_text(b"true")) or same_text(text, ascii_text(b"false"))):
-            put_number(self.out, 2, VARINT, text.size == 4)
-        elif not (typed and same_text(text, ascii_text(b"null"))):
-            put_sized(self.out, 1, text)

@@ -5,25 +5,32 @@ from cython import address, cast, cclass, cfunc, declare, final, inline, nogil
 from cython.cimports.libc.string import memchr
 
 from ripstop import limits
+from ripstop.kernels.base.ascii import take_text
 from ripstop.kernels.base.buffer import Buffer, ascii_text, text_of
-from ripstop.kernels.base.protobuf import VARINT, WIDE, enter, open_field, put_number, put_sized
-from ripstop.kernels.base.types import I64, Bytes, Code, Filled, Flag, Input, Line, LineRef, Progress, Size, Text, Void
-from ripstop.kernels.base.utf8 import is_utf8
-from ripstop.kernels.lines.containers import take_text, unwrap_line
-from ripstop.kernels.lines.fields import ATTRIBUTES, FieldWriter
-from ripstop.kernels.lines.find_time import Clock
+from ripstop.kernels.base.protobuf import VARINT, enter, open_field, put_number
+from ripstop.kernels.base.types import I64, Bytes, Filled, Flag, Input, Line, LineRef, Progress, Size, Text, Void
+from ripstop.kernels.base.utf8 import is_continuation, is_utf8
+from ripstop.kernels.lines.containers import STDERR, STDOUT, unwrap_line
+from ripstop.kernels.lines.fields import FieldReader
 from ripstop.kernels.lines.severity import find_severity, klog_severity
+from ripstop.kernels.lines.time_parser import TimeParser
+from ripstop.kernels.otlp.any_value import BOOL_VALUE_FIELD
+from ripstop.kernels.otlp.log_writer import LogWriter
+from ripstop.kernels.otlp.schema import VALUE_FIELD
 
-LOG_RECORDS = declare(Code, 2)
 LINE_BYTES_MAX = declare(Size, limits.LINE_BYTES_MAX)
 BROKEN_BYTES_MAX = declare(Size, limits.RECORD_BYTES_MAX // 4)  # repairing invalid UTF-8 can triple a text
+NOWHERE = declare(Size, -1)
 
 
 @cfunc
 @inline
 @nogil
 def trimmed(text: Text) -> Text:
-    """NULs are left by a crash, or by a writer that kept its offset; a byte-order mark by any file that was joined."""
+    """Strip a line of carriage returns, NULs and a byte-order mark.
+
+    NULs are left by a crash, or by a writer that kept its offset; a byte-order mark by any file that was joined.
+    """
     cursor = enter(text)
     while cursor.at < cursor.limit and cursor.at[0] == 0:
         cursor.at += 1
@@ -37,26 +44,29 @@ def trimmed(text: Text) -> Text:
 @inline
 @nogil
 def is_blank(text: Text) -> Flag:
-    cursor = enter(text)
-    while cursor.at < cursor.limit and cursor.at[0] in b" \t":
-        cursor.at += 1
-    return cursor.at == cursor.limit
+    for place in range(text.size):
+        if text.start[place] not in b" \t":
+            return False
+    return True
 
 
 @final
 @cclass
 class LineReader:
-    """One file's. A container's pieces are joined into lines, lines perhaps into entries, and each entry is a row."""
+    """Turns the lines of one file into log records.
 
-    clock = declare(Clock, visibility="readonly")
-    runtime_clock: Clock
-    fields: FieldWriter
+    A container's fragments are joined into lines, lines into entries if `multiline`, and each entry is a record.
+    """
+
+    time_parser: TimeParser
+    runtime_time_parser: TimeParser  # for the times that a container's runtime writes
+    writer: LogWriter
+    fields: FieldReader
     multiline: Flag
-    out: Buffer
     scratch: Buffer
-    stdout: Buffer  # the pieces so far of an unfinished line
+    stdout: Buffer  # the fragments so far of an unfinished line
     stderr: Buffer
-    unfinished: Line[3]
+    first_fragments: Line[3]  # of those lines, by output
     joined: Buffer  # the lines so far of an entry
     entry: Line
     entry_is_timed: Flag
@@ -65,10 +75,11 @@ class LineReader:
     partial: Flag
     progress: Progress
     settled: Progress  # as it was when last nothing was left open
-    ambiguous = declare(bytes, visibility="readonly")
+    ambiguous = declare(bytes, visibility="readonly")  # a date that reads two ways, if that left lines without a time
 
-    def __init__(self, clock: Clock, multiline: Flag) -> None:
-        self.clock, self.runtime_clock, self.fields = clock, Clock(None, None), FieldWriter(clock)
+    def __init__(self, time_parser: TimeParser, multiline: Flag) -> None:
+        self.time_parser = time_parser
+        self.runtime_time_parser = TimeParser(None, None)
         self.multiline = multiline
 
     def read(
@@ -76,89 +87,112 @@ class LineReader:
     ) -> tuple[Filled, dict[str, int]]:
         """Return records, as members of ScopeLogs, and how far they go. Only if `closing` is the last entry whole.
 
-        Each gets these further `attributes`, and with `partial` is marked as part of a longer line.
+        Each gets these further `attributes`, and with `partial` is flagged as part of a longer line.
         """
-        self.out = self.fields.out = Buffer(2 * text.shape[0])
+        out = Buffer(2 * text.shape[0])
+        self.writer = LogWriter(out)
+        self.fields = FieldReader(self.writer, self.time_parser)
         self.scratch, self.stdout, self.stderr, self.joined = Buffer(), Buffer(), Buffer(), Buffer()
-        self.attributes, self.observed, self.partial = text_of(attributes), observed, partial
-        self.progress = self.settled = Progress(0, 0, 0, 0, 0, self.clock.previous)
-        self.clock.ambiguous = Text(cython.NULL, 0)
+        self.attributes = text_of(attributes)
+        self.observed = observed
+        self.partial = partial
+        self.progress = self.settled = Progress(0, 0, 0, 0, 0, self.time_parser.previous)
+        self.time_parser.ambiguous = Text(cython.NULL, 0)
         self.ambiguous = b""
         with nogil:
-            self.walk(text_of(text), closing, bytes_max)
+            self.read_lines(text_of(text), closing, bytes_max)
         if self.scratch.overflowed or self.stdout.overflowed or self.stderr.overflowed or self.joined.overflowed:
             raise MemoryError
-        out, self.out.size, self.clock.previous = self.out, self.settled.size, self.settled.previous
-        self.out = self.fields.out = self.scratch = self.stdout = self.stderr = self.joined = None  # type: ignore[assignment]
+        out.size = self.settled.size
+        self.time_parser.previous = self.settled.previous
+        # An agent keeps a reader for each of thousands of files, so one holds no buffers between reads.
+        self.writer = self.fields = None  # type: ignore[assignment]
+        self.scratch = self.stdout = self.stderr = self.joined = None  # type: ignore[assignment]
         return out, self.settled
 
     @cfunc
     @nogil
-    def walk(self, text: Text, closing: Flag, bytes_max: Size) -> Void:
+    def read_lines(self, text: Text, closing: Flag, bytes_max: Size) -> Void:
         at: Bytes = text.start
         limit = at + text.size
-        began: Size = 0  # where the line being joined began, or -1 if another has ended since
+        began: Size = 0  # where the line being joined began, or NOWHERE if another has ended since
         while at < limit and self.settled.size < bytes_max:
-            began = began if self.stdout.size or self.stderr.size else at - text.start
+            if not self.has_fragments():
+                began = at - text.start
             end = cast(Bytes, memchr(at, ord("\n"), limit - at))
-            end = limit if end == cython.NULL else end
-            line = unwrap_line(trimmed(Text(at, end - at)), self.runtime_clock, self.scratch)
+            if end == cython.NULL:
+                end = limit
+            line = unwrap_line(trimmed(Text(at, end - at)), self.runtime_time_parser, self.scratch)
             at = min(end + 1, limit)
-            if line.stream == 1:
-                self.gather(address(line), self.stdout)
-            elif line.stream == 2:
-                self.gather(address(line), self.stderr)
-            if not line.unfinished:
-                self.add(line, -1 if self.stdout.size or self.stderr.size else began)
-                began = -1
-                if not (self.multiline or self.stdout.size or self.stderr.size):
+            if line.output == STDOUT:
+                self.join_fragments(address(line), self.stdout)
+            elif line.output == STDERR:
+                self.join_fragments(address(line), self.stderr)
+            if line.unfinished:
+                continue
+            if self.multiline:
+                self.add_to_entry(line, NOWHERE if self.has_fragments() else began)
+            else:
+                self.put_entry(line, line.text)
+                if not self.has_fragments():
                     self.settle(at - text.start)
+            began = NOWHERE
         if closing and at == limit:
             self.close_entry()
             self.partial = True
-            self.put_entry(self.unfinished[1], self.stdout.since(0))
-            self.put_entry(self.unfinished[2], self.stderr.since(0))
+            self.put_entry(self.first_fragments[STDOUT], self.stdout.since(0))
+            self.put_entry(self.first_fragments[STDERR], self.stderr.since(0))
             self.settle(text.size)
 
     @cfunc
     @inline
     @nogil
+    def has_fragments(self) -> Flag:
+        return self.stdout.size > 0 or self.stderr.size > 0
+
+    @cfunc
+    @inline
+    @nogil
     def settle(self, used: Size) -> Void:
-        self.progress.used, self.progress.size, self.progress.previous = used, self.out.size, self.clock.previous
+        """Note that the records so far stand for exactly this much of the text."""
+        self.progress.used = used
+        self.progress.size = self.writer.out.size
+        self.progress.previous = self.time_parser.previous
         self.settled = self.progress
 
     @cfunc
     @nogil
-    def gather(self, line: LineRef, pieces: Buffer) -> Void:
-        """Join a container's pieces. Their line takes the time of the first."""
-        if not pieces.size:
-            self.unfinished[line.stream] = line[0]
-        if pieces.size or line.unfinished:
-            pieces.put_text(line.text)
-            line.text, line.time = pieces.since(0), self.unfinished[line.stream].time
-            pieces.size *= line.unfinished
+    def join_fragments(self, line: LineRef, fragments: Buffer) -> Void:
+        """Put the fragments that came before it in front of a container's line, which takes the time of the first."""
+        if not fragments.size:
+            self.first_fragments[line.output] = line[0]
+        if fragments.size or line.unfinished:
+            fragments.put_text(line.text)
+            line.text = fragments.since(0)
+            line.time = self.first_fragments[line.output].time
+            if not line.unfinished:
+                fragments.size = 0
         line.text = trimmed(line.text)
 
     @cfunc
     @nogil
-    def add(self, line: Line, began: Size) -> Void:
-        if not self.multiline:
-            self.put_entry(line, line.text)
-            return
-        timed: Flag = line.text.size and (line.text.start[0] == ord("{") or self.clock.find(line.text) != 0)
-        if self.joined.size and line.stream == self.entry.stream and not timed and self.continues(line.text):
+    def add_to_entry(self, line: Line, began: Size) -> Void:
+        """Add a line to the open entry, or begin another with it."""
+        timed: Flag = line.text.size and (line.text.start[0] == ord("{") or self.time_parser.find(line.text) != 0)
+        if self.joined.size and line.output == self.entry.output and not timed and self.continues_entry(line.text):
             self.joined.put_byte(ord("\n"))
         else:
             self.close_entry()
-            if began >= 0:
+            if began != NOWHERE:
                 self.settle(began)
-            self.entry, self.entry_is_timed = line, timed
+            self.entry = line
+            self.entry_is_timed = timed
         self.joined.put_text(line.text)
 
     @cfunc
     @nogil
-    def continues(self, text: Text) -> Flag:
-        """After a line with a time, any without one does. Otherwise it takes the look of a stack trace."""
+    def continues_entry(self, text: Text) -> Flag:
+        """Does a line with no time belong to the open entry? If that has none either, it must look like a trace."""
         cursor = enter(text)
         indented: Flag = not text.size or text.start[0] in b" \t"
         return self.entry_is_timed or indented or take_text(address(cursor), ascii_text(b"Caused by: "))
@@ -174,15 +208,17 @@ class LineReader:
     @cfunc
     @nogil
     def put_entry(self, line: Line, text: Text) -> Void:
-        sound = is_utf8(text)
-        most = LINE_BYTES_MAX if sound else BROKEN_BYTES_MAX
+        """Write an entry as one record or, if it is too long, as several that are cut between characters."""
+        most = LINE_BYTES_MAX
+        if not is_utf8(text):
+            most = BROKEN_BYTES_MAX
+            self.progress.undecodable += 1
         partial: Flag = self.partial or text.size > most
-        self.progress.undecodable += not sound
         if not partial and is_blank(text):
             return
         while text.size:
             size = min(text.size, most)
-            while most - 3 < size < text.size and text.start[size] & 0xC0 == 0x80:
+            while most - 3 < size < text.size and is_continuation(text.start[size]):
                 size -= 1
             self.put_record(line, Text(text.start, size), partial)
             text = Text(text.start + size, text.size - size)
@@ -190,48 +226,65 @@ class LineReader:
     @cfunc
     @nogil
     def put_record(self, line: Line, text: Text, partial: Flag) -> Void:
-        record, body = open_field(self.out, LOG_RECORDS), open_field(self.out, 5)
-        put_sized(self.out, 1, text)
-        self.out.close_length(body)
-        if line.labels.size and text.size <= BROKEN_BYTES_MAX:
-            self.fields.put_fields(line.labels)
-        structured: Flag = text.size <= BROKEN_BYTES_MAX and self.fields.put_fields(text)
-        time, severity = self.fields.time * structured, self.fields.severity * structured
-        if not structured or (self.clock.given and not time):
-            time = self.clock.find(text)
-        if not structured:
-            severity = (
-                klog_severity(self.clock.stamp.level) if self.clock.stamp.level else find_severity(text, self.clock.end)
-            )
-        if self.clock.ambiguous.size:
+        self.writer.open_record(text)
+        has_room: Flag = text.size <= BROKEN_BYTES_MAX
+        if line.labels.size and has_room:
+            self.fields.read(line.labels)
+            self.writer.forget_fields()  # they describe the container, not this line
+        if not (has_room and self.fields.read(text)):
+            self.read_plain(text)
+        elif self.time_parser.has_own_formats and not self.writer.time:
+            self.writer.time = self.time_parser.find(text)
+        if self.time_parser.ambiguous.size:
             self.note_ambiguity(line.time)
-        self.out.put_text(self.attributes)
-        if line.stream:
-            put_sized(self.out, ATTRIBUTES, ascii_text(b"\n\x0clog.iostream\x12\x08\n\x06stdout"))
-            if line.stream == 2:
-                self.out.size -= 3
-                self.out.put_ascii(b"err")
+        self.choose_time(line.time)
+        self.writer.out.put_text(self.attributes)
+        if line.output:
+            name = ascii_text(b"stdout") if line.output == STDOUT else ascii_text(b"stderr")
+            self.writer.put_attribute(ascii_text(b"log.iostream"), name)
         if partial:
-            put_sized(self.out, ATTRIBUTES, ascii_text(b"\n\x0blog.partial\x12\x02\x10\x01"))
-        if structured:
-            self.fields.put_ids()
-        if severity:
-            put_number(self.out, 2, VARINT, severity)
-        self.progress.timeless += not (line.time or time)
-        self.clock.previous = line.time or time or self.clock.previous
-        if self.clock.previous:
-            put_number(self.out, 1, WIDE, self.clock.previous)
-        if self.observed:
-            put_number(self.out, 11, WIDE, self.observed)
-        self.out.close_length(record)
+            self.flag_as_partial()
+        self.writer.close_record(self.observed)
         self.progress.rows += 1
+
+    @cfunc
+    @inline
+    @nogil
+    def read_plain(self, text: Text) -> Void:
+        """Find the time and level of a line that has no fields."""
+        self.writer.time = self.time_parser.find(text)
+        if self.time_parser.parts.klog_level:
+            self.writer.severity = klog_severity(self.time_parser.parts.klog_level)
+        else:
+            self.writer.severity = find_severity(text, self.time_parser.end)
+
+    @cfunc
+    @inline
+    @nogil
+    def choose_time(self, runtime_time: I64) -> Void:
+        """Prefer the time that a container's runtime gave, then the line's own, then that of the line before."""
+        if runtime_time:
+            self.writer.time = runtime_time
+        elif not self.writer.time:
+            self.writer.time = self.time_parser.previous
+            self.progress.timeless += 1
+        self.time_parser.previous = self.writer.time
+
+    @cfunc
+    @nogil
+    def flag_as_partial(self) -> Void:
+        attribute_start = self.writer.open_attribute(ascii_text(b"log.partial"))
+        value_start = open_field(self.writer.out, VALUE_FIELD)
+        put_number(self.writer.out, BOOL_VALUE_FIELD, VARINT, 1)
+        self.writer.out.close_length(value_start)
+        self.writer.out.close_length(attribute_start)
 
     @cfunc
     @nogil
     def note_ambiguity(self, runtime_time: I64) -> Void:
-        """It matters only if nothing else has given the file's lines a time."""
-        written = self.clock.ambiguous
-        self.clock.ambiguous = Text(cython.NULL, 0)
-        if not (runtime_time or self.clock.ordered):
+        """Keep the first date that reads two ways, unless something else has given the file's lines a time."""
+        written = self.time_parser.ambiguous
+        self.time_parser.ambiguous = Text(cython.NULL, 0)
+        if not (runtime_time or self.time_parser.saw_unambiguous):
             with cython.gil:
                 self.ambiguous = self.ambiguous or written.start[: written.size]

@@ -35,10 +35,8 @@ from ripstop.kernels.base.types import (
     Void,
 )
 from ripstop.kernels.otlp.requests import Requests
-from ripstop.kernels.otlp.schema import ENVELOPE, KEY_VALUE, MESSAGE, MESSAGES, PLAIN, RECORD, rule_at
+from ripstop.kernels.otlp.schema import ENVELOPE, KEY_VALUE, LOG_RECORD, MESSAGE, PLAIN, RECORD, SPAN, rule_at
 
-LOG_RECORD = declare(cython.int, MESSAGES.index("LogRecord"))
-SPAN = declare(cython.int, MESSAGES.index("Span"))
 POINT_DEPTH = declare(Code, 4)  # request, resource, scope, metric, and its gauge, sum or histogram
 
 

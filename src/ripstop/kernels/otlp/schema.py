@@ -87,6 +87,18 @@ ANY_VALUE = declare(Code, 3)
 KEY_VALUE = declare(Code, 4)
 ARRAY_VALUE = declare(Code, 5)
 KEY_VALUE_LIST = declare(Code, 6)
+LOG_RECORD = declare(cython.int, MESSAGES.index("LogRecord"))
+SPAN = declare(cython.int, MESSAGES.index("Span"))
+
+# The numbers of the fields that several kernels name.
+KEY_FIELD = declare(Code, 1)
+VALUE_FIELD = declare(Code, 2)
+STRING_VALUE_FIELD = declare(Code, 1)
+LOG_TIME_FIELD = declare(Code, 1)
+BODY_FIELD = declare(Code, 5)
+LOG_ATTRIBUTES_FIELD = declare(Code, 6)
+OBSERVED_TIME_FIELD = declare(Code, 11)
+SPAN_START_FIELD = declare(Code, 7)
 
 # Shapes store these numbers: they are part of the Segment format.
 STRING = declare(Code, 1)
@@ -136,6 +148,11 @@ def wire_of(type: cython.int) -> cython.int:
 def rule_at(message: cython.int, cursor: CursorRef) -> RuleRef:
     """Return the rule for the field just passed. An unknown field's has no type."""
     return address(RULES[message][cursor.number if cursor.number < NUMBERS else 0])
+
+
+def field_names(message: int) -> dict[int, str]:
+    """Return the names of a message's fields, by their numbers."""
+    return {int(number): name for number, name, *_ in FIELDS[MESSAGES[message]]}
 
 
 def role_of(message: str) -> int:

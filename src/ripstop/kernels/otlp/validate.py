@@ -68,8 +68,11 @@ def is_plain_pair(text: Text) -> Flag:
 @final
 @cclass
 class Validator:
+    """Checks a request as it is made, and is then the report on it. It raises BadInput or TooLarge."""
+
     records = declare(Size, visibility="readonly")
     broken_texts = declare(Size, visibility="readonly")
+    unknown_fields = declare(Size, visibility="readonly")  # or known ones of another wire type
     irregular = declare(Flag, visibility="readonly")
     keys: Interner
     plain_pairs: KeyValue[16]  # the last seen, by their place in a list
@@ -117,6 +120,7 @@ class Validator:
         while advance(field):
             rule = rule_at(message, field)
             if rule.type == 0 or cursor.kind != rule.wire:
+                self.unknown_fields += 1
                 self.irregular = True
                 continue
             if seen & rule.bit and not (rule.repeated and cursor.number == previous):

@@ -6,7 +6,7 @@ import time
 from aiohttp import web
 
 from ripstop import limits
-from ripstop.doors.intake import too_large
+from ripstop.doors.compression import too_large
 from ripstop.errors import BadInput, Timeout
 from ripstop.limits import KiB
 from ripstop.memory.ledger import Lease

@@ -8,7 +8,8 @@ from typing import Protocol
 
 from aiohttp import web
 
-from ripstop.doors.intake import Parcel, unpack, unwrap
+from ripstop.doors.intake import RawRequest, decode_request
+from ripstop.doors.shipments import admit_shipments
 from ripstop.errors import RipstopError, TooLarge
 from ripstop.limits import REQUEST_COPIES_MAX, KiB
 from ripstop.memory.ledger import Lease, Ledger
@@ -53,36 +54,38 @@ class Ingest:
         self._waiting: list[tuple[list[Batch], asyncio.Future[RipstopError | None]]] = []
         self._committing: asyncio.Task[None] | None = None
 
-    async def accept(self, parcel: Parcel, lease: Lease) -> None:
+    async def accept(self, request: RawRequest, lease: Lease) -> None:
         """Return once the request is durable."""
         began = time.monotonic()
-        batch = self._decode_inline(parcel, lease) or await self._decoders.run(unwrap, parcel, self.size_max, lease)
+        batch = self._decode_inline(request, lease)
+        if batch is None:
+            batch = await self._decoders.run(decode_request, request, self.size_max, lease)
         if lease.size > SPARE_BYTES_MAX:
-            held = len(parcel.body) + len(batch.patch)
-            if batch.payload is not parcel.body:
+            held = len(request.body) + len(batch.patch)
+            if batch.payload is not request.body:
                 held += len(batch.payload)
             lease.resize(min(lease.size, held))
         await self._commit([batch], began)
 
-    def _decode_inline(self, parcel: Parcel, lease: Lease) -> Batch | None:
+    def _decode_inline(self, request: RawRequest, lease: Lease) -> Batch | None:
         """Decode a small request in the event loop. Return None if it proves large, or would wait for memory."""
         size_max = min(self.size_max, INLINE_BYTES_MAX)
-        if not parcel.encoding and parcel.form == "protobuf":
-            likely_size = largest_size = len(parcel.body)
-        else:
-            likely_size = USUAL_GROWTH * len(parcel.body)
+        if request.may_grow:
+            likely_size = USUAL_GROWTH * len(request.body)
             largest_size = size_max
+        else:
+            likely_size = largest_size = len(request.body)
         if likely_size > size_max or not lease.resize(REQUEST_COPIES_MAX * largest_size):
             return None
         try:
-            return unwrap(parcel, size_max, lease)
+            return decode_request(request, size_max, lease)
         except TooLarge:
             return None
 
     async def accept_shipments(self, shipments: list[Shipment], lease: Lease) -> None:
         """Return once they are all durable."""
         began = time.monotonic()
-        batches = await self._decoders.run(unpack, shipments, self.size_max, lease)
+        batches = await self._decoders.run(admit_shipments, shipments, self.size_max, lease)
         await self._commit(batches, began)
 
     async def _commit(self, batches: list[Batch], began: float) -> None:

@@ -7,7 +7,7 @@ from functools import partial
 import grpc
 
 from ripstop import limits
-from ripstop.doors.intake import Parcel
+from ripstop.doors.intake import RawRequest
 from ripstop.errors import BadInput, RipstopError, Timeout, Unavailable
 from ripstop.memory.ledger import Lease
 from ripstop.otlp.batch import Signal
@@ -66,15 +66,15 @@ class GrpcDoor:
         self._access.admit(SENDERS, dict(context.invocation_metadata()), self._on_loopback)
         lease = self._ingest.memory.lease()
         try:
-            parcel = Parcel(signal, await self._read(context, lease))
+            request = RawRequest(signal, await self._read(context, lease))
         except BaseException:
             lease.resize(0)
             raise
-        await asyncio.shield(self._accept(parcel, lease))  # a thread may be using the lease when the caller cancels
+        await asyncio.shield(self._accept(request, lease))  # a thread may be using the lease when the caller cancels
 
-    async def _accept(self, parcel: Parcel, lease: Lease) -> None:
+    async def _accept(self, request: RawRequest, lease: Lease) -> None:
         with lease:
-            await self._ingest.accept(parcel, lease)
+            await self._ingest.accept(request, lease)
 
     async def _read(self, context: grpc.aio.ServicerContext, lease: Lease) -> bytes:
         """Read the message. Its size is known only once it is read, so the lease has room for the largest till then."""

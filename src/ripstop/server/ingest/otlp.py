@@ -7,7 +7,8 @@ from functools import lru_cache, partial
 import msgspec
 from aiohttp import HttpVersion11, web
 
-from ripstop.doors.intake import Parcel
+from ripstop.doors import decoders
+from ripstop.doors.intake import RawRequest
 from ripstop.errors import RipstopError, UnsupportedMedia
 from ripstop.otlp.batch import Signal
 from ripstop.protocol.roles import SENDERS
@@ -26,10 +27,10 @@ def otlp_routes(ingest: Ingest) -> Routes:
         content_type = content_type_of(request)
         if content_type not in (PROTOBUF, JSON, "application/protobuf"):
             raise UnsupportedMedia(f"the content type must be {PROTOBUF} or {JSON}")
-        form = "json" if content_type == JSON else "protobuf"
+        decoder = decoders.OTLP_JSON if content_type == JSON else decoders.OTLP_PROTOBUF
         with ingest.memory.lease() as lease:
             body = await read_body(request, ingest.size_max, ingest.memory, lease)
-            await ingest.accept(Parcel(signal, body, encoding_of(request), form), lease)
+            await ingest.accept(RawRequest(signal, body, encoding_of(request), decoder), lease)
         if content_type == PROTOBUF and request.keep_alive and request.version == HttpVersion11:
             return Acknowledgement()
         return web.Response(body=b"{}" if content_type == JSON else b"", content_type=content_type)

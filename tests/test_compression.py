@@ -1,0 +1,25 @@
+"""A compressed body is taken whole or not at all."""
+
+import gzip
+
+import pytest
+
+from ripstop.common.zstd import zstd
+from ripstop.doors.compression import inflate
+from ripstop.errors import BadInput, TooLarge
+from ripstop.limits import MiB
+
+COMPRESSORS = {"gzip": gzip.compress, "zstd": zstd.compress}
+
+
+@pytest.mark.parametrize("encoding", COMPRESSORS)
+def test_every_frame_is_read_and_a_broken_end_refuses_them_all(store, encoding):
+    first, second = (COMPRESSORS[encoding](text) for text in (b"a" * MiB, b"the end"))
+    with store.ledger.lease("intake") as lease:
+        assert inflate(b"", encoding, MiB, lease) == b""
+        assert inflate(first + second, encoding, MiB + 7, lease) == b"a" * MiB + b"the end"
+        with pytest.raises(TooLarge):
+            inflate(first + second, encoding, MiB + 6, lease)
+        for end in (second[:-1], second[:5], b"something else"):
+            with pytest.raises(BadInput, match=f"not whole {encoding}"):
+                inflate(first + end, encoding, 2 * MiB, lease)
