@@ -9,6 +9,8 @@ from pathlib import Path
 from statistics import linear_regression
 
 from bench.signals import SHAPES
+from ripstop.catalog.catalog import Catalog
+from ripstop.catalog.clock import SystemTime
 from ripstop.journal.file import JournalFile
 from ripstop.journal.writer import Journal
 from ripstop.limits import GiB, MiB
@@ -16,11 +18,12 @@ from ripstop.memory.allocator import Trimmer
 from ripstop.memory.cache import Cache
 from ripstop.memory.ledger import Account, Ledger
 from ripstop.otlp.batch import Batch, Signal
-from ripstop.seal.build import BUFFER_BYTES
 from ripstop.seal.effects import Effects
+from ripstop.seal.phase import BUFFER_BYTES
 from ripstop.seal.scheduler import Policy, Scheduler
 from ripstop.seal.sealer import Sealer
 from ripstop.seal.sort import FAN_IN
+from ripstop.seal.sources import JournalSource
 from ripstop.store.settings import Settings
 from ripstop.store.store import Store
 from ripstop.system.disk import Disk
@@ -55,12 +58,13 @@ def one_builder(folder: Path) -> tuple[float, float]:
     journal, ledger = Journal(Disk(), folder, GiB, 1, JournalFile), Ledger(GiB)
     journal.recover(lambda _: None)
     scheduler = Scheduler(Policy(BUFFER_BYTES, GiB, FAN_IN), account := WatchedAccount(ledger.lease("sealing"), 0))
-    sealer = Sealer(scheduler, Effects(Disk(), Cache(ledger, 0), folder, lambda *_: None, lambda _: None), None)
+    catalog = Catalog(Disk(), cache := Cache(ledger, 0), folder, [], None, SystemTime())
+    sealer = Sealer(scheduler, Effects(Disk(), cache, catalog, folder / "segments"), None)
     for file in journal.files:
         Path("/proc/self/clear_refs").write_text("5")
         idle = resident_mib()
-        sealer.offer([file])
-        sealer.drain(2**63)
+        sealer.offer([JournalSource(Disk(), folder, catalog, file, journal.forget)])
+        sealer.drain()
     sealer.stop()
     return resident_mib("VmHWM") - idle, account.peak / MiB
 

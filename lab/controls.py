@@ -53,7 +53,7 @@ class ReuseDuringPendingIO(Scheduler):
 
 class ReceiptAppliedTwice(Scheduler):
     def _claim(self, command):
-        return super()._claim(command) or next((job for job in self.jobs if job.file == command.file), None)
+        return super()._claim(command) or next((job for job in self.jobs if job.id == command.job), None)
 
 
 class OutputBypassesOrdinal(Scheduler):
@@ -64,7 +64,7 @@ class OutputBypassesOrdinal(Scheduler):
 
 class OldAttemptPublishes(Scheduler):
     def _claim(self, command):
-        job = next((job for job in self.jobs if job.file == command.file), None)
+        job = next((job for job in self.jobs if job.id == command.job), None)
         return (
             job
             if job and command.attempt < job.attempt and isinstance(command, m.StartPhase)
@@ -80,6 +80,11 @@ class MergeIgnoresFanIn(Scheduler):
 class ReclaimCrossesHole(Scheduler):
     def _reclaimable(self):
         return self.jobs
+
+
+class StuckFileHoldsUpOthers(Scheduler):
+    def _reclaimable(self):
+        return self.jobs[:1]
 
 
 class FailureLeaksLeases(Scheduler):
@@ -98,6 +103,7 @@ CONTROLS = {
     OldAttemptPublishes: ("P3", ROOMY),
     MergeIgnoresFanIn: ("P1", ROOMY),
     ReclaimCrossesHole: ("P5", Bounds((1, 1), 13, 0)),
+    StuckFileHoldsUpOthers: ("P6", Bounds((1, 1), 13, 0, poisoned=0)),
     FailureLeaksLeases: ("P6", Bounds((2,), 13, 1)),
     TwoInputsNoOutput: ("P6", TIGHT),
 }

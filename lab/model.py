@@ -1,9 +1,12 @@
 """Search every order of events for the product's scheduler and ledger, within small bounds.
 
-P1 memory in use is booked, and the books fit the budget      P5 reclaim never crosses an unpublished file
-P2 no buffer is lent while it is in use                       P6 nothing deadlocks, and all memory comes back
-P3 every output is made and written once                      P7 every file is reclaimed, unless sealing is cancelled
+P1 memory in use is booked, and the books fit the budget
+P2 no buffer is lent while it is in use
+P3 every output is made and written once
 P4 outputs are written in order
+P5 a file is listed once it is published and deleted once it is listed, after every older one that has not failed twice
+P6 nothing deadlocks, not even behind a file that can never be built, and all memory comes back
+P7 every other file is reclaimed, unless sealing is cancelled
 
 P7 assumes that every command ends and that upsets are finite. It then follows from P6 if no state can recur, which the
 search checks too.
@@ -20,6 +23,7 @@ from lab.world import RESERVE, Bounds, Violation, World
 from ripstop.seal.scheduler import Scheduler
 
 BOUNDS = [Bounds((3, 3), RESERVE, 2), Bounds((3, 3), 16, 0), Bounds((3, 3), 11, 1), Bounds((3,), 11, 3)]
+BOUNDS += [Bounds((1, 2, 1), 11, 1, poisoned=0), Bounds((2, 1, 1), RESERVE, 1, background=0)]
 
 
 def search(scheduler_type, bounds):
@@ -30,7 +34,7 @@ def search(scheduler_type, bounds):
         number, frozen = queue.popleft()
         world, successors[number], step = pickle.loads(frozen), set(), None
         try:
-            if not world.pending and world.closed == len(world.files):
+            if not world.under_way and world.closed == len(world.files):
                 world.check_end()
             for step in world.moves() + world.echoes():
                 after = pickle.loads(frozen)

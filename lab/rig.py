@@ -8,6 +8,8 @@ from pathlib import Path
 from unittest.mock import patch
 
 from bench.workload import workload
+from ripstop.catalog.catalog import Catalog
+from ripstop.catalog.clock import SystemTime
 from ripstop.journal.file import JournalFile
 from ripstop.journal.writer import Journal
 from ripstop.limits import GiB, MiB
@@ -16,11 +18,12 @@ from ripstop.memory.ledger import Account, Ledger
 from ripstop.otlp.batch import Batch, Signal
 from ripstop.seal import messages as m
 from ripstop.seal import sort
-from ripstop.seal.build import BUFFER_BYTES
 from ripstop.seal.controller import Controller
 from ripstop.seal.effects import Effects
+from ripstop.seal.phase import BUFFER_BYTES
 from ripstop.seal.scheduler import Policy, Scheduler
 from ripstop.seal.sealer import WORKERS_MAX, Sealer
+from ripstop.seal.sources import JournalSource
 from ripstop.store.settings import SEALING_RESERVE_BYTES
 from ripstop.system.disk import Disk
 
@@ -39,6 +42,20 @@ def prepare(folder: Path, name: str, mebibytes: list[int], seed: int):
     return journal.files
 
 
+def scratch_catalog(folder: Path, cache: Cache):
+    return Catalog(Disk(), cache, folder, [], None, SystemTime())
+
+
+class KeptSource(JournalSource):
+    """A journal file that stays, to be sealed again."""
+
+    def __init__(self, catalog, file):
+        super().__init__(Disk(), file.file.path.parent, catalog, file, forget=lambda _: None)
+
+    def delete(self):
+        pass
+
+
 @dataclass
 class Setup:
     workers: int = 1
@@ -53,21 +70,21 @@ class Setup:
 @dataclass
 class WatchedEffects(Effects):
     setup: Setup = field(default_factory=Setup)
-    trace: dict = field(default_factory=lambda: defaultdict(list))  # by file: each receipt, its CPU and its wait
+    trace: dict = field(default_factory=lambda: defaultdict(list))  # by job: each completion, its CPU and its wait
     copied: int = 0
 
     def perform(self, command):
         began, cpu = time.perf_counter(), time.thread_time()
         if self.setup.delay_s and isinstance(command, STORAGE):
             time.sleep(self.setup.delay_s)
-        receipt = super().perform(command)
+        completion = super().perform(command)
         cpu = time.thread_time() - cpu
-        self.trace[command.file].append((receipt, cpu, max(0, time.perf_counter() - began - cpu)))
-        if isinstance(command, m.StartPhase) and receipt.more:
-            attempt = self.attempts[command.file]
+        self.trace[command.job].append((completion, cpu, max(0, time.perf_counter() - began - cpu)))
+        if isinstance(command, m.StartPhase) and completion.more:
+            attempt = self.attempts[command.job]
             attempt.phase = attempt.phase._replace(read=self._counting(attempt.phase.read))
-        self.copied += receipt.size
-        return receipt
+        self.copied += completion.size
+        return completion
 
     def _counting(self, read):
         def counted(buffer):
@@ -87,12 +104,13 @@ def seal(files, folder: Path, setup: Setup):
     ledger, size = Ledger(GiB), sum(file.committed.size for file in files)
     policy = Policy(BUFFER_BYTES, GiB, sort.FAN_IN)._replace(**setup.policy)
     scheduler = setup.scheduler(policy, Account(ledger.lease("sealing"), SEALING_RESERVE_BYTES), setup.workers)
-    effects = WatchedEffects(Disk(), Cache(ledger, 0), folder, lambda *_: None, lambda _: None, setup=setup)
+    catalog = scratch_catalog(folder, cache := Cache(ledger, 0))
+    effects = WatchedEffects(Disk(), cache, catalog, folder / "segments", setup=setup)
     sealer = Sealer(scheduler, effects, Controller(WORKERS_MAX) if setup.adaptive else None)
     with patch.multiple(sort, RUN_BYTES=setup.run_bytes, FAN_IN=policy.fan_in):
         began, cpu, moved = time.perf_counter(), time.process_time(), _bytes_moved()
-        sealer.offer(list(files))
-        sealer.drain(2**63)
+        sealer.offer(KeptSource(catalog, file) for file in files)
+        sealer.drain()
         seconds, cpu = time.perf_counter() - began, time.process_time() - cpu
     figures = {
         "seconds": seconds,

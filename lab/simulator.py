@@ -15,9 +15,10 @@ from lab.rig import STORAGE, Setup, prepare, seal
 from ripstop.limits import GiB
 from ripstop.memory.ledger import Account, Ledger
 from ripstop.seal import messages as m
-from ripstop.seal.build import BUFFER_BYTES, needs_of
+from ripstop.seal.phase import BUFFER_BYTES
 from ripstop.seal.scheduler import Policy, Scheduler
 from ripstop.seal.sort import FAN_IN
+from ripstop.seal.sources import needs_of
 from ripstop.system.cores import COUNT
 
 ALONE = Setup(policy={"prefetch": 0})
@@ -34,29 +35,32 @@ def simulate(files, traces, setup, machine):
     policy = Policy(BUFFER_BYTES, 2**50, FAN_IN, lookahead=max(4, setup.workers))._replace(**setup.policy)
     scheduler = Scheduler(policy, Account(Ledger(64 * GiB).lease("sealing"), 0), setup.workers)
     scripts = [defaultdict(deque) for _ in files]
-    for script, file in zip(scripts, files, strict=True):
-        for step in traces[file.first_batch]:
+    for place, script in enumerate(scripts):
+        for step in traces[place % len(traces)]:
             script[type(step[0].command), getattr(step[0].command, "ordinal", None)].append(step)
     now, disk_free, waiting, computing = 0.0, 0.0, {}, {}
-    commands = [c for place, file in enumerate(files) for c in scheduler.handle(m.FileClosed(place, needs_of(file)))]
+    offers = (m.JobOffered(job, needs_of(file.committed.size, file.largest_batch)) for job, file in enumerate(files))
+    commands = [command for offer in offers for command in scheduler.handle(offer)]
     while scheduler.jobs:
         for command in commands:
-            receipt, cpu, wait = scripts[command.file][type(command), getattr(command, "ordinal", None)].popleft()
+            completion, cpu, wait = scripts[command.job][type(command), getattr(command, "ordinal", None)].popleft()
             disk_free = max(disk_free, now) + wait if wait > cpu / 10 else disk_free  # a sync; the rest is cached
             ready = (disk_free if wait > cpu / 10 else now) + setup.delay_s * isinstance(command, STORAGE)
-            waiting[receipt._replace(command=command)] = ready, cpu
+            waiting[completion._replace(command=command)] = ready, cpu
         count = len(computing)
         speed = min(1, machine.cores / count, 1 / (count * machine.locked_share)) if count else 1
         speed /= 1 + machine.overlap_cost * (count > 1)
         step = min([ready - now for ready, _ in waiting.values()] + [left / speed for left in computing.values()])
         now += step
-        computing = {receipt: left - step * speed for receipt, left in computing.items()}
+        computing = {completion: left - step * speed for completion, left in computing.items()}
         computing |= {
-            receipt: waiting.pop(receipt)[1] for receipt in list(waiting) if waiting[receipt][0] <= now + 1e-9
+            completion: waiting.pop(completion)[1]
+            for completion in list(waiting)
+            if waiting[completion][0] <= now + 1e-9
         }
-        done = [receipt for receipt, left in computing.items() if left <= 1e-9]
-        computing = {receipt: left for receipt, left in computing.items() if left > 1e-9}
-        commands = [command for receipt in done for command in scheduler.handle(receipt)]
+        done = [completion for completion, left in computing.items() if left <= 1e-9]
+        computing = {completion: left for completion, left in computing.items() if left > 1e-9}
+        commands = [command for completion in done for command in scheduler.handle(completion)]
     return now
 
 

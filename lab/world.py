@@ -22,6 +22,8 @@ class Bounds(NamedTuple):
     budget: int
     upsets: int  # failures, cancellations, changes of allowance, and other holders taking all free memory
     workers: int = 2
+    poisoned: int | None = None  # a file whose every build fails
+    background: int | None = None  # a source that is a Segment
 
 
 class Violation(Exception):
@@ -35,7 +37,9 @@ def require(holds, name, problem):
 
 class File:
     def __init__(self, chunks):
-        self.chunks, self.attempt, self.status = chunks, 0, "journal"
+        self.chunks = chunks
+        self.status = "journal"
+        self.failures = 0  # counted up to two
         self.forget()
 
     def forget(self):
@@ -55,13 +59,23 @@ class World:
         self.scheduler = scheduler_type(Policy(BUFFER, 2, FAN_IN, prefetch=1, patience=1), account, bounds.workers)
         self.files, self.upsets, self.pending = [File(chunks) for chunks in bounds.chunks], bounds.upsets, []
         self.closed = self.taken = 0
+        self.poisoned, self.background = bounds.poisoned, bounds.background
 
     @property
     def ledger(self):
         return self.scheduler.account.lease.ledger
 
+    @property
+    def under_way(self):
+        """The poisoned file's third attempt is put off for good, so that the search ends."""
+        resting = [c for c in self.pending if isinstance(c, m.WaitToRetry) and c.job == self.poisoned and c.attempt > 1]
+        return [command for command in self.pending if command not in resting]
+
+    def _is_doomed(self, command):
+        return command.job == self.poisoned and isinstance(command, m.WriteOutput)
+
     def moves(self):
-        moves = [("complete", command) for command in self.pending]
+        moves = [("break" if self._is_doomed(command) else "complete", command) for command in self.under_way]
         moves += [("close a file", None)] * (self.closed < len(self.files))
         if self.upsets:
             moves += [("fail", command) for command in self.pending if not isinstance(command, m.WaitToRetry)]
@@ -74,7 +88,7 @@ class World:
 
     def echoes(self):
         """Moves that must change nothing, or nothing more than `complete` does."""
-        moves = [("complete twice", command) for command in self.pending]
+        moves = [("complete twice", command) for command in self.under_way if not self._is_doomed(command)]
         return moves + [("an earlier attempt completes", command) for command in self.pending if command.attempt]
 
     def make(self, move, command):
@@ -82,17 +96,19 @@ class World:
         match move:
             case "complete" | "complete twice":
                 self.pending.remove(command)
-                receipt = self._perform(command, self.files[command.file])
-                events = [receipt] * (1 + (move == "complete twice"))
+                completion = self._perform(command, self.files[command.job])
+                events = [completion] * (1 + (move == "complete twice"))
             case "an earlier attempt completes":
-                events = [m.Receipt(replace(command, attempt=command.attempt - 1))]
-            case "fail":
+                events = [m.Completion(replace(command, attempt=command.attempt - 1))]
+            case "fail" | "break":
                 self.pending.remove(command)
+                self.files[command.job].failures = min(2, self.files[command.job].failures + 1)
                 if isinstance(command, m.DiscardAttempt):
-                    self.files[command.file].forget()
+                    self.files[command.job].forget()
                 events = [m.Failure(command)]
             case "close a file":
-                events, self.closed = [m.FileClosed(self.closed, m.Needs(1, WORKSPACE, CHUNK, 1))], self.closed + 1
+                events = [m.JobOffered(self.closed, m.Needs(1, WORKSPACE, CHUNK, 1), self.closed == self.background)]
+                self.closed += 1
             case "cancel":
                 events = [m.Cancellation()]
             case "change the allowance":
@@ -107,7 +123,7 @@ class World:
             except (RuntimeError, ValueError, StopIteration, AssertionError) as error:
                 raise Violation(f"P2: the scheduler's own books broke: {error!r}") from None
             for issued in commands:
-                self._check_command(issued, self.files[issued.file])
+                self._check_command(issued, self.files[issued.job])
                 self.pending.append(issued)
         self.pending.sort(key=repr)
         self._check_memory()
@@ -116,27 +132,27 @@ class World:
         match command:
             case m.StartPhase():
                 file.phase += 1
-                return m.Receipt(command, file.phase <= 2, runs=RUNS * (file.phase == 2))
+                return m.Completion(command, file.phase <= 2, runs=RUNS * (file.phase == 2))
             case m.ReadChunk() if file.read < file.chunks + file.phase - 1:
                 file.inputs[command.ordinal], file.read = (file.read, command.buffer.slot), file.read + 1
-                return m.Receipt(command, more=True)
+                return m.Completion(command, more=True)
             case m.RunTask():
                 places = file.outputs_of(file.inputs[command.ordinal][0])
                 file.outputs[command.ordinal] = places[command.turn]
                 if not (more := command.turn + 1 < len(places)):
                     del file.inputs[command.ordinal]
-                return m.Receipt(command, more, OUTPUT)
+                return m.Completion(command, more, OUTPUT)
             case m.WriteOutput():
                 del file.outputs[command.ordinal]
                 file.written += 1
             case m.DiscardAttempt() | m.PublishSegment():
                 file.forget()
-        after = {m.PublishSegment: "published", m.WriteCheckpoint: "checkpointed", m.DeleteJournalFile: "deleted"}
+        after = {m.PublishSegment: "published", m.CommitEdit: "listed", m.DeleteSource: "deleted"}
         file.status = after.get(type(command), file.status)
-        return m.Receipt(command)
+        return m.Completion(command)
 
     def _check_command(self, command, file):
-        alongside = [other for other in self.pending if other.file == command.file]
+        alongside = [other for other in self.pending if other.job == command.job]
         match command:
             case m.ReadChunk(buffer=(slot, _)):
                 used = {held for other in self.files for _, held in other.inputs.values() if not self._dead(other)}
@@ -153,15 +169,19 @@ class World:
                 require(command.count <= FAN_IN, "P1", f"{command.count} runs do not fit the workspace")
             case m.PublishSegment():
                 require(file.phase == 3 and file.written == file.chunks + 2, "P3", "it publishes without every row")
-            case m.WriteCheckpoint() | m.DeleteJournalFile():
-                needed = "published" if isinstance(command, m.WriteCheckpoint) else "checkpointed"
+            case m.CommitEdit() | m.DeleteSource():
+                needed = "published" if isinstance(command, m.CommitEdit) else "listed"
                 require(file.status == needed, "P5", f"the file is not {needed}")
-                earlier = {other.status for other in self.files[: command.file]}
+                line = [job for job in range(command.job + 1) if not self._may_be_passed(job)]
+                earlier = {self.files[job].status for job in line[:-1]} if command.job in line else set()
                 require(earlier <= {"deleted"}, "P5", "reclaim crosses a file that is still in the journal")
+
+    def _may_be_passed(self, job):
+        return job == self.background or self.files[job].failures == 2
 
     def _dead(self, file):
         """Its attempt is being thrown away, and nothing of it is running."""
-        mine = [command for command in self.pending if self.files[command.file] is file]
+        mine = [command for command in self.pending if self.files[command.job] is file]
         return bool(mine) and all(isinstance(command, m.DiscardAttempt) for command in mine)
 
     def _check_memory(self):
@@ -177,7 +197,8 @@ class World:
     def check_end(self):
         """Nothing more will happen unless it is an upset."""
         account = self.scheduler.account
-        done = self.scheduler.cancelled or all(file.status == "deleted" for file in self.files)
+        sound = [file for job, file in enumerate(self.files) if job != self.poisoned]
+        done = self.scheduler.cancelled or all(file.status == "deleted" for file in sound)
         require(done, "P6", "nothing is running, and work remains")
         require(not (account.allocated or account.reserved or account.overhead), "P6", "memory was never given back")
 

@@ -121,7 +121,7 @@ def test_retention_covers_the_archive(s3, tmp_path):
     with Store(tmp_path / "data", Settings(archive=s3.url, local_bytes=0)) as store:
         seal_each(store, *"abcdef")
         archive_all(store)
-        size = store.catalog.checkpoint.segments[-1].size
+        size = store.catalog.segments[-1].summary.size
     with Store(tmp_path / "data", Settings(archive=s3.url, retention_bytes=size + 100)):
         eventually(lambda: {key.split("/")[3] for key in s3.sizes() if "segments" in key} == {f"{6:016}"})
     with ripstop.open(s3.url) as archive:

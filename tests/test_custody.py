@@ -101,7 +101,7 @@ def test_a_bug_in_the_writer_cannot_cost_the_journal(store, monkeypatch, bug):
     monkeypatch.setattr(ripstop.segment.rows.RowWriter, "write", faulty)
     with pytest.raises(Unavailable, match="do not rebuild"):
         store.seal()
-    assert bodies(store) == ["one", "two"] and not store.catalog.sealed.segments
+    assert bodies(store) == ["one", "two"] and not store.catalog.segments
 
 
 def test_stock_duckdb_and_polars_read_the_tables(store):

@@ -6,6 +6,8 @@ import shutil
 
 import pytest
 
+from ripstop.catalog.edit_log import Checkpoint
+from ripstop.common.documents import dump
 from ripstop.store.store import Store
 from support import fleet
 from support.messages import REQUESTS
@@ -17,6 +19,7 @@ FILES = [f"{SEGMENT}/{name}" for name in ("manifest.json", "batches.parquet", "l
 FILES += [
     *(f"{SEGMENT}/{signal}.parquet" for signal in REQUESTS),
     "checkpoint.json",
+    "edits/0000000000000001.journal",
     "journal/0000000000000019.journal",
 ]
 QUESTIONS = [("query", {"signal": signal, "limit": 10_000}) for signal in REQUESTS]
@@ -51,7 +54,7 @@ def test_after_a_flipped_bit_answers_are_right_or_incomplete_and_verify_objects(
     with Store(folder) as store:
         expected = answers(store)
         assert findings(store) == {}
-    size, copy = (folder / name).stat().st_size - 60 * name.startswith("journal"), tmp_path / "copy"
+    size, copy = (folder / name).stat().st_size - 60 * name.endswith("journal"), tmp_path / "copy"
     for place in [0, size - 1, *random.Random(name).sample(range(size), 12)]:
         shutil.rmtree(copy, ignore_errors=True)
         flip(shutil.copytree(folder, copy) / name, place)
@@ -107,13 +110,14 @@ def test_a_loss_is_reported_until_it_is_accepted_and_then_stands_as_a_gap(folder
 @pytest.mark.parametrize("name", ["checkpoint.json", FILES[-1]])
 def test_a_newer_format_is_refused_in_plain_words(folder, monkeypatch, name):
     with Store(folder) as store, monkeypatch.context() as patch:
-        patch.setattr(
-            "ripstop.segment.manifest.FORMAT" if name.endswith("json") else "ripstop.journal.frames.VERSION", 2
-        )
-        store.catalog.change(lambda checkpoint: checkpoint)
+        if name == "checkpoint.json":
+            patch.setattr(Checkpoint, "FORMAT", 3)
+            (folder / name).write_bytes(dump(Checkpoint(store.catalog.version)))
+        else:
+            patch.setattr("ripstop.journal.frames.VERSION", 3)
         put(store, b"")
     done = run("logs", "--data", folder)
-    assert done.returncode == 1 and b"format 2, from a newer Ripstop" in done.stderr
+    assert done.returncode == 1 and b"format 3, from a newer Ripstop" in done.stderr
 
 
 def test_a_tail_is_not_told_again_of_a_loss_from_before_its_cursor(folder):

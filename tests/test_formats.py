@@ -9,7 +9,6 @@ import pytest
 
 from ripstop.otlp.batch import Signal
 from ripstop.otlp.tables import table_layout
-from ripstop.segment.manifest import FORMAT
 from ripstop.store.store import Store
 from support.stores import all_rows, contents, findings
 
@@ -17,7 +16,7 @@ TESTS = Path(__file__).parent
 DOCS = TESTS.parent / "docs"
 
 
-@pytest.mark.parametrize("format", range(1, FORMAT + 1))
+@pytest.mark.parametrize("format", [1])
 def test_a_stored_folder_opens_whole(tmp_path, format):
     expected = json.loads((TESTS / "stored" / f"format-{format}.json").read_text())
     with Store(shutil.copytree(TESTS / "stored" / f"format-{format}", tmp_path / "data")) as store:

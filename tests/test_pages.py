@@ -65,7 +65,7 @@ def paged(store, monkeypatch):
         lines = [f"{service} said {line} {'.' * 50}" for line in range(200)]
         put(store, log_request(*lines, service=service, time=T0))
     store.seal()
-    (group,) = store.catalog.sealed.segments[0].manifest().tables["logs"].groups
+    (group,) = store.catalog.segments[0].manifest().tables["logs"].groups
     return store, group.pages
 
 

@@ -108,4 +108,4 @@ def test_no_row_is_missed_or_doubled_while_segments_replace_journal_files(tmp_pa
                 assert (count, answer["evidence"]["complete"]) == (10 * answer["evidence"]["snapshot"], True)
             checks += 1
         writer.join()
-        assert checks > 3 and len(store.catalog.sealed.segments) > 20 and len(all_rows(store)) == 2000
+        assert checks > 3 and len(store.catalog.segments) > 20 and len(all_rows(store)) == 2000

@@ -23,7 +23,17 @@ from support.stores import ask, bodies
 WANTING = Sample(0.25, True, 1.0, 0.001, 0.0)
 
 
-@pytest.mark.parametrize("bounds", [Bounds((2, 1), RESERVE, 1), Bounds((1, 1), 11, 0), Bounds((2,), 8, 2)], ids=str)
+@pytest.mark.parametrize(
+    "bounds",
+    [
+        Bounds((2, 1), RESERVE, 1),
+        Bounds((1, 1), 11, 0),
+        Bounds((2,), 8, 2),
+        Bounds((1, 1), 11, 0, poisoned=0),
+        Bounds((1, 1), 11, 0, background=0),
+    ],
+    ids=str,
+)
 def test_the_model_holds_within_small_bounds(bounds):
     assert model.search(Scheduler, bounds)[0] > 500
 
@@ -47,26 +57,22 @@ def test_segments_are_the_same_whatever_the_workers_and_the_order_of_completion(
             store.seal()
             account = store.sealer.scheduler.account
             assert (account.allocated, account.reserved, account.overhead) == (0, 0, 0)
-        outputs.append(
-            {path.relative_to(store.folder): path.read_bytes() for path in store.folder.glob("segments/*/*")}
-        )
+            folders = [segment.folder for segment in store.catalog.segments]  # a retry takes another id
+        outputs.append({(place, it.name): it.read_bytes() for place, one in enumerate(folders) for it in one.iterdir()})
     assert outputs[0] == outputs[1] and len(outputs[0]) > 20
 
 
-def test_a_stuck_file_holds_back_reclaim_and_then_senders_but_nothing_is_lost(tmp_path, monkeypatch):
+def test_when_nothing_can_be_sealed_senders_are_held_back_but_nothing_is_lost(tmp_path, monkeypatch):
     with Store(tmp_path, Settings(journal_file_bytes=100, backlog_bytes_max=2000)) as store:
-        rename, stuck, sent = store.disk.rename, ["0000000000000001"], []
-        monkeypatch.setattr(
-            store.disk, "rename", lambda old, new: rename(old, tmp_path / "no" / "way" if new.name in stuck else new)
-        )
+        rename, sent = store.disk.rename, []
+        monkeypatch.setattr(store.disk, "rename", lambda old, _: rename(old, tmp_path / "no" / "way"))
         while not (refusal := store.append([Batch(Signal.logs, log_request(len(sent), time=T0 + len(sent)))])[0]):
             sent.append(len(sent))
         assert isinstance(refusal, Unavailable) and store.journal.size < 2200 and bodies(store) == sent
-        sealer = eventually(
-            lambda: (found := ask(store, "status")["sealer"])["blocked_bytes"] and found["error"] and found
-        )
-        assert sealer["backlog_bytes"] == store.journal.size and not store.catalog.sealed.segments
-        stuck.clear()
+        assert store.readiness().refusal == str(refusal)
+        sealer = eventually(lambda: (found := ask(store, "status")["sealer"])["error"] and found)
+        assert sealer["backlog_bytes"] == store.journal.size and not store.catalog.segments
+        monkeypatch.undo()
         store.seal()
         assert bodies(store) == sent and store.append([Batch(Signal.logs, b"")]) == [None]
 
@@ -123,4 +129,4 @@ def test_a_wait_for_several_files_buys_a_spare_worker(tmp_path, monkeypatch):
 
 def test_the_experiments_rig_seals_what_it_prepares(tmp_path):
     figures, trace = rig.seal(rig.prepare(tmp_path / "journal", "text", [1], seed=1), tmp_path / "out", rig.Setup())
-    assert figures["throughput"] > 0 and len(trace) == len(list(tmp_path.glob("out/*/manifest.json"))) == 1
+    assert figures["throughput"] > 0 and len(trace) == len(list(tmp_path.glob("out/segments/*/manifest.json"))) == 1

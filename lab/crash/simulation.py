@@ -13,24 +13,29 @@ from contextlib import suppress
 from copy import deepcopy
 from dataclasses import dataclass, field
 from pathlib import Path
+from unittest.mock import patch
 
 from lab.crash.disk import FAULTS, Fault, SimulatedDisk, call_site
 from lab.crash.image import Folder
-from lab.crash.stepped import SteppedStore
+from lab.crash.stepped import NOW, SteppedStore
+from ripstop.catalog import edit_log
+from ripstop.catalog.version import Edit
 from ripstop.errors import Unavailable
 from ripstop.otlp.batch import Batch, Signal
 from ripstop.otlp.write import any_value, request_of, sized, wide
 from ripstop.protocol.shipment import ANONYMOUS, Origin, Shipment
 from ripstop.query.aggregate import answer_aggregate
 from ripstop.query.request import AggregateRequest, WindowedRequest
-from ripstop.store.copies import export
-from ripstop.store.retention import count_expired
+from ripstop.seal.sources import SegmentSource
+from ripstop.store.export import export
+from ripstop.store.retention import find_expired
 from ripstop.store.settings import Settings
 from ripstop.store.verify import VerifyRequest, verify
 
 LIVES, TURNS, DRAINING_STEPS_MAX = 4, 6, 2000
 DRAWS_AFTER_A_SKIP = 3
-FILE_BYTES, RETAINED_BYTES, NOW = 900, 9000, 1_800_000_000 * 10**9
+FILE_BYTES, RETAINED_BYTES = 900, 9000
+LOG_BYTES = 1500  # so that checkpoints are written often
 STREAM = "agent"
 
 
@@ -51,7 +56,7 @@ class Sent:
     acknowledged: set[bytes] = field(default_factory=set)
     unanswered: list[tuple[bytes, Origin]] = field(default_factory=list)  # of the stream, which sends them again
     marks: int = 0
-    expendable_below: int = 0  # retention was entitled to these
+    expendable: set[int] = field(default_factory=set)  # Batches to which retention was entitled
     rotten: dict[bytes, bytes] = field(default_factory=dict)  # what the disk turned a payload into
 
 
@@ -72,7 +77,7 @@ class Simulation:
         logging.disable(logging.CRITICAL)
         gc.disable()  # or an abandoned writer would flush at a moment that the seed did not choose
         try:
-            with tempfile.TemporaryDirectory() as scratch:
+            with tempfile.TemporaryDirectory() as scratch, patch.object(edit_log, "LOG_BYTES_MIN", LOG_BYTES):
                 self._scratch = Path(scratch)
                 for life in range(LIVES):
                     _, image, self._sent = self._next
@@ -101,14 +106,17 @@ class Simulation:
             store = SteppedStore(disk.root / "data", settings, disk)
         with store:
             self._crash(disk, "recovered")
+            self._jam(store)
             for _ in range(TURNS):
                 self._send(store)
                 self._crash(disk, "acknowledged")
                 for _ in range(rng.choice([0, 10, 60])):
                     store.sealer.step(rng)
                 self._keep_up(store)
+                self._rewrite(store)
                 self._crash(disk, "idle")
             disk.heal()
+            store.sealer.jammed = None
             require(self._send(store), "ingest resumes once the faults stop")
             disk.before_change = lambda call: None
             self._drain(store, rng)
@@ -136,11 +144,20 @@ class Simulation:
         return not any(refusals)
 
     def _keep_up(self, store: SteppedStore) -> None:
-        segments = store.catalog.checkpoint.segments
-        if expired := count_expired(segments, store.settings, NOW):
-            self._sent.expendable_below = max(self._sent.expendable_below, segments[expired - 1].next_batch)
-        with suppress(OSError):
-            store.tend()
+        for entry, _ in find_expired(store.catalog.version.segments, store.settings, NOW):
+            self._sent.expendable.update(range(entry.summary.first_batch, entry.summary.next_batch))
+        store.upkeep.do_duties()
+
+    def _rewrite(self, store: SteppedStore) -> None:
+        """Now and then, have a Segment replaced by a copy of itself."""
+        if store.catalog.segments and self._rng.random() < 0.3:
+            segment = self._rng.choice(store.catalog.segments)
+            with suppress(OSError):
+                store.sealer.offer([SegmentSource(store.catalog, segment, segment.manifest())])
+
+    def _jam(self, store: SteppedStore) -> None:
+        """Now and then, let every build of the first journal file fail, so that later ones overtake it."""
+        store.sealer.jammed = self._rng.choice([None, None, 0])
 
     def _rot(self, image: Folder) -> None:
         """Now and then, flip a bit of a Batch in a closed journal file."""
@@ -182,19 +199,27 @@ class Simulation:
         store.close_active()
         require(not all(store.sealer.step(rng) for _ in range(DRAINING_STEPS_MAX)), "the sealer comes to rest")
         require(not store.journal.size, "the backlog drains")
+        store.catalog.commit(Edit())  # a failed attempt's folder goes only after an edit
+        self._keep_up(store)
+        listed = [segment.folder.name for segment in store.catalog.segments]
+        require(store.disk.names(store.folder / "segments") == sorted(listed), "what no version lists is deleted")
         verdict = verify(store, VerifyRequest())
         while not verdict.findings and verdict.next:
             verdict = verify(store, VerifyRequest(verdict.next))
         require(all("are damaged" in it.reason and self._sent.rotten for it in verdict.findings), verdict.findings)
 
     def _check(self, store: SteppedStore) -> None:
-        sent, floor = self._sent, store.catalog.checkpoint.floor
+        sent, floor = self._sent, store.catalog.version.floor
         stored = [item for item in export(store, WindowedRequest()) if isinstance(item, Shipment)]
         found = {item.payload for item in stored}
         require(len(found) == len(stored), "nothing is doubled")
         require(found <= sent.numbers.keys(), "nothing is made up or changed")
-        require(floor <= max(1, sent.expendable_below), "only retention removes Batches")
-        missing = {payload for payload in sent.acknowledged - found if sent.numbers[payload] >= floor}
+        missing = sent.acknowledged - found
+        missing -= {
+            payload for payload in missing if sent.numbers[payload] in sent.expendable and sent.numbers[payload] < floor
+        }
+        if sent.marks and not sent.unanswered and not sent.rotten:
+            require(store.marks.get(STREAM) == str(sent.marks), "a stream stands where it was acknowledged")
         require(missing <= sent.rotten.keys(), f"Batches {sorted(map(sent.numbers.get, missing))} were acknowledged")
         kept = b"".join(file.seen for file in store.disk.image.files())
         require(all(sent.rotten[payload] in kept for payload in missing), "damaged bytes are kept")

@@ -64,7 +64,7 @@ def seeds() -> dict[str, list[bytes]]:
         "pushes": [b"\1" + written.as_json(streams), b"\0" + written.as_plain_protobuf(streams)],
         "lines": [bytes([style]) + text.encode() for style in range(4) for text in LOG],
         "labels": [text.encode() for text in (*targets.LINES, *LOG)],
-        "journal_frames": [frame + frames.encode_mark(2, len(frame))],
+        "journal_frames": [frame + frames.encode_sync_point(2, 1, len(frame))],
         "manifests": [
             bytes([kind]) + json.dumps(json.loads(path.read_text())["content"]).encode()
             for kind, path in zip((2, 1), documents, strict=True)

@@ -12,9 +12,10 @@ import msgspec
 import numpy as np
 
 from ripstop import kernels
-from ripstop.catalog.checkpoint import Checkpoint
+from ripstop.catalog.edit_log import Checkpoint
 from ripstop.collect.lines import Lines, Place
 from ripstop.collect.style import Style
+from ripstop.common.documents import load
 from ripstop.errors import RipstopError
 from ripstop.journal import frames
 from ripstop.loki import queries
@@ -28,7 +29,7 @@ from ripstop.otlp.patch import apply_patch
 from ripstop.otlp.write import any_value, attributes, request_of, sized, wide
 from ripstop.segment.batches import batch_rows_of
 from ripstop.segment.filters import build_filters
-from ripstop.segment.manifest import FORMAT, Manifest, load
+from ripstop.segment.manifest import Manifest
 from ripstop.store.operations import perform
 from ripstop.store.store import Store
 
@@ -129,7 +130,8 @@ def journal_frames(data: bytes) -> None:
 
 
 def manifests(data: bytes) -> None:
-    sealed = b'{"format":%d,"crc32c":%d,"content":%b}' % (FORMAT, google_crc32c.extend(FORMAT, data[1:]), data[1:])
+    format = 1 if data[0] & 4 else 2
+    sealed = b'{"format":%d,"crc32c":%d,"content":%b}' % (format, google_crc32c.extend(format, data[1:]), data[1:])
     load(sealed if data[0] % 4 else data[1:], Manifest if data[0] % 2 else Checkpoint, "it")
 
 

@@ -51,6 +51,8 @@ JOURNAL_BACKLOG_BYTES_MAX = 4 * GiB
 # Manifests and filters of Segments that are only in the archive. With less, queries fetch more of them again.
 ARCHIVE_CACHE_BYTES = 1 * GiB
 
+# So many of its intervals without a report make an agent silent. More would hide a dead one for longer.
+SILENCE_INTERVALS = 3
 # An agent's disk. A larger spool rides out a longer absence of the server.
 SPOOL_BYTES = 1 * GiB
 # Between an agent's reports. The longer it is, the later a node that has died is noticed.

@@ -52,7 +52,7 @@ async def _serve(store: Store, listening: Listening, print_console_address: bool
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stopping.set)
     admin_token = settle_admin_token(store.disk, store.folder)
-    sessions = Sessions(store.catalog.checkpoint.secret)
+    sessions = Sessions(store.catalog.version.secret)
     access = Access(admin_token, store.tokens, sessions.find)
     ingest = Ingest(store, store.settings.request_bytes_max)
     tls = listening.tls

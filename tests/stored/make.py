@@ -4,13 +4,15 @@ import json
 import random
 from pathlib import Path
 
+from ripstop.catalog.edit_log import Checkpoint
 from ripstop.otlp.batch import Batch, Signal
 from ripstop.protocol.shipment import Gap, Origin
-from ripstop.segment.manifest import FORMAT
 from ripstop.store.store import Store
 from support.freaks import freakish
 from support.messages import REQUESTS, T0, log_request, wild_request
 from support.stores import contents, put
+
+FORMAT = Checkpoint.FORMAT
 
 
 def main():

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple, Protocol
 
 
-class Version(NamedTuple):
+class ObjectVersion(NamedTuple):
     """Changes whenever its object does. S3 and Azure compare the tag, and Google Cloud the generation."""
 
     tag: str | None
@@ -13,7 +13,7 @@ class Version(NamedTuple):
 
 class ObjectInfo(NamedTuple):
     size: int
-    version: Version
+    version: ObjectVersion
 
 
 class ObjectChanged(OSError):
@@ -38,7 +38,7 @@ class Backend(Protocol):
     def add_server(self, server: str) -> None:
         """Make it possible to write below this name."""
 
-    def write(self, key: str, content: bytes | Iterator[bytes], replacing: Version | None) -> Version:
+    def write(self, key: str, content: bytes | Iterator[bytes], replacing: ObjectVersion | None) -> ObjectVersion:
         """Durably replace that version, or with None create the object.
 
         An iterator that raises changes nothing. An object store takes one as a multipart upload, for which obstore

@@ -9,7 +9,7 @@ from typing import TypeVar
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
-from ripstop.archive.backend import Backend, ObjectChanged, ObjectInfo, Version
+from ripstop.archive.backend import Backend, ObjectChanged, ObjectInfo, ObjectVersion
 from ripstop.archive.deadline import Overdue, call_within
 from ripstop.archive.folder import FolderBackend
 from ripstop.archive.objects import ObjectStoreBackend
@@ -62,7 +62,7 @@ class Bucket:
     def stat(self, key: str) -> ObjectInfo:
         return self._request(key, partial(self._backend.stat, key), READ_S)
 
-    def version(self, key: str) -> Version | None:
+    def version(self, key: str) -> ObjectVersion | None:
         """Return None if there is no such object."""
         try:
             return self.stat(key).version
@@ -73,7 +73,7 @@ class Bucket:
         content, _ = self.read_versioned(key)
         return content
 
-    def read_versioned(self, key: str) -> tuple[bytes, Version]:
+    def read_versioned(self, key: str) -> tuple[bytes, ObjectVersion]:
         info, read = self._request(key, partial(self._backend.open, key), READ_S)
         return self._request(key, read, READ_S, info.size), info.version
 
@@ -96,11 +96,13 @@ class Bucket:
         """Make it possible to write below this name. A folder archive's parent must exist."""
         self._change(server, partial(self._backend.add_server, server))
 
-    def write(self, key: str, content: bytes, replacing: Version | None) -> Version:
+    def write(self, key: str, content: bytes, replacing: ObjectVersion | None) -> ObjectVersion:
         """Replace that version, or with None create the object. Return once it is durable."""
         return self._change(key, partial(self._backend.write, key, content, replacing), len(content))
 
-    def write_parts(self, key: str, parts: Iterator[bytes], size: int, replacing: Version | None) -> Version:
+    def write_parts(
+        self, key: str, parts: Iterator[bytes], size: int, replacing: ObjectVersion | None
+    ) -> ObjectVersion:
         """Write what is too large to hold. Only a folder checks the version, but `parts` may raise to call it off."""
         return self._change(key, partial(self._backend.write, key, parts, replacing), size)
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path, PurePosixPath
 
-from ripstop.archive.backend import ObjectChanged, ObjectInfo, Version
+from ripstop.archive.backend import ObjectChanged, ObjectInfo, ObjectVersion
 from ripstop.system.disk import Disk
 
 LOCK = "lock"
@@ -51,7 +51,7 @@ class FolderBackend:
         self._disk.add_folder(self._root / server, parents=False)
         self._disk.sync_above(self._root / server)
 
-    def write(self, key: str, content: bytes | Iterator[bytes], replacing: Version | None) -> Version:
+    def write(self, key: str, content: bytes | Iterator[bytes], replacing: ObjectVersion | None) -> ObjectVersion:
         server, *folders, name = PurePosixPath(key).parts
         folder = self._root / server
         with self._locking(folder):
@@ -67,7 +67,7 @@ class FolderBackend:
     def remove(self, prefix: str) -> None:
         self._disk.remove(self._root / prefix)
 
-    def _version_of(self, key: str) -> Version | None:
+    def _version_of(self, key: str) -> ObjectVersion | None:
         with suppress(FileNotFoundError):
             return self.stat(key).version
         return None
@@ -93,4 +93,4 @@ class FolderBackend:
 
 
 def _info_of(status: os.stat_result) -> ObjectInfo:
-    return ObjectInfo(status.st_size, Version(f"{status.st_ino}-{status.st_mtime_ns}-{status.st_size}"))
+    return ObjectInfo(status.st_size, ObjectVersion(f"{status.st_ino}-{status.st_mtime_ns}-{status.st_size}"))

@@ -9,7 +9,7 @@ from datetime import timedelta
 from functools import cached_property
 from typing import Any
 
-from ripstop.archive.backend import ObjectChanged, ObjectInfo, Version
+from ripstop.archive.backend import ObjectChanged, ObjectInfo, ObjectVersion
 from ripstop.errors import missing_extra
 from ripstop.limits import KiB
 
@@ -68,7 +68,7 @@ class ObjectStoreBackend:
     def add_server(self, server: str) -> None:
         """A prefix needs no creating."""
 
-    def write(self, key: str, content: bytes | Iterator[bytes], replacing: Version | None) -> Version:
+    def write(self, key: str, content: bytes | Iterator[bytes], replacing: ObjectVersion | None) -> ObjectVersion:
         with _as_os_error():
             if isinstance(content, bytes):
                 return _version_of(self._put_whole(key, content, replacing))
@@ -80,7 +80,7 @@ class ObjectStoreBackend:
             with _as_os_error():
                 self._store.delete(keys)
 
-    def _put_whole(self, key: str, content: bytes, replacing: Version | None) -> Any:
+    def _put_whole(self, key: str, content: bytes, replacing: ObjectVersion | None) -> Any:
         if self._has_conditional_puts:
             try:
                 return self._store.put(key, content, mode=_put_mode(replacing))
@@ -93,7 +93,7 @@ class ObjectStoreBackend:
         return self._store.put(key, content)
 
 
-def _put_mode(replacing: Version | None) -> str | dict[str, str]:
+def _put_mode(replacing: ObjectVersion | None) -> str | dict[str, str]:
     """Return the mode that obstore sends as If-None-Match or If-Match, or to Google Cloud as a generation."""
     if replacing is None:
         return "create"
@@ -101,8 +101,8 @@ def _put_mode(replacing: Version | None) -> str | dict[str, str]:
     return {name: value for name, value in fields.items() if value is not None}
 
 
-def _version_of(description: dict[str, Any]) -> Version:
-    return Version(description["e_tag"], description["version"])
+def _version_of(description: dict[str, Any]) -> ObjectVersion:
+    return ObjectVersion(description["e_tag"], description["version"])
 
 
 def _info_of(description: dict[str, Any]) -> ObjectInfo:

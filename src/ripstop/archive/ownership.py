@@ -9,16 +9,16 @@ import secrets
 import time
 from contextlib import suppress
 from pathlib import Path
+from typing import ClassVar
 
-from msgspec import Struct
 from msgspec.structs import replace
 
-from ripstop.archive.backend import ObjectChanged, Version
+from ripstop.archive.backend import ObjectChanged, ObjectVersion
 from ripstop.archive.bucket import Bucket
 from ripstop.archive.record import Record, record_key
-from ripstop.catalog.checkpoint import Checkpoint
+from ripstop.catalog.version import Version
+from ripstop.common.documents import Document, dump, load
 from ripstop.errors import Conflict, Damaged, reason_of
-from ripstop.segment.manifest import dump, load
 from ripstop.system.disk import Disk
 
 # Names the owner that the latest restore made. No server writes it, so none can take an archive back, even from a
@@ -27,11 +27,14 @@ SUCCESSOR = "successor"
 NEVER = 0
 AT_SOME_TIME = 1
 TAKEOVER_ATTEMPTS = 5
+IDS_LEFT_TO_PREDECESSOR = 10**8  # it may still be uploading, and the two must never share a Segment's key
 log = logging.getLogger(__name__)
 
 
-class Membership(Struct, frozen=True):
+class Membership(Document):
     """A data folder's place in an archive."""
+
+    FORMAT: ClassVar[int] = 1
 
     url: str
     server: str
@@ -46,25 +49,25 @@ class Ownership:
     def __init__(self, bucket: Bucket, membership: Membership, disk: Disk, path: Path) -> None:
         """`path` is the file that holds the membership."""
         self.membership = membership
-        self.published: Checkpoint | None = None  # what the record lists, if it is sound and ours
+        self.published: Version | None = None  # what the record lists, if it is sound and ours
         self._bucket = bucket
         self._disk = disk
         self._path = path
         self._saved = membership
         self._key = record_key(membership.server)
-        self._version: Version | None = None
+        self._record_version: ObjectVersion | None = None
 
-    def check(self, current: Checkpoint) -> None:
+    def check(self, current: Version) -> None:
         """Raise unless this is the real archive, and this folder may write there. A new member joins it."""
         has_successor = self.require_owner()
         version = self._bucket.version(self._key)
         if version is None:
             self._require_new_member()
             self._bucket.add_server(self.membership.server)
-            self._version = None
+            self._record_version = None
             self.published = None
-            self.publish(Checkpoint())
-        elif version != self._version:
+            self.publish(Version())
+        elif version != self._record_version:
             self._adopt_record(current, has_successor)
         self._save()
 
@@ -78,20 +81,20 @@ class Ownership:
             raise self._succeeded()
         return True
 
-    def publish(self, checkpoint: Checkpoint) -> None:
+    def publish(self, version: Version) -> None:
         """Replace the record that the last check saw, unless it lists just this."""
-        checkpoint = replace(checkpoint, secret=b"")
-        if checkpoint == self.published:
+        version = replace(version, secret=b"")
+        if version == self.published:
             return
         me = self.membership
-        record = Record(me.joined, me.owner, max(time.time_ns(), me.recorded + 1), checkpoint)
-        self._version = self._bucket.write(self._key, dump(record), self._version)
-        self.published = checkpoint
+        record = Record(me.joined, me.owner, max(time.time_ns(), me.recorded + 1), version)
+        self._record_version = self._bucket.write(self._key, dump(record), self._record_version)
+        self.published = version
         self.membership = replace(me, recorded=record.written)
         self._save()
 
-    def archived_checkpoint(self) -> Checkpoint | None:
-        """Return the archive's checkpoint, to stand in for a lost one."""
+    def archived_version(self) -> Version | None:
+        """Return the archive's version of the catalog, to stand in for a lost one."""
         try:
             record = load(self._bucket.read(self._key), Record, self._key)
         except FileNotFoundError:
@@ -99,22 +102,22 @@ class Ownership:
             return None
         if record.owner == self.membership.owner:
             self._require_latest(record)
-        return replace(record.checkpoint, secret=secrets.token_bytes())
+        return replace(record.version, secret=secrets.token_bytes())
 
-    def _adopt_record(self, current: Checkpoint, has_successor: bool) -> None:
+    def _adopt_record(self, current: Version, has_successor: bool) -> None:
         content, version = self._bucket.read_versioned(self._key)
         published = None
         with suppress(Damaged):  # it will be written anew
             record = load(content, Record, self._key)
             if record.owner == self.membership.owner:
                 self._require_latest(record)
-                if not _leads_to(record.checkpoint, current):
+                if not _leads_to(record.version, current):
                     raise self._succeeded()
-                published = record.checkpoint
+                published = record.version
                 self.membership = replace(self.membership, recorded=record.written)
             elif not has_successor:  # otherwise it is the predecessor's last write, let through without its condition
                 raise self._succeeded()
-        self._version = version
+        self._record_version = version
         self.published = published
 
     def _require_new_member(self) -> None:
@@ -146,11 +149,11 @@ class Ownership:
                 log.warning("%s could not be written: %s", self._path.name, reason_of(error))
 
 
-def _leads_to(earlier: Checkpoint, current: Checkpoint) -> bool:
-    """Could a data folder that had the one checkpoint have come to the other?"""
-    ours = {summary.first_batch: summary for summary in current.segments}
-    agree = all(ours.get(summary.first_batch, summary) == summary for summary in earlier.segments)
-    return agree and earlier.frontier <= current.frontier
+def _leads_to(earlier: Version, current: Version) -> bool:
+    """Say whether a data folder that had the one version could have come to the other."""
+    ours = {entry.id: entry.summary for entry in current.segments}
+    agree = all(ours.get(entry.id, entry.summary) == entry.summary for entry in earlier.segments)
+    return agree and earlier.frontier <= current.frontier and earlier.next_segment_id <= current.next_segment_id
 
 
 def take_over(bucket: Bucket, server: str) -> Membership:
@@ -162,7 +165,8 @@ def take_over(bucket: Bucket, server: str) -> Membership:
     for _ in range(TAKEOVER_ATTEMPTS):
         content, version = bucket.read_versioned(key)
         record = load(content, Record, key)
-        record = replace(record, owner=owner, written=record.written + 1)
+        listed = replace(record.version, next_segment_id=record.version.next_segment_id + IDS_LEFT_TO_PREDECESSOR)
+        record = replace(record, owner=owner, written=record.written + 1, version=listed)
         with suppress(ObjectChanged):  # the server had passed its check, and got one more record in
             bucket.write(key, dump(record), version)
             return Membership(bucket.url, server, record.joined, owner, record.written)

@@ -1,19 +1,39 @@
 """What each server says, in the archive, of its own part. That holds nothing until this lists it."""
 
-from msgspec import Struct
+from typing import ClassVar, Self
+
+import msgspec
+from msgspec import Raw, Struct
 
 from ripstop.archive.bucket import Bucket
-from ripstop.catalog.checkpoint import Checkpoint
-from ripstop.segment.manifest import load
+from ripstop.catalog.format_1 import Format1Checkpoint
+from ripstop.catalog.version import Version
+from ripstop.common.documents import Document, load
 
 RECORD = "record.json"
 
 
-class Record(Struct, frozen=True):
+class Format1Record(Struct):
+    joined: int
+    owner: str
+    written: int
+    checkpoint: Format1Checkpoint
+
+
+class Record(Document):
+    FORMAT: ClassVar[int] = 2
+
     joined: int
     owner: str
     written: int  # a time, later than that of any record before it
-    checkpoint: Checkpoint
+    version: Version
+
+    @classmethod
+    def decode(cls, content: Raw, format: int) -> Self:
+        if format == 1:
+            old = msgspec.json.decode(content, type=Format1Record)
+            return cls(old.joined, old.owner, old.written, old.checkpoint.upgraded())
+        return super().decode(content, format)
 
 
 def record_key(server: str) -> str:

@@ -18,16 +18,20 @@ from msgspec.structs import replace
 from ripstop.archive.bucket import Bucket
 from ripstop.archive.disk import ArchiveDisk, KeptFiles
 from ripstop.archive.record import RECORD, Record, read_record
-from ripstop.catalog.checkpoint import Checkpoint, Loss
-from ripstop.catalog.snapshot import Sealed, Snapshot
+from ripstop.catalog.catalog import PinnedVersion, SegmentSet
+from ripstop.catalog.gaps import ReportedGap
+from ripstop.catalog.losses import Loss
+from ripstop.catalog.snapshot import Snapshot
+from ripstop.catalog.version import SegmentEntry, Version
 from ripstop.common.units import format_time
 from ripstop.errors import Damaged, NotFound, Unavailable, reason_of
 from ripstop.limits import ARCHIVE_CACHE_BYTES
 from ripstop.memory.cache import Cache
+from ripstop.otlp.agents import AgentReports, with_reports
 from ripstop.otlp.arrays import Columns
 from ripstop.otlp.find import Key, NodesSeen, merge_nodes_seen
 from ripstop.protocol.answer import Reach
-from ripstop.segment.manifest import Manifest, Summary
+from ripstop.segment.manifest import Manifest, Summary, segment_name
 from ripstop.segment.parquet import TableReader
 from ripstop.segment.reader import Segment
 
@@ -41,7 +45,7 @@ class Place(NamedTuple):
     url: str
     server: str
     shift: int
-    summary: Summary
+    entry: SegmentEntry
 
 
 def _moved(key: Key, shift: int) -> Key:
@@ -58,19 +62,23 @@ class ShiftedReader(TableReader):
 
 class ArchivedSegment(Segment):
     def __init__(self, place: Place, disk: ArchiveDisk, cache: Cache) -> None:
-        self.place, (_, server, shift, own) = place, place
+        self.place = place
+        shift = place.shift
+        own = place.entry.summary
         spans = {
             name: replace(it, first=_moved(it.first, shift), last=_moved(it.last, shift))
             for name, it in own.spans.items()
         }
         summary = replace(own, first_batch=own.first_batch + shift, next_batch=own.next_batch + shift, spans=spans)
-        super().__init__(disk, cache, disk.folder / "segments" / own.name, summary)
-        self.name = f"{server}/{self.name}"
+        super().__init__(disk, cache, disk.folder / segment_name(place.entry.id), summary)
+        self.id += shift
+        self.name = f"{place.server}/{self.name}"
 
     def read_manifest(self, expected: Summary) -> tuple[Manifest, int]:
-        manifest, size = super().read_manifest(self.place.summary)
+        manifest, size = super().read_manifest(self.place.entry.summary)
         for group in (group for table in manifest.tables.values() for group in table.groups):
-            group.first, group.last = _moved(group.first, self.place.shift), _moved(group.last, self.place.shift)
+            group.first = _moved(group.first, self.place.shift)
+            group.last = _moved(group.last, self.place.shift)
         return manifest, size
 
     def open_table(self, name: str) -> TableReader:
@@ -81,7 +89,8 @@ class ArchivedSegment(Segment):
 
 class Union:
     def __init__(self, url: str, cache: Cache) -> None:
-        self.bucket, self._cache = Bucket(url), cache
+        self.bucket = Bucket(url)
+        self._cache = cache
         self._kept = KeptFiles(platformdirs.user_cache_path("ripstop") / "archives", ARCHIVE_CACHE_BYTES)
 
     def segment(self, place: Place) -> ArchivedSegment:
@@ -91,27 +100,29 @@ class Union:
     def snapshot(self) -> Snapshot:
         """As it is now. A server whose record cannot be read makes every answer incomplete."""
         records, losses = self._records()
-        places, gaps, reaches, nodes = [], [], [], NodesSeen()
-        for ordinal, (server, record) in enumerate(sorted(records.items(), key=lambda it: (it[1].joined, it[0]))):
-            shift, own = ordinal << BATCH_BITS, record.checkpoint
-            places += [Place(self.bucket.url, server, shift, summary) for summary in own.segments]
-            gaps += [(batch + shift, gap) for batch, gap in own.gaps]
-            losses += [
-                replace(
-                    it,
-                    source=f"{server}/{it.source}",
-                    first_batch=it.first_batch + shift,
-                    next_batch=it.next_batch + shift,
-                )
-                for it in own.losses
-            ]
-            merge_nodes_seen(nodes, own.nodes)
-            through = max((summary.last_received for summary in own.segments), default=0)
+        segments: list[Segment] = []
+        gaps: list[ReportedGap] = []
+        reaches = []
+        nodes: NodesSeen = {}
+        for ordinal, server in enumerate(sorted(records, key=lambda server: (records[server].joined, server))):
+            shift = ordinal << BATCH_BITS
+            own = records[server].version
+            segments += (self.segment(Place(self.bucket.url, server, shift, entry)) for entry in own.segments)
+            gaps += ((batch + shift, gap) for batch, gap in own.gaps)
+            losses += (_shifted(loss, server, shift) for loss in own.losses + _unsealed(own))
+            merge_nodes_seen(nodes, with_reports(own.nodes, own.agents))
+            through = _through(own)
             reaches.append(Reach(server, format_time(through) if through else None, own.frontier - 1))
-        secret = hashlib.sha256(msgspec.msgpack.encode([self.bucket.url, reaches])).digest()
-        segments, frontier = tuple(map(self.segment, places)), (len(reaches) - 1 << BATCH_BITS) + 1 + reaches[-1].batch
-        checkpoint = Checkpoint(1, frontier, [it.summary for it in segments], nodes, {}, gaps, losses, [], secret)
-        snapshot = Snapshot(Sealed(checkpoint, segments), [], frontier - 1, self._cache)
+        last_batch = (len(reaches) - 1 << BATCH_BITS) + reaches[-1].batch
+        version = Version(
+            frontier=last_batch + 1,
+            nodes=nodes,
+            agents=_silent_agents([record.version for record in records.values()]),
+            gaps=gaps,
+            losses=losses,
+            secret=hashlib.sha256(msgspec.msgpack.encode([self.bucket.url, reaches])).digest(),
+        )
+        snapshot = Snapshot(PinnedVersion(version, SegmentSet(tuple(segments))), [], last_batch, self._cache)
         snapshot.reaches = reaches
         return snapshot
 
@@ -136,3 +147,30 @@ class Union:
             )
         except (Damaged, OSError) as error:
             return reason_of(error)
+
+
+def _through(version: Version) -> int:
+    """Return when a server received its last archived Batch, or 0."""
+    return version.segments[-1].summary.last_received if version.segments else 0
+
+
+def _unsealed(version: Version) -> list[Loss]:
+    """A journal file that later ones have overtaken is a hole in what its server has archived."""
+    reason = "some Batches could not be sealed, so only their server has them"
+    return [Loss("journal", reason, first, following, of_batches=True) for first, following in version.unsealed]
+
+
+def _shifted(loss: Loss, server: str, shift: int) -> Loss:
+    source = f"{server}/{loss.source}"
+    return replace(loss, source=source, first_batch=loss.first_batch + shift, next_batch=loss.next_batch + shift)
+
+
+def _silent_agents(versions: list[Version]) -> AgentReports:
+    """Return those that had stopped before their server's archive ends. Of the time since, it knows nothing."""
+    reports = [
+        (report.received, node, report, _through(version))
+        for version in versions
+        for node, report in version.agents.items()
+    ]
+    latest = {node: (report, through) for _, node, report, through in sorted(reports, key=lambda it: it[0])}
+    return {node: report for node, (report, through) in latest.items() if report.is_overdue(through)}

@@ -1,132 +1,196 @@
-"""Keeps the checkpoint on disk, and sets it right again after a crash."""
+"""The current version, the older ones that readers have pinned, and the ids of Segments."""
 
 import logging
 import threading
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from msgspec.structs import replace
 
-from ripstop.catalog.checkpoint import Checkpoint
-from ripstop.catalog.reserve import Reserve
-from ripstop.catalog.snapshot import Sealed
-from ripstop.errors import Damaged
+from ripstop.catalog.clock import ClockState, RetentionClock, SystemTime
+from ripstop.catalog.edit_log import EditLog, StoredCatalog
+from ripstop.catalog.recovery import Recovery
+from ripstop.catalog.version import Edit, SegmentEntry, Version
 from ripstop.memory.cache import Cache
-from ripstop.segment.manifest import DRAFT_SUFFIX, dump, folder_name, load
-from ripstop.segment.reader import Segment, read_manifest
+from ripstop.segment.manifest import SEGMENTS, segment_name
+from ripstop.segment.reader import Segment
 from ripstop.system.disk import Disk
 
-CHECKPOINT, SEGMENTS = "checkpoint.json", "segments"
+T = TypeVar("T")
 log = logging.getLogger(__name__)
 
 
 class Archive(NamedTuple):
-    disk: Disk  # on which Segments that have left this one can be read
-    checkpoint: Callable[[], Checkpoint | None]  # to stand in for a lost one
+    """What the catalog needs of an archive."""
+
+    disk: Disk  # on which Segments that have left the local one can be read
+    version: Callable[[], Version | None]  # to stand in for a lost one
+
+
+class SegmentSet:
+    """A version's Segments, ready to read. Versions that list the same ones share it."""
+
+    def __init__(self, segments: tuple[Segment, ...]) -> None:
+        self.segments = segments
+        self._derived: dict[object, Any] = {}
+
+    def derive(self, make: Callable[[tuple[Segment, ...]], T]) -> T:
+        """Return what `make` gives for these Segments, which is worked out once."""
+        if make not in self._derived:
+            self._derived[make] = make(self.segments)
+        derived: T = self._derived[make]
+        return derived
+
+
+class PinnedVersion(NamedTuple):
+    version: Version
+    segment_set: SegmentSet
 
 
 class Catalog:
-    """A Segment is seen by queries from the moment that a synced checkpoint lists it, until one does not."""
+    """Queries see a Segment from the edit that adds it until the one that removes it. Any thread may use this."""
 
     def __init__(
-        self, disk: Disk, cache: Cache, folder: Path, journal_firsts: list[int], archive: Archive | None = None
+        self,
+        disk: Disk,
+        cache: Cache,
+        folder: Path,
+        journal_firsts: list[int],
+        archive: Archive | None,
+        system_time: SystemTime,
     ) -> None:
         self._segments_disk = archive.disk if archive else disk
-        self._disk, self._cache, self._path, self.folder = disk, cache, folder / CHECKPOINT, folder / SEGMENTS
-        self._lock, self._repairs = threading.Lock(), list[str]()
-        self._reserve, self._stored_bytes = Reserve(disk, folder), 0
-        disk.add_folder(self.folder)
-        if (stored := self._load()) is None:
+        self._cache = cache
+        self._folder = folder
+        self._log = EditLog(disk, folder)
+        self._editing = threading.Lock()  # held through a sync
+        self._lock = threading.Lock()  # for all below, and never held through one
+        self._pins: Counter[SegmentSet] = Counter()
+        self._building: set[int] = set()
+        self.releases = 0  # rises whenever a Segment may have become garbage
+        disk.add_folder(folder / SEGMENTS)
+        stored = self._log.load()
+        self._repairs = stored.damage
+        if stored.version is None:
             disk.sync_above(folder)
         disk.sync_folder(folder)  # a process that died may have left names here that a power cut would still undo
-        checkpoint = self._recover(stored or (archive.checkpoint() if archive else None), journal_firsts)
-        self.sealed = Sealed(checkpoint, ())
-        if checkpoint != stored:
-            self._store(checkpoint)
-        self.keep_room()
-        self._show(checkpoint)
+        found = _best_known(stored, archive)
+        self.clock = RetentionClock(found.clock if found else ClockState(), system_time)
+        recovery = Recovery(disk, folder, journal_firsts, self.clock.latest())
+        version = recovery.run(found, stored.may_be_behind)
+        recovery.keep_unreadable_aside()
+        if stored.needs_checkpoint or version is not found:
+            version = replace(version, clock=self.clock.state())
+            self._log.write_checkpoint(version)
+        self._log.keep_room()
+        self._next_id = version.next_segment_id
+        self._current = PinnedVersion(version, self._open(version.segments, ()))
 
     @property
-    def checkpoint(self) -> Checkpoint:
-        return self.sealed.checkpoint
+    def version(self) -> Version:
+        return self._current.version
 
-    def change(self, change: Callable[[Checkpoint], Checkpoint]) -> None:
+    @property
+    def segments(self) -> tuple[Segment, ...]:
+        """Those of the current version. To read one safely, pin the version."""
+        return self._current.segment_set.segments
+
+    @contextmanager
+    def pin(self) -> Iterator[PinnedVersion]:
+        """Keep the current version's Segments from being deleted."""
         with self._lock:
-            checkpoint = change(self.checkpoint)
-            self._store(checkpoint)
-            self._show(checkpoint)
+            pinned = self._current
+            self._pins[pinned.segment_set] += 1
+        try:
+            yield pinned
+        finally:
+            self._unpin(pinned.segment_set)
 
-    def release(self, segment: Segment) -> None:
-        """Delete the local copy of one that is in the archive. A crash leaves all of it, or a draft."""
-        self._disk.rename(segment.folder, draft := segment.folder.with_suffix(DRAFT_SUFFIX))
-        self._disk.sync_folder(self.folder)
-        self._disk.remove(draft)
-        segment.forget_files()
-
-    def keep_room(self) -> None:
+    def _unpin(self, segment_set: SegmentSet) -> None:
         with self._lock:
-            self._reserve.fill(self._stored_bytes)
+            self._pins[segment_set] -= 1
+            if self._pins[segment_set]:
+                return
+            del self._pins[segment_set]
+            if segment_set is not self._current.segment_set:
+                self.releases += 1
 
-    def _store(self, checkpoint: Checkpoint) -> None:
-        self._stored_bytes = len(content := dump(checkpoint))
-        self._reserve.ensure(lambda: self._disk.replace(self._path, content))
+    def new_segment_id(self) -> int:
+        """Return an id for one attempt at a build. Its folder is safe until it is listed or abandoned."""
+        with self._lock:
+            id = self._next_id
+            self._next_id += 1
+            self._building.add(id)
+            return id
 
-    def take_repairs(self) -> list[str]:
-        """Return, once, why the checkpoint had to be rebuilt."""
-        repairs, self._repairs = self._repairs, []
+    def abandon(self, id: int) -> None:
+        with self._lock:
+            self._building.discard(id)
+            self.releases += 1
+
+    def garbage_among(self, ids: set[int]) -> set[int]:
+        """Return those that nothing lists, reads or builds, and that never will be listed.
+
+        An id counts only once the catalog on disk knows that it was used. Recovery can then tell a Segment that is
+        half deleted from one whose edit was lost.
+        """
+        with self._lock:
+            sets = {self._current.segment_set, *self._pins}
+            unused = {id for id in ids - self._building if id < self.version.next_segment_id}
+        return unused.difference(segment.id for segment_set in sets for segment in segment_set.segments)
+
+    def commit(self, edit: Edit) -> None:
+        """Return once the edit is durable and in force. One that replaces a Segment that has gone changes nothing."""
+        with self._editing:
+            before = self._current
+            added = {entry.id for entry in edit.added}
+            if edit.replaced and not {entry.id for entry in before.version.segments}.issuperset(edit.replaced):
+                edit = Edit()
+            edit = replace(edit, next_segment_id=self._next_id, clock=self.clock.state())
+            self._log.append(edit)
+            version = before.version.apply(edit)
+            segment_set = before.segment_set
+            if edit.added or edit.expired:
+                segment_set = self._open(version.segments, segment_set.segments)
+            used_ids = version.next_segment_id - before.version.next_segment_id
+            with self._lock:
+                self._current = PinnedVersion(version, segment_set)
+                self._building -= added
+                if edit.expired or edit.replaced or len(edit.added) < max(len(added), used_ids):
+                    self.releases += 1
+            self._log.shorten(version)
+
+    def keep_up(self) -> None:
+        """Hold room on the disk for edits, and record a step of the machine's clock."""
+        with self._editing:
+            self._log.keep_room()
+        if self.clock.state().differs_from(self.version.clock):
+            self.commit(Edit())
+
+    def take_repairs(self) -> dict[str, str]:
+        """Return, once, each of the catalog's files that was damaged at the start, and how."""
+        repairs, self._repairs = self._repairs, {}
         return repairs
 
-    def _show(self, checkpoint: Checkpoint) -> None:
-        known = {segment.summary.first_batch: segment for segment in self.sealed.segments}
-        segments = tuple(
-            known.get(summary.first_batch)
-            or Segment(self._segments_disk, self._cache, self.folder / summary.name, summary)
-            for summary in checkpoint.segments
+    def _open(self, entries: list[SegmentEntry], known: tuple[Segment, ...]) -> SegmentSet:
+        by_id = {segment.id: segment for segment in known}
+        segments = (
+            by_id.get(entry.id)
+            or Segment(self._segments_disk, self._cache, self._folder / segment_name(entry.id), entry.summary)
+            for entry in entries
         )
-        self.sealed = Sealed(checkpoint, segments)
+        return SegmentSet(tuple(segments))
 
-    def _load(self) -> Checkpoint | None:
-        try:
-            self._stored_bytes = len(content := self._disk.read(self._path))
-            return load(content, Checkpoint, CHECKPOINT)
-        except FileNotFoundError:
-            return None
-        except Damaged as error:
-            log.error("%s; rebuilding it from the Segments' manifests", error)
-            self._repairs.append(str(error))
-            return None
 
-    def _recover(self, stored: Checkpoint | None, journal_firsts: list[int]) -> Checkpoint:
-        """
-        | Found                                      | Means                          | Action                     |
-        | a draft                                    | a crash in a build             | delete it                  |
-        | a Segment below the floor                  | a crash in retention           | delete it                  |
-        | an unlisted Segment with its journal file  | a crash before the checkpoint  | seal that file again       |
-        | an unlisted Segment without                | the checkpoint was lost        | list it                    |
-        | Batch numbers in neither                   | files were deleted by hand     | record the loss            |
-        """
-        checkpoint, numbers = stored or Checkpoint(), []
-        for name in self._disk.names(self.folder):
-            if name.endswith(DRAFT_SUFFIX) or (name.isdecimal() and int(name) < checkpoint.floor):
-                self._disk.remove(self.folder / name)
-            elif name.isdecimal() and int(name) >= checkpoint.frontier:
-                numbers.append(int(name))
-        starts = sorted({*numbers, *(first for first in journal_firsts if first >= checkpoint.frontier)})
-        if starts and stored is None:  # retention may have removed what came before
-            checkpoint = replace(checkpoint, floor=starts[0], frontier=starts[0])
-        for first, following in zip(starts, [*starts[1:], None], strict=False):
-            if first > checkpoint.frontier:
-                checkpoint = checkpoint.with_lost_batches(
-                    "journal", f"the file with Batch {checkpoint.frontier} is missing", first
-                )
-            if first > max(set(numbers) - set(journal_firsts), default=0):
-                break
-            name = folder_name(first)
-            try:
-                checkpoint = checkpoint.with_segment(read_manifest(self._disk, self.folder / name)[0])
-            except (Damaged, FileNotFoundError) as error:
-                if first in journal_firsts:
-                    break
-                checkpoint = checkpoint.with_lost_batches(f"{SEGMENTS}/{name}", str(error), following or first + 1)
-        return checkpoint
+def _best_known(stored: StoredCatalog, archive: Archive | None) -> Version | None:
+    """A lost edit may have listed a Segment that is now only in the archive, whose record then still has it."""
+    for reason in stored.damage.values():
+        log.error("%s; rebuilding the catalog from the Segments' manifests", reason)
+    archived = archive.version() if archive and stored.may_be_behind else None
+    if archived is None or stored.version is None:
+        return archived or stored.version
+    next_id = max(archived.next_segment_id, stored.version.next_segment_id)
+    return replace(archived, next_segment_id=next_id, secret=stored.version.secret)

@@ -79,7 +79,7 @@ def restore(
 
     me = restore(url, name, folder := local_folder(data))
     with Store(folder) as store:
-        count = len(store.catalog.checkpoint.segments)
+        count = len(store.catalog.version.segments)
     print(
         harmless(f"Restored {me.server}, with {count} Segments. Run: ripstop serve --data {folder} --archive {me.url}")
     )

@@ -29,8 +29,7 @@ class LocalLink:
             batches = admit_shipments(shipments, store.settings.request_bytes_max, lease)
             for refusal in filter(None, store.append(batches)):
                 raise refusal
-        if len(closed := store.journal.closed) > 1:  # keep pace with the sealer, which ends with this process
-            store.sealer.drain(closed[1].first_batch)
+        store.sealer.keep_pace()  # it ends with this process
         return store.focus.receipt_for(shipments)
 
     def close(self) -> None:

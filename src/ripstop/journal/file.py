@@ -33,7 +33,13 @@ class JournalFile:
         self.file, self.first_batch = file, first_batch
         self.name = f"journal/{file.path.name}"
         self.committed = Committed(0, first_batch)
-        self.first_received = self.largest_batch = 0
+        self.first_committed_at = 0  # by the journal's clock, as is the next
+        self.last_committed_at = 0
+        self.largest_batch = 0
+
+    def note_commit(self, time: int) -> None:
+        self.first_committed_at = self.first_committed_at or time
+        self.last_committed_at = max(self.last_committed_at, time)
 
     def chunks(
         self, start: int = 0, committed: Committed | None = None, buffer: memoryview | None = None

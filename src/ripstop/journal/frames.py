@@ -1,10 +1,10 @@
-"""Frames: how Batches and marks are laid in a journal file, and read back past any damage."""
+"""Frames: how Batches and sync points are laid in a journal file, and read back past any damage."""
 
 import re
 import struct
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import google_crc32c
 import msgspec
@@ -16,8 +16,8 @@ from ripstop.protocol.shipment import ANONYMOUS, Origin
 from ripstop.system.disk import File
 
 MAGIC = b"\x89RSJ"
-VERSION = 1
-MARK = 255  # in place of a signal: every Batch below this frame's number was synced before it was written
+VERSION = 2
+SYNC_POINT = 255  # in place of a signal
 # magic, version, signal, number, received, sizes of origin, patch and payload, their CRC; then the header's own CRC
 FIELDS = struct.Struct("<4sBBQqIIII")
 HEADER = struct.Struct(FIELDS.format + "I")
@@ -34,8 +34,8 @@ def encode_batch(batch: Batch, offset: int) -> tuple[bytes, Any]:
     return _header(offset, batch.signal, batch.number, batch.received, *sizes, crc) + preface, batch.payload
 
 
-def encode_mark(next_number: int, offset: int) -> bytes:
-    return _header(offset, MARK, next_number, 0, 0, 0, 0, 0)
+def encode_sync_point(next_batch: int, time: int, offset: int) -> bytes:
+    return _header(offset, SYNC_POINT, next_batch, time, 0, 0, 0, 0)
 
 
 def _header(offset: int, *values: int) -> bytes:
@@ -48,6 +48,14 @@ def _header_crc(fields: Any, offset: int) -> int:
     return int(google_crc32c.extend(offset & 0xFFFFFFFF, fields))
 
 
+class SyncPoint(NamedTuple):
+    """A frame that is written after a sync. It shows that every Batch below `next_batch` was durable."""
+
+    next_batch: int
+    time: int  # by the journal's clock. Format 1 has none
+    end: int  # of the frame, in the file
+
+
 @dataclass
 class Chunk:
     """The frames from `start` to `end` of a file."""
@@ -56,7 +64,7 @@ class Chunk:
     end: int
     data: bytes | memoryview
     batches: list[tuple[int, Batch]] = field(default_factory=list)  # each with its payload's offset in the file
-    mark: tuple[int, int] | None = None  # the last mark's number, and where it ends
+    sync_points: list[SyncPoint] = field(default_factory=list)
     unreadable: list[int] = field(default_factory=list)  # where frames should have begun
 
 
@@ -80,7 +88,7 @@ def read_chunk(file: File, start: int, end: int, size: int, buffer: memoryview |
             found = re.compile(MAGIC).search(data, at + 1)
             at = found.start() if found else len(data) - len(MAGIC) + 1
             continue
-        if version != VERSION:
+        if version > VERSION:
             raise RipstopError(f"{file.path} is in format {version}, from a newer Ripstop; upgrade to open it")
         origin = at + HEADER.size
         patch, payload, after = origin + sizes[0], origin + sizes[0] + sizes[1], origin + sum(sizes)
@@ -88,8 +96,8 @@ def read_chunk(file: File, start: int, end: int, size: int, buffer: memoryview |
             if at == 0 and not final:
                 return read_chunk(file, start, end, after, buffer)
             break
-        if signal == MARK:
-            chunk.mark = number, start + after
+        if signal == SYNC_POINT:
+            chunk.sync_points.append(SyncPoint(number, received, start + after))
         elif (
             crc == google_crc32c.value(view[origin:after])
             and signal < len(SIGNALS)

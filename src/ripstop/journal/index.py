@@ -9,6 +9,7 @@ from typing import NamedTuple
 from ripstop.errors import Damaged
 from ripstop.journal.file import Committed, JournalFile, missing_runs
 from ripstop.journal.frames import CHUNK_BYTES, Chunk
+from ripstop.otlp.agents import AgentReports, reports_in
 from ripstop.otlp.arrays import Columns
 from ripstop.otlp.batch import Batch, Signal
 from ripstop.otlp.decode import decode_piece
@@ -17,7 +18,6 @@ from ripstop.otlp.find import (
     Bookmark,
     Key,
     NodesSeen,
-    agents_in,
     find_records,
     listing_of,
     merge_nodes_seen,
@@ -55,6 +55,7 @@ class Index:
     nodes: NodesSeen = field(default_factory=dict)
     missing: list[range] = field(default_factory=list)
     gaps: list[tuple[int, Gap]] = field(default_factory=list)
+    agents: AgentReports = field(default_factory=dict)
 
 
 class IndexedFile(JournalFile):
@@ -75,7 +76,7 @@ class IndexedFile(JournalFile):
                 if chunk.end < size or chunk.end - chunk.start > CHUNK_BYTES // 4:
                     self._settled = index
             missing = [*index.missing, *missing_runs(index.next_number, [next_number])]
-            self._index = Index(size, next_number, index.blocks, index.nodes, missing, index.gaps)
+            self._index = Index(size, next_number, index.blocks, index.nodes, missing, index.gaps, index.agents)
             return self._index
 
     def chunk_of(self, block: Block) -> Chunk:
@@ -98,8 +99,8 @@ def _extended(index: Index, chunk: Chunk) -> Index:
     missing = [*index.missing, *missing_runs(index.next_number, (batch.number for batch in batches))]
     next_number = batches[-1].number + 1 if batches else index.next_number
     gaps = index.gaps + [(batch.number, gap) for batch in batches for gap in batch.origin.gaps]
-    index = Index(chunk.end, next_number, list(index.blocks), dict(index.nodes), missing, gaps)
-    merge_nodes_seen(index.nodes, agents_in(batches))
+    agents = index.agents | reports_in(batches)
+    index = Index(chunk.end, next_number, list(index.blocks), dict(index.nodes), missing, gaps, agents)
     for signal in {batch.signal for batch in batches}:
         bookmark = BEGINNING
         for entries, _, nodes in find_records(signal, _within(chunk)):

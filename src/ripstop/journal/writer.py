@@ -3,7 +3,7 @@
 import logging
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Generic, TypeVar
@@ -24,9 +24,22 @@ def first_batches(disk: Disk, folder: Path) -> list[int]:
 class Journal(Generic[F]):
     """The caller lets one thread at a time change it. `files` is replaced, never changed, so readers need no lock."""
 
-    def __init__(self, disk: Disk, folder: Path, file_bytes: int, next_number: int, file_type: type[F]) -> None:
-        self._disk, self.folder, self._file_bytes, self.next_number = disk, folder, file_bytes, next_number
+    def __init__(
+        self,
+        disk: Disk,
+        folder: Path,
+        file_bytes: int,
+        next_number: int,
+        file_type: type[F],
+        clock: Callable[[], int] = time.time_ns,
+    ) -> None:
+        """A file is closed once it has `file_bytes`. `clock` stamps each commit."""
+        self.folder = folder
+        self.next_number = next_number
+        self._disk = disk
+        self._file_bytes = file_bytes
         self._file_type = file_type
+        self._clock = clock
         self.files: tuple[F, ...] = ()
         self.active: F | None = None
 
@@ -39,41 +52,44 @@ class Journal(Generic[F]):
         files, active = self.files, self.active  # a new file is active before it is listed
         return [file for file in files if file is not active and file.committed.next_batch > file.first_batch]
 
-    def recover(self, replay: Callable[[Batch], None]) -> None:
-        """Take up the files from `next_number` on, and replay their Batches in order.
+    def recover(self, replay: Callable[[Batch], None], overtaken: Sequence[tuple[int, int]] = ()) -> None:
+        """Take up the files from `next_number` on, and those in the `overtaken` ranges. Replay their Batches in order.
 
-        | Found                                  | Means                            | Action                       |
-        | a file below `next_number`             | a crash before reclaim ended     | delete it                    |
-        | numbers missing below a mark           | damage to acknowledged Batches   | its index reports them       |
-        | whole frames after the last mark       | a crash around a sync            | write them again, and mark   |
-        | a broken frame after the last mark     | a crash in a write, never synced | cut the file there           |
-        | numbers that the next file starts with | a failed commit                  | pass over them               |
+        | Found                                    | Means                            | Action                    |
+        | any other file                           | a crash before it was deleted    | delete it                 |
+        | numbers missing below a sync point       | damage to acknowledged Batches   | its index reports them    |
+        | whole frames after the last sync point   | a crash around a sync            | write them again and sync |
+        | a broken frame after the last sync point | a crash in a write, never synced | cut the file there        |
+        | numbers that the next file starts with   | a failed commit                  | pass over them            |
         """
         self._disk.sync_folder(self.folder)  # the process may have died between making a file and syncing its name
         firsts = first_batches(self._disk, self.folder)
-        for first, following in zip(firsts, [*firsts[1:], None], strict=False):
+        for place, first in enumerate(firsts):
             path = self.folder / file_name(first)
-            if first < self.next_number:
+            range_ends = [end for start, end in overtaken if start <= first < end]
+            if first < self.next_number and not range_ends:
                 self._disk.remove(path)
                 continue
             file = self._file_type(self._disk.open(path, os.O_RDWR), first)
-            file.committed = Committed(file.file.size, following) if following else self._repair_end(file)
-            for chunk in file.chunks():
-                for _, batch in chunk.batches:
-                    file.first_received = file.first_received or batch.received
-                    file.largest_batch = max(file.largest_batch, len(batch.payload))
-                    replay(batch)
+            if ends := firsts[place + 1 : place + 2] + range_ends:
+                file.committed = Committed(file.file.size, min(ends))
+            else:
+                file.committed = self._repair_end(file)
+                self.active = file
+                self.next_number = file.committed.next_batch
+            _replay_file(file, replay)
             self.files += (file,)
-        if self.files:
-            self.active = self.files[-1]
-            self.next_number = self.active.committed.next_batch
 
     def _repair_end(self, journal_file: JournalFile) -> Committed:
-        file, marked = journal_file.file, (journal_file.first_batch, 0)
+        """Make the newest file end in a sync point, after all of it that is whole."""
+        file = journal_file.file
+        synced = frames.SyncPoint(journal_file.first_batch, 0, 0)
         for chunk in frames.read_chunks(file, 0, file.size):
-            marked = chunk.mark or marked
-        next_number, end = marked
-        for chunk in frames.read_chunks(file, max(0, end - frames.HEADER.size), file.size):  # that mark is unsynced too
+            if chunk.sync_points:
+                synced = chunk.sync_points[-1]
+        next_number = synced.next_batch
+        unsynced_from = max(0, synced.end - frames.HEADER.size)  # a sync point is not itself synced
+        for chunk in frames.read_chunks(file, unsynced_from, file.size):
             torn = min(chunk.unreadable, default=chunk.end)
             next_number += sum(offset <= torn for offset, _ in chunk.batches)
             # What a failed sync left out can still be read, but no later sync will write it unless it is written anew.
@@ -82,20 +98,23 @@ class Journal(Generic[F]):
                 log.warning("%s ends in a write that was never acknowledged; cutting it at byte %d", file.path, torn)
                 file.truncate(torn)
                 break
-        if next_number > marked[0]:
+        if next_number > synced.next_batch:
             file.sync()
             with suppress(OSError):  # on a full disk the store must still start
-                file.append(frames.encode_mark(next_number, file.size))
+                file.append(frames.encode_sync_point(next_number, self._clock(), file.size))
         return Committed(file.size, next_number)
 
     def commit(self, batches: list[Batch]) -> None:
         """Number the Batches and return once they are durable. After an OSError none of them counts."""
         active = self.active or self._start_file()
-        file, received = active.file, time.time_ns() // 1000 * 1000
+        file = active.file
+        received = time.time_ns() // 1000 * 1000
+        committed_at = self._clock()
         parts: list[bytes | memoryview] = []
         offset = file.size
         for number, batch in enumerate(batches, self.next_number):
-            batch.number, batch.received = number, batch.received or received
+            batch.number = number
+            batch.received = batch.received or received
             header, payload = frames.encode_batch(batch, offset)
             parts += header, payload
             active.largest_batch = max(active.largest_batch, len(payload))
@@ -104,11 +123,11 @@ class Journal(Generic[F]):
         try:
             file.append(*parts)
             file.sync()
-            file.append(frames.encode_mark(next_number, file.size))
+            file.append(frames.encode_sync_point(next_number, committed_at, file.size))
         except OSError:
             self._abandon(active)
             raise
-        active.first_received = active.first_received or received
+        active.note_commit(committed_at)
         active.committed = Committed(file.size, next_number)
         self.next_number = next_number
         if file.size >= self._file_bytes:
@@ -127,7 +146,8 @@ class Journal(Generic[F]):
         self._disk.remove(path)  # left, with nothing committed, by a failed commit
         file = self._file_type(self._disk.create(path), self.next_number)
         self._disk.sync_folder(self.folder)
-        self.active, self.files = file, (*self.files, file)
+        self.active = file
+        self.files += (file,)
         return file
 
     def _abandon(self, active: JournalFile) -> None:
@@ -137,3 +157,15 @@ class Journal(Generic[F]):
             self.forget(active)
         with suppress(OSError):
             active.file.truncate(active.committed.size)
+
+
+def _replay_file(file: JournalFile, replay: Callable[[Batch], None]) -> None:
+    for chunk in file.chunks():
+        for _, batch in chunk.batches:
+            file.largest_batch = max(file.largest_batch, len(batch.payload))
+            replay(batch)
+        stamps = [point.time for point in chunk.sync_points]
+        if not all(stamps):  # format 1
+            stamps = [batch.received for _, batch in chunk.batches] + stamps
+        for stamp in stamps:
+            file.note_commit(stamp)

@@ -25,6 +25,10 @@ class Gap(Struct, frozen=True, omit_defaults=True):
     node: str | None = None
     signal: SignalName | None = None
 
+    @property
+    def is_open(self) -> bool:
+        return self.start is not None and self.end is None
+
     def meets(self, start: int, end: int) -> bool:
         return (self.start or 0) < end and (TIME_END if self.end is None else self.end) >= start
 

@@ -9,24 +9,26 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import ClassVar
 
 import numpy as np
-from msgspec import Struct
 
+from ripstop.common.documents import Document, dump, load
 from ripstop.errors import Damaged
 from ripstop.limits import MiB
 from ripstop.otlp.arrays import Numbers
 from ripstop.query.shelves import SegmentShelf
 from ripstop.query.sources import Scan
-from ripstop.segment.manifest import Summary, dump, load
+from ripstop.segment.manifest import SIDECARS, Summary
 from ripstop.segment.reader import EVERY_GROUP
 
-SIDECARS = "sidecars"
 FREE_BYTES_MIN = 1024 * MiB  # below this none is written, and upkeep drops them all
 WASTE_WORTH_A_FILE_S = 0.005
 
 
-class Ranges(Struct):
+class Ranges(Document):
+    FORMAT: ClassVar[int] = 1
+
     summary: Summary
     field: str
     ends: bytes  # two doubles for each row group, which are NaN if it has no number

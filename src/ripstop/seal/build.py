@@ -1,99 +1,72 @@
-"""The work of sealing one journal file, cut into steps that the scheduler can order.
+"""The work of making one Segment from a source of Batches, cut into phases.
 
-One phase scans the file and sorts an entry for each record. Then, for each signal, one gathers a row group's records at
-a time, decodes and writes them, and one reads the table back, which must rebuild what was received.
+One phase scans the Batches and sorts an entry for each record. Then, for each signal, one gathers a row group's records
+at a time, decodes and writes them, and one reads the table back, which must rebuild what was received.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
 
+from ripstop.common.documents import dump
 from ripstop.journal.file import JournalFile
-from ripstop.journal.frames import CHUNK_BYTES
 from ripstop.kernels import Listing, Records
-from ripstop.limits import KiB, MiB
 from ripstop.memory.cache import Cache
 from ripstop.otlp.arrays import Columns
 from ripstop.otlp.batch import Signal
 from ripstop.otlp.decode import Contexts, decode, make_exact
 from ripstop.otlp.find import extent_bytes
-from ripstop.seal.groups import GROUP_BYTES, Listed, row_groups
-from ripstop.seal.messages import Needs
+from ripstop.seal.groups import Listed, row_groups
+from ripstop.seal.phase import Output, Phase
 from ripstop.seal.scan import FoundRows, Scanner, scan_chunk
-from ripstop.seal.sort import Sorter
+from ripstop.seal.sources import BatchSource
 from ripstop.segment import batches, survey
-from ripstop.segment.manifest import DRAFT_SUFFIX, MANIFEST, Manifest, dump, folder_name
+from ripstop.segment.manifest import DRAFT_SUFFIX, MANIFEST, Manifest, folder_name
 from ripstop.segment.parquet import TableReader
 from ripstop.segment.reader import keep_sealed_columns
 from ripstop.segment.rows import Group, RowWriter
 from ripstop.system.disk import Disk
 
-BUFFER_BYTES = GROUP_BYTES + 512 * KiB  # a row group's records, and what lies between neighbours
-WORKSPACE_BYTES, CHUNK_WORK_BYTES = 28 * MiB, 12 * MiB  # bench/sealing.py holds these to what is really allocated
 Gathered = tuple[Listing, Records, Contexts]
 
 
-def workspace_for(file_bytes: int) -> int:
-    return WORKSPACE_BYTES + file_bytes // 12  # footers and filters grow with the file
-
-
-def needs_of(journal: JournalFile) -> Needs:
-    """A frame too large for a buffer is read whole and copied to be proved, and once more if it has a patch."""
-    size, largest = journal.committed.size, journal.largest_batch
-    return Needs(size, workspace_for(size), CHUNK_WORK_BYTES + 3 * largest * (largest > CHUNK_BYTES), 2 * size)
-
-
-class Output(NamedTuple):
-    value: Any  # which never refers to the input buffer
-    size: int
-    more: bool = False
-
-
-class Phase(NamedTuple):
-    """Reads come one at a time and in order, as do writes. Transforms run side by side, and touch no file."""
-
-    read: Callable[[memoryview], Any]  # None when there is no more
-    transform: Callable[[Any], Iterator[Output]]
-    write: Callable[[Any], None]
-    sorter: Sorter | None = None
-
-
 class Build:
-    """A `careful` one compares each record as it is decoded, and keeps whole any that would not rebuild."""
+    """One attempt, under an id of its own. So what a rejected attempt left in the cache is never read.
+
+    A `careful` one compares each record as it is decoded, and keeps whole any that would not rebuild.
+    """
 
     manifest: Manifest
 
-    def __init__(self, disk: Disk, cache: Cache, journal: JournalFile, segments: Path, careful: bool) -> None:
-        self._disk, self._cache, self._journal, self._careful = disk, cache, journal, careful
-        self._final = segments / folder_name(journal.first_batch)
+    def __init__(self, disk: Disk, cache: Cache, source: BatchSource, segments: Path, id: int, careful: bool) -> None:
+        self.id = id
+        self._disk = disk
+        self._cache = cache
+        self._source = source
+        self._careful = careful
+        self._final = segments / folder_name(id)
         self._draft = self._final.with_suffix(DRAFT_SUFFIX)
 
     def phases(self) -> Iterator[Phase]:
-        disk, journal = self._disk, self._journal
-        self.discard()
+        disk = self._disk
         disk.add_folder(self._draft)
-        scanner = Scanner(disk, self._draft, journal)
-        yield Phase(scanner.read, lambda chunk: (Output(*part) for part in scan_chunk(chunk)), scanner.add)
+        frames = yield from self._source.lay_out(partial(disk.scratch, self._draft))
+        scanner = Scanner(disk, self._draft, frames)
+        yield Phase(scanner.read, scan_chunk, scanner.add)
         tables = {batches.NAME: scanner.custody.finish()}
         for signal in sorted(scanner.found):
             found = scanner.found.pop(signal)
             writer = RowWriter(disk, self._draft, signal, found.census.choose())
-            gather = partial(self._gather, found, row_groups(signal, found.sorter.sorted()))
+            gather = partial(_gather, frames, found, row_groups(signal, found.sorter.sorted()))
             yield Phase(gather, partial(self._decode, signal, writer), writer.write, found.sorter)
-            reader, digest = writer.finish(), found.digest
-            del found, gather, writer
+            reader = writer.finish()
+            digest = found.digest
+            del found, gather, writer  # their memory is not booked while the table is proved
             yield from self._prove(signal, reader, digest)
             tables[signal.name] = reader.table
-        self.manifest = scanner.manifest(tables)
+        self.manifest = scanner.manifest(tables, list(self._source.replaces))
         disk.write(self._draft / MANIFEST, dump(self.manifest))
         disk.sync_folder(self._draft)
-
-    def _gather(self, found: FoundRows, groups: Iterator[Listed], buffer: memoryview) -> Gathered | None:
-        if (group := next(groups, None)) is None:
-            return None
-        contexts = [(found.contexts.gather(extent_bytes(extents)), codes) for extents, codes in group.contexts]
-        return group.listing, self._journal.file.gather(group.listing.records, buffer), contexts
 
     def _decode(self, signal: Signal, writer: RowWriter, gathered: Gathered) -> Iterator[Output]:
         listing, records, contexts = gathered
@@ -103,20 +76,29 @@ class Build:
         yield Output(Group(columns, listing.first, listing.last, listing.record_bytes), 2 * len(records.data))
 
     def _prove(self, signal: Signal, reader: TableReader, digest: int) -> Iterator[Phase]:
-        groups, surveyed = enumerate(reader.each(survey.columns_for(reader.table))), list[survey.Findings]()
+        groups = enumerate(reader.each(survey.columns_for(reader.table)))
+        surveyed: list[survey.Findings] = []
 
         def examine(group: tuple[int, Columns]) -> Iterator[Output]:
             found = survey.survey_group(signal, reader.table, *group)
-            keep_sealed_columns(self._cache, self._journal.first_batch, signal, *group)
+            keep_sealed_columns(self._cache, self.id, signal, *group)
             yield Output(found, sum(filter.nbytes for kind in found.filters.values() for filter in kind))
 
         yield Phase(lambda _: next(groups, None), examine, surveyed.append)
         survey.conclude_table(self._disk, self._draft, signal, reader.table, surveyed, digest)
 
     def publish(self) -> None:
-        self._disk.remove(self._final)  # an earlier attempt may have failed after its rename
         self._disk.rename(self._draft, self._final)
         self._disk.sync_folder(self._final.parent)
 
     def discard(self) -> None:
         self._disk.remove(self._draft)
+
+
+def _gather(frames: JournalFile, found: FoundRows, groups: Iterator[Listed], buffer: memoryview) -> Gathered | None:
+    """Read the next row group's records, and the resources, scopes and metrics that they belong to."""
+    group = next(groups, None)
+    if group is None:
+        return None
+    contexts = [(found.contexts.gather(extent_bytes(extents)), codes) for extents, codes in group.contexts]
+    return group.listing, frames.file.gather(group.listing.records, buffer), contexts

@@ -7,9 +7,9 @@ from ripstop.seal.pool import Handle
 
 
 class Needs(NamedTuple):
-    """The most that sealing one file can take, in bytes."""
+    """The most that one job can take, in bytes."""
 
-    size: int  # of the file
+    size: int  # of its source
     workspace: int  # from start to end: the sorter, the writers and their libraries
     chunk: int  # for each chunk in flight, besides its input buffer: the task's scratch and its output
     disk: int
@@ -17,7 +17,7 @@ class Needs(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Command:
-    file: int
+    job: int
     attempt: int
 
 
@@ -69,20 +69,27 @@ class WaitToRetry(Command):
     __slots__ = ()
 
 
-class WriteCheckpoint(Command):
+class CommitEdit(Command):
+    """List the published Segment in the catalog."""
+
     __slots__ = ()
 
 
-class DeleteJournalFile(Command):
+class DeleteSource(Command):
     __slots__ = ()
 
 
-class FileClosed(NamedTuple):
-    file: int
+class JobOffered(NamedTuple):
+    """A source is ready to be built. One in the `background` takes no place in line, and yields to those that do."""
+
+    job: int
     needs: Needs
+    background: bool = False
 
 
-class Receipt(NamedTuple):
+class Completion(NamedTuple):
+    """A command has been carried out. Each says what the other fields mean for it."""
+
     command: Command
     more: bool = False
     size: int = 0
@@ -104,4 +111,4 @@ class Cancellation(NamedTuple):
     pass
 
 
-Event = FileClosed | Receipt | Failure | Allowance | Cancellation
+Event = JobOffered | Completion | Failure | Allowance | Cancellation

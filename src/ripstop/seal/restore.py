@@ -7,6 +7,7 @@ import google_crc32c
 import numpy as np
 
 from ripstop.errors import Damaged
+from ripstop.limits import MiB
 from ripstop.otlp.arrays import Cells, Numbers
 from ripstop.otlp.batch import Batch
 from ripstop.otlp.find import extent_bytes
@@ -16,6 +17,7 @@ from ripstop.segment.parquet import TableReader
 from ripstop.segment.reader import Segment, columns_to_rebuild, rebuild_records
 from ripstop.system.disk import File
 
+RESTORING_BYTES = 32 * MiB  # that it takes, beside the Batch in hand
 INDEX_BITS = 20  # enough for the records of one request
 PLACE = np.dtype([("order", "<i8"), ("time", "<i8"), ("record", "<u8")])
 Report = Callable[[str, Exception], None]  # a source, and why it could not be read

@@ -10,10 +10,12 @@ import numpy as np
 from ripstop import kernels
 from ripstop.journal.file import JournalFile, missing_runs
 from ripstop.journal.frames import CHUNK_BYTES, Chunk
+from ripstop.otlp.agents import AgentReports, merge_reports, reports_in
 from ripstop.otlp.batch import Signal
-from ripstop.otlp.find import ENTRY, NodesSeen, Piece, agents_in, find_records, merge_nodes_seen
+from ripstop.otlp.find import ENTRY, NodesSeen, Piece, find_records, merge_nodes_seen
 from ripstop.protocol.shipment import Gap, Origin
 from ripstop.seal.census import Census, Poll, poll
+from ripstop.seal.phase import Output
 from ripstop.seal.sort import Sorter
 from ripstop.segment import batches
 from ripstop.segment.manifest import KeyRange, Manifest, Summary, Table
@@ -32,19 +34,19 @@ class Rows(NamedTuple):
 class Scanned(NamedTuple):
     remnants: list[tuple[batches.BatchRow, int]]
     origins: list[tuple[int, Origin]]
-    agents: NodesSeen
+    agents: AgentReports
     rows: Rows | None
 
 
-def scan_chunk(chunk: Chunk) -> Iterator[tuple[Scanned, int, bool]]:
-    """Yield a bounded piece at a time, with its size and whether more will follow. The first has the Batches."""
+def scan_chunk(chunk: Chunk) -> Iterator[Output]:
+    """Yield a bounded piece at a time. The first has the Batches."""
     found = [batch for _, batch in chunk.batches]
     remnants = batches.batch_rows_of(chunk.batches)
     origins = [(batch.number, batch.origin) for batch in found if batch.origin.stream or batch.origin.gaps]
-    agents = agents_in(found)
+    agents = reports_in(found)
     left = sum(remnant.rows for remnant, _ in remnants)
     if not left:
-        yield Scanned(remnants, origins, agents, None), 0, False
+        yield Output(Scanned(remnants, origins, agents, None), 0)
     for signal in sorted({batch.signal for batch in found}):
         for piece in find_records(signal, chunk.batches):
             entries = piece.entries
@@ -53,7 +55,7 @@ def scan_chunk(chunk: Chunk) -> Iterator[tuple[Scanned, int, bool]]:
             polled = len(entries) < POLLED_ROWS_MAX or chunk.start // CHUNK_BYTES % POLL_EVERY == 0
             rows = Rows(signal, piece, digest, poll(signal, entries, chunk.data, chunk.start) if polled else None)
             left -= len(entries)
-            yield Scanned(remnants, origins, agents, rows), entries.nbytes + len(piece.contexts), left > 0
+            yield Output(Scanned(remnants, origins, agents, rows), entries.nbytes + len(piece.contexts), more=left > 0)
             remnants, origins, agents = [], [], {}
 
 
@@ -71,6 +73,7 @@ class Scanner:
         self.custody = batches.BatchWriter(disk, folder)
         self.found: dict[Signal, FoundRows] = {}
         self._nodes: NodesSeen = {}
+        self._agents: AgentReports = {}
         self._marks: dict[str, str] = {}
         self._gaps: list[tuple[int, Gap]] = []
         self._missing: list[range] = []
@@ -92,7 +95,7 @@ class Scanner:
         for number, origin in scanned.origins:
             self._marks |= {origin.stream: origin.mark} if origin.stream else {}
             self._gaps += ((number, gap) for gap in origin.gaps)
-        merge_nodes_seen(self._nodes, scanned.agents)
+        merge_reports(self._agents, scanned.agents)
         if rows := scanned.rows:
             if rows.signal not in self.found:
                 self.found[rows.signal] = FoundRows(Sorter(ENTRY, "time", self._scratch), self._scratch(), Census())
@@ -107,13 +110,15 @@ class Scanner:
     def _scratch(self) -> File:
         return self._disk.scratch(self._folder)
 
-    def manifest(self, tables: dict[str, Table]) -> Manifest:
+    def manifest(self, tables: dict[str, Table], replaces: list[int]) -> Manifest:
         first, following = self._journal.first_batch, self._journal.committed.next_batch
         spans = {name: _span(table) for name, table in tables.items() if name != batches.NAME}
         size = sum(table.stored_bytes() for table in tables.values())
         summary = Summary(first, following, min(self._received, default=0), max(self._received, default=0), size, spans)
         missing = [(run.start, run.stop) for run in (*self._missing, *missing_runs(self._expected, [following]))]
-        return Manifest(summary, tables, self.custody.crcs, self._nodes, self._marks, self._gaps, missing)
+        return Manifest(
+            summary, tables, self.custody.crcs, self._nodes, self._marks, self._gaps, missing, self._agents, replaces
+        )
 
 
 def _span(table: Table) -> KeyRange:

@@ -1,10 +1,13 @@
 """Decides what the sealer does next. Events come in and commands go out; there is no clock, thread or file here.
 
-A file is sealed in phases. In each, chunks are read in order, transformed in any order, and written in order.
+A job builds one Segment, in phases. In each, chunks are read in order, transformed in any order, and written in order.
 
-Memory cannot deadlock, because nothing ever waits while holding part of what it needs. A file starts only with its
+Memory cannot deadlock, because nothing ever waits while holding part of what it needs. A job starts only with its
 workspace and the room for one chunk, which it keeps to its end. A further chunk is read only with all the room that
 it will need until it is written.
+
+Jobs are listed and their sources deleted in line, oldest first. One that keeps failing steps aside, so that it holds up
+no other.
 """
 
 from dataclasses import dataclass, field
@@ -13,21 +16,23 @@ from typing import NamedTuple
 
 from ripstop.memory.ledger import Account
 from ripstop.seal import messages as m
-from ripstop.seal.messages import Command, Event, Needs, Receipt
+from ripstop.seal.messages import Command, Completion, Event, Needs
 from ripstop.seal.pool import Handle, Pool, Use
+
+FAILURES_IN_LINE_MAX = 1  # a first failure may only mean that the source needs a careful build
 
 
 class Policy(NamedTuple):
     buffer_bytes: int
-    disk_bytes: int  # for all files' drafts and sorted runs
+    disk_bytes: int  # for all jobs' drafts and sorted runs
     fan_in: int
-    prefetch: int = 2  # a file's chunks in flight, beyond one for each worker
-    lookahead: int = 4  # files past the oldest that may be started
-    patience: int = 3  # times that a file may be passed over for an older one
+    prefetch: int = 2  # a job's chunks in flight, beyond one for each worker
+    lookahead: int = 4  # jobs past the oldest that may be started
+    patience: int = 3  # times that a job may be passed over for an older one
 
 
 class State(Enum):
-    WAITING, BUILDING, FLOWING, UNWINDING, RESTING, PUBLISHED, CHECKPOINTED = range(7)
+    WAITING, BUILDING, FLOWING, UNWINDING, RESTING, PUBLISHED, LISTED = range(7)
 
 
 class Stage(Enum):
@@ -35,7 +40,7 @@ class Stage(Enum):
 
 
 @dataclass(slots=True)
-class Chunk:
+class ChunkInFlight:
     ordinal: int
     buffer: Handle | None
     stage: Stage = Stage.READING
@@ -45,69 +50,98 @@ class Chunk:
 
 @dataclass(slots=True)
 class Job:
-    file: int
+    id: int
     needs: Needs
+    background: bool
     state: State = State.WAITING
     attempt: int = 0
     ordinal: int = 0  # of the next chunk
     exhausted: bool = False
     passed_over: int = 0
-    chunks: list[Chunk] = field(default_factory=list)  # the reorder window, earliest first
+    chunks: list[ChunkInFlight] = field(default_factory=list)  # the reorder window, earliest first
     issued: list[Command] = field(default_factory=list)
 
     @property
     def active(self) -> bool:
         return self.state in (State.BUILDING, State.FLOWING, State.UNWINDING)
 
-    def chunk(self, ordinal: int) -> Chunk:
+    @property
+    def aside(self) -> bool:
+        return self.background or self.attempt > FAILURES_IN_LINE_MAX
+
+    def chunk(self, ordinal: int) -> ChunkInFlight:
         return next(chunk for chunk in self.chunks if chunk.ordinal == ordinal)
+
+
+def _ready_chunk(job: Job) -> ChunkInFlight | None:
+    return next((chunk for chunk in job.chunks if chunk.stage is Stage.READY), None)
 
 
 class Scheduler:
     def __init__(self, policy: Policy, account: Account, workers: int = 1) -> None:
-        self.policy, self.account, self.workers, self.pool = policy, account, workers, Pool()
+        self.policy = policy
+        self.account = account
+        self.workers = workers
+        self.pool = Pool()
         self.jobs: list[Job] = []  # oldest first
-        self.cancelled, self.prefetching = False, True
+        self.cancelled = False
+        self.prefetching = True
         self._commands: list[Command] = []
 
     def handle(self, event: Event) -> list[Command]:
         match event:
-            case m.FileClosed(file, needs):
-                self.jobs.append(Job(file, needs))
+            case m.JobOffered(id, needs, background):
+                self.jobs.append(Job(id, needs, background))
             case m.Allowance(workers, prefetching):
-                self.workers, self.prefetching = workers, prefetching
+                self.workers = workers
+                self.prefetching = prefetching
             case m.Cancellation():
                 self.cancelled = True
-            case Receipt(command) | m.Failure(command):
+            case Completion(command) | m.Failure(command):
                 if job := self._claim(command):
                     self._settle(job, event)
-        for job in self.jobs[: self.policy.lookahead + 1]:
+        near = self._near()
+        for job in near:
             self._drain(job)
         if not self.cancelled:
             self._reclaim()
-            self._admit()
+            self._admit(near)
         commands, self._commands = self._commands, []
         return commands
 
     @property
+    def in_line(self) -> list[Job]:
+        return [job for job in self.jobs if not job.aside]
+
+    @property
     def blocked_bytes(self) -> int:
-        """Of files that are published, and wait behind one that is not."""
-        behind = self.jobs[1:] if self.jobs and self.jobs[0].state.value < State.PUBLISHED.value else []
-        return sum(job.needs.size for job in behind if job.state is State.PUBLISHED)
+        """Of sources whose Segments are published, and wait behind one that is not."""
+        line = self.in_line
+        if not line or line[0].state in (State.PUBLISHED, State.LISTED):
+            return 0
+        return sum(job.needs.size for job in line if job.state is State.PUBLISHED)
+
+    @property
+    def wants_a_worker(self) -> bool:
+        return any(job.state is State.WAITING or _ready_chunk(job) for job in self.jobs)
+
+    def _near(self) -> list[Job]:
+        """Return the jobs that may make progress, the most urgent first."""
+        return self.in_line[: self.policy.lookahead + 1] + [job for job in self.jobs if job.aside]
 
     def _issue(self, job: Job, kind: type[Command], *details: object) -> None:
-        command = kind(job.file, job.attempt, *details)
+        command = kind(job.id, job.attempt, *details)
         job.issued.append(command)
         self._commands.append(command)
 
     def _claim(self, command: Command) -> Job | None:
-        """A receipt counts once, and only for a command of the current attempt."""
+        """A completion counts once, and only for a command of the current attempt."""
         job = next((job for job in self.jobs if command in job.issued), None)
         if job:
             job.issued.remove(command)
         return job
 
-    def _settle(self, job: Job, event: Receipt | m.Failure) -> None:
+    def _settle(self, job: Job, event: Completion | m.Failure) -> None:
         if isinstance(event.command, m.DiscardAttempt):
             self._retire(job, State.RESTING)
             job.attempt += 1
@@ -121,15 +155,15 @@ class Scheduler:
         elif job.state is not State.UNWINDING:
             self._advance(job, event)
 
-    def _advance(self, job: Job, receipt: Receipt) -> None:
-        match receipt.command:
-            case m.StartPhase() if not receipt.more:
+    def _advance(self, job: Job, completion: Completion) -> None:
+        match completion.command:
+            case m.StartPhase() if not completion.more:
                 self._issue(job, m.PublishSegment)
             case m.StartPhase():
-                self._merge(job, receipt.runs)
+                self._merge(job, completion.runs)
             case m.MergeRuns(count=count, out_of=runs):
                 self._merge(job, runs - count + 1)
-            case m.ReadChunk(ordinal=ordinal) if not receipt.more:
+            case m.ReadChunk(ordinal=ordinal) if not completion.more:
                 self._release(job, job.chunk(ordinal))
                 job.exhausted = True
             case m.ReadChunk(ordinal=ordinal, buffer=buffer):
@@ -137,30 +171,34 @@ class Scheduler:
                 self.pool.move(buffer, Use.SHARED)
             case m.RunTask(ordinal=ordinal, buffer=buffer):
                 chunk = job.chunk(ordinal)
-                chunk.stage, chunk.output = Stage.DONE, min(receipt.size, job.needs.chunk)
+                chunk.stage = Stage.DONE
+                chunk.output = min(completion.size, job.needs.chunk)
                 self.account.change(allocated=chunk.output, reserved=-chunk.output)
                 self.pool.move(buffer, Use.SHARED)
-                if not receipt.more:
+                if not completion.more:
                     self._return_buffer(chunk)
             case m.WriteOutput(ordinal=ordinal) if (chunk := job.chunk(ordinal)).buffer:
                 self.account.change(allocated=-chunk.output, reserved=chunk.output)
-                chunk.stage, chunk.turn, chunk.output = Stage.READY, chunk.turn + 1, 0
+                chunk.stage = Stage.READY
+                chunk.turn += 1
+                chunk.output = 0
             case m.WriteOutput(ordinal=ordinal):
                 self._release(job, job.chunk(ordinal))
             case m.PublishSegment():
                 self._retire(job, State.PUBLISHED)
             case m.WaitToRetry() if job.state is State.RESTING:
                 job.state = State.WAITING
-            case m.WriteCheckpoint():
-                job.state = State.CHECKPOINTED
-            case m.DeleteJournalFile():
+            case m.CommitEdit():
+                job.state = State.LISTED
+            case m.DeleteSource():
                 self.jobs.remove(job)
 
     def _merge(self, job: Job, runs: int) -> None:
         if runs > self.policy.fan_in:
             self._issue(job, m.MergeRuns, self.policy.fan_in, runs)
         else:
-            job.state, job.exhausted = State.FLOWING, False
+            job.state = State.FLOWING
+            job.exhausted = False
 
     def _drain(self, job: Job) -> None:
         """Issue what gives memory back. None of it needs any more."""
@@ -175,23 +213,23 @@ class Scheduler:
             job.state = State.BUILDING
             self._issue(job, m.StartPhase, job.ordinal)
 
-    def _next_to_write(self, job: Job) -> Chunk | None:
+    def _next_to_write(self, job: Job) -> ChunkInFlight | None:
         return next((chunk for chunk in job.chunks[:1] if chunk.stage is Stage.DONE), None)
 
     def _reclaim(self) -> None:
         for job in self._reclaimable():
-            if not job.issued and job.state in (State.PUBLISHED, State.CHECKPOINTED):
-                self._issue(job, m.WriteCheckpoint if job.state is State.PUBLISHED else m.DeleteJournalFile)
+            if not job.issued and job.state in (State.PUBLISHED, State.LISTED):
+                self._issue(job, m.CommitEdit if job.state is State.PUBLISHED else m.DeleteSource)
 
     def _reclaimable(self) -> list[Job]:
-        return self.jobs[:1]
+        return self.in_line[:1] + [job for job in self.jobs if job.aside]
 
-    def _admit(self) -> None:
-        near = self.jobs[: self.policy.lookahead + 1]
+    def _admit(self, near: list[Job]) -> None:
+        """Issue what takes a worker or memory."""
         flowing = [job for job in near if job.state is State.FLOWING]
         while ready := self._runnable(flowing):
             self._run(self._choose(ready))
-        window = self.workers + self.policy.prefetch * self.prefetching
+        window = self.workers + (self.policy.prefetch if self.prefetching else 0)
         for job in flowing:
             reading = job.chunks and job.chunks[-1].stage is Stage.READING
             if not (job.exhausted or reading) and len(job.chunks) < window:
@@ -202,7 +240,7 @@ class Scheduler:
 
     def _runnable(self, flowing: list[Job]) -> list[Job]:
         running = sum(isinstance(command, m.RunTask) for job in self.jobs for command in job.issued)
-        return [job for job in flowing if running < self.workers and any(c.stage is Stage.READY for c in job.chunks)]
+        return [job for job in flowing if _ready_chunk(job)] if running < self.workers else []
 
     def _choose(self, ready: list[Job]) -> Job:
         chosen = next((job for job in ready if job.passed_over >= self.policy.patience), ready[0])
@@ -211,8 +249,8 @@ class Scheduler:
         return chosen
 
     def _run(self, job: Job) -> None:
-        chunk = next(chunk for chunk in job.chunks if chunk.stage is Stage.READY)
-        assert chunk.buffer
+        chunk = _ready_chunk(job)
+        assert chunk and chunk.buffer
         chunk.stage = Stage.RUNNING
         self.pool.move(chunk.buffer, Use.EXCLUSIVE)
         self._issue(job, m.RunTask, chunk.ordinal, chunk.turn, chunk.buffer)
@@ -221,20 +259,21 @@ class Scheduler:
         others = sum(other.needs.disk for other in self.jobs if other.active)
         fits_disk = not others or others + job.needs.disk <= self.policy.disk_bytes
         if fits_disk and self._take_room(job, overhead=job.needs.workspace):
-            job.state, job.ordinal = State.BUILDING, 0
+            job.state = State.BUILDING
+            job.ordinal = 0
             self._issue(job, m.StartPhase, job.ordinal)
 
     def _read(self, job: Job) -> None:
         if not job.chunks or self._take_room(job):
-            buffer = self.pool.lend(generation=(job.file, job.attempt, job.ordinal))
-            job.chunks.append(Chunk(job.ordinal, buffer))
+            buffer = self.pool.lend(generation=(job.id, job.attempt, job.ordinal))
+            job.chunks.append(ChunkInFlight(job.ordinal, buffer))
             self._issue(job, m.ReadChunk, job.ordinal, buffer)
             job.ordinal += 1
 
     def _take_room(self, job: Job, overhead: int = 0) -> bool:
         """Take all that one chunk needs from its read to its write: a buffer of the pool, and a reservation."""
         grow = self._buffers_promised() == len(self.pool.slots)
-        granted = self.account.change(self.policy.buffer_bytes * grow, job.needs.chunk, overhead)
+        granted = self.account.change(self.policy.buffer_bytes if grow else 0, job.needs.chunk, overhead)
         if granted and grow:
             self.pool.grow()
         return granted
@@ -242,20 +281,22 @@ class Scheduler:
     def _buffers_promised(self) -> int:
         return sum(max(1, len(job.chunks)) for job in self.jobs if job.active)
 
-    def _return_buffer(self, chunk: Chunk) -> None:
+    def _return_buffer(self, chunk: ChunkInFlight) -> None:
         if chunk.buffer:
             self.pool.move(chunk.buffer, Use.FREE)
             chunk.buffer = None
 
-    def _release(self, job: Job, chunk: Chunk) -> None:
+    def _release(self, job: Job, chunk: ChunkInFlight) -> None:
         self._return_buffer(chunk)
         job.chunks.remove(chunk)
-        self.account.change(allocated=-chunk.output, reserved=chunk.output - job.needs.chunk * bool(job.chunks))
+        freed = job.needs.chunk if job.chunks else 0  # a job keeps the room for one chunk to its end
+        self.account.change(allocated=-chunk.output, reserved=chunk.output - freed)
 
     def _retire(self, job: Job, state: State) -> None:
         """A free buffer stays charged for as long as the pool keeps it."""
         for chunk in list(job.chunks):
             self._release(job, chunk)
-        job.state, job.passed_over = state, 0
+        job.state = state
+        job.passed_over = 0
         dropped = self.pool.shrink(self._buffers_promised())
         self.account.change(-dropped * self.policy.buffer_bytes, -job.needs.chunk, -job.needs.workspace)

@@ -1,169 +1,256 @@
 """Drives the scheduler with threads and a clock."""
 
 import logging
+import os
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from itertools import count
+from typing import Any, NamedTuple
 
 import psutil
 
 from ripstop.errors import Unavailable, reason_of
-from ripstop.journal.file import JournalFile
 from ripstop.seal import messages as m
-from ripstop.seal.build import needs_of
 from ripstop.seal.controller import SAMPLE_EVERY_S, Controller, Sample
 from ripstop.seal.effects import Effects
-from ripstop.seal.scheduler import Scheduler, Stage, State
+from ripstop.seal.scheduler import Scheduler
+from ripstop.seal.sources import BatchSource
 from ripstop.system import cores
 
 WORKERS_MAX = min(cores.COUNT, 8)
 IDLE_CORES_TO_PREFETCH = 0.5
-RETRY_S = 5
+# A disk's fault may pass at any moment. Any other is likely to last, and each try costs a whole build.
+DISK_RETRY_S, RETRY_S = 5, 60
 log = logging.getLogger(__name__)
 
 
+class StuckSource(NamedTuple):
+    """One that has failed twice or more. It can still be queried, and others go past it."""
+
+    name: str
+    reason: str
+    retry_s: float
+
+    @property
+    def message(self) -> str:
+        return f"sealing {self.name} failed: {self.reason}"
+
+
 class Sealer:
+    """Any thread may call any public method."""
+
     def __init__(self, scheduler: Scheduler, effects: Effects, controller: Controller | None) -> None:
-        self.scheduler, self._effects, self._controller = scheduler, effects, controller
+        self.scheduler = scheduler
+        self.workers = scheduler.workers  # not counting the spare one
+        self.failures = 0
+        self.backlog_bytes = 0
+        self.slowest_ack_s = 0.0
+        self._effects = effects
+        self._controller = controller
         self._changed = threading.Condition()
         self._threads = ThreadPoolExecutor(3 * WORKERS_MAX + 1, "seal")  # a read, a task and a write for each worker
-        self._retries: dict[m.Command, float] = {}
-        self._errors: dict[int, str] = {}
-        self._counted_until, self._newest_file = time.monotonic(), 0
-        self._awaited = 0  # someone has asked for the Batches below this to be sealed
-        self.failures, self.backlog_bytes, self._byte_seconds, self.slowest_ack_s = 0, 0, 0.0, 0.0
-        self.workers = scheduler.workers  # not counting the spare one
+        self._job_ids = count()
+        self._retries: dict[m.Command, float] = {}  # when each is due
+        self._stuck: dict[int, StuckSource] = {}  # by job
+        self._waiters = 0
+        self._byte_seconds = 0.0
+        self._counted_until = time.monotonic()
         self._allow()
         self._ticker = threading.Thread(target=self._tick, name="seal-controller", daemon=True)
         self._ticker.start()
 
     @property
-    def error(self) -> str | None:
-        return next(iter(list(self._errors.values())), None)
+    def stuck(self) -> list[StuckSource]:
+        return list(self._stuck.values())
 
     @property
     def byte_seconds(self) -> float:
         """The backlog's area so far."""
         return self._byte_seconds + self.backlog_bytes * (time.monotonic() - self._counted_until)
 
-    def offer(self, closed: Sequence[JournalFile]) -> None:
+    def offer(self, sources: Iterable[BatchSource]) -> None:
+        """Queue them. Those that replace Segments yield to journal files."""
         with self._changed:
-            for file in closed:
-                if file.first_batch > self._newest_file:
-                    self._effects.files[file.first_batch], self._newest_file = file, file.first_batch
-                    self._submit(self._handle(m.FileClosed(file.first_batch, self._within_budget(needs_of(file)))))
+            for source in sources:
+                job = next(self._job_ids)
+                self._effects.sources[job] = source
+                needs = self._within_budget(source.needs())
+                self._submit(self._handle(m.JobOffered(job, needs, background=bool(source.replaces))))
 
     def _within_budget(self, needs: m.Needs) -> m.Needs:
-        """A file that was written under a larger budget must still be sealed, so it gets all that there is."""
-        room = self.scheduler.account.lease.ledger.budget - self.scheduler.policy.buffer_bytes
-        workspace = min(needs.workspace, room // 2) if needs.workspace + needs.chunk > room else needs.workspace
+        """A file that was written under a larger budget must still be sealed, so it gets all that can come free."""
+        account = self.scheduler.account
+        without_connections = account.lease.ledger.budget * 3 // 4
+        room = max(account.reserve, without_connections) - self.scheduler.policy.buffer_bytes
+        if needs.workspace + needs.chunk <= room:
+            return needs
+        workspace = min(needs.workspace, room // 2)
         return needs._replace(workspace=workspace, chunk=min(needs.chunk, room - workspace))
 
-    def drain(self, next_batch: int) -> None:
-        """Return once no file that was offered holds a Batch below this number."""
-        with self._changed:
-            failures = self.failures
-            self._retry(until=float("inf"))
-            self._awaited = max(self._awaited, next_batch)
-            self._allow()
-            while self._holds_below(next_batch):
-                if self.failures > failures or self.scheduler.cancelled:
-                    raise Unavailable(self.error or "the store is closing")
-                self._changed.wait()
+    def drain(self) -> None:
+        """Return once all that was offered is in Segments. If any of it fails again, raise once the rest is."""
+        with self._changed, self._hurrying():
+            awaited = {job.id for job in self.scheduler.jobs}
+            untried = set(self._stuck)  # what stopped them may have passed since
+            failed: dict[int, StuckSource] = {}
+            while awaited := {job.id for job in self.scheduler.jobs if job.id in awaited and job.id not in failed}:
+                resting = [command for command in self._retries if command.job in awaited]
+                for command in resting:
+                    if command.job in untried:
+                        untried.remove(command.job)
+                        self._retry_now(command)
+                    else:
+                        failed[command.job] = self._stuck[command.job]
+                if not resting:
+                    self._wait()
+            if failed:
+                raise Unavailable(failed[min(failed)].message)
 
-    def _holds_below(self, batch: int) -> bool:
-        return any(job.file < batch for job in self.scheduler.jobs[:1])
+    def keep_pace(self) -> None:
+        """Wait until at most one file is in line."""
+        with self._changed:
+            while len(self.scheduler.in_line) > 1:
+                with self._hurrying():
+                    self._wait()
+
+    @contextmanager
+    def _hurrying(self) -> Iterator[None]:
+        self._waiters += 1
+        self._allow()
+        try:
+            yield
+        finally:
+            self._waiters -= 1
+
+    def _wait(self) -> None:
+        """Wait until a job ends or fails."""
+        if self.scheduler.cancelled:
+            raise Unavailable("the store is closing")
+        self._changed.wait()
 
     def _allow(self, idle_cores: float = 0) -> None:
         """A spare worker, or else prefetching, costs up to a tenth more CPU. So it needs a reason."""
-        awaited, queued = self._holds_below(self._awaited), len(self.scheduler.jobs) > 1
-        spare = awaited and queued and self._controller is not None and self.workers < WORKERS_MAX
-        hurried = awaited or (queued and idle_cores >= IDLE_CORES_TO_PREFETCH)
-        self._submit(self._handle(m.Allowance(self.workers + spare, hurried and not spare)))
+        awaited = self._waiters > 0
+        queued = len(self.scheduler.in_line) > 1
+        if awaited and queued and self._controller and self.workers < WORKERS_MAX:
+            allowance = m.Allowance(self.workers + 1, prefetching=False)
+        else:
+            allowance = m.Allowance(self.workers, awaited or (queued and idle_cores >= IDLE_CORES_TO_PREFETCH))
+        self._submit(self._handle(allowance))
 
     def stop(self) -> None:
         with self._changed:
             self._submit(self._handle(m.Cancellation()))
-            self._changed.wait_for(lambda: all(c in self._retries for job in self.scheduler.jobs for c in job.issued))
+            self._changed.wait_for(self._is_at_rest)
         self._threads.shutdown()
         self._ticker.join()
 
+    def _is_at_rest(self) -> bool:
+        return all(command in self._retries for job in self.scheduler.jobs for command in job.issued)
+
     def _handle(self, event: m.Event) -> list[m.Command]:
-        """Return the commands that need a thread. The caller holds the lock."""
-        scheduler, files = self.scheduler, len(self.scheduler.jobs)
+        """Give the scheduler an event, and return the commands that need a thread. The caller holds the lock."""
+        scheduler = self.scheduler
+        jobs_before = len(scheduler.jobs)
         commands = []
         for command in scheduler.handle(event):
             if not isinstance(command, m.WaitToRetry):
                 commands.append(command)
-            elif command.attempt > 1:
-                self._retries[command] = time.monotonic() + RETRY_S
-            else:  # a first failure may only mean that the file needs a careful build
-                commands += self._handle(m.Receipt(command))
+            elif stuck := self._stuck.get(command.job):
+                self._retries[command] = time.monotonic() + stuck.retry_s
+                self._changed.notify_all()
+            else:  # a first failure may only mean that the source needs a careful build
+                commands += self._handle(m.Completion(command))
         self._effects.keep_buffers(len(scheduler.pool.slots))
-        if len(scheduler.jobs) != files:
-            self._byte_seconds, self._counted_until = self.byte_seconds, time.monotonic()
-            self.backlog_bytes = sum(job.needs.size for job in scheduler.jobs)
-        if len(scheduler.jobs) != files or scheduler.cancelled or isinstance(event, m.Failure):
+        if len(scheduler.jobs) != jobs_before:
+            self._count_backlog()
+        if len(scheduler.jobs) != jobs_before or scheduler.cancelled or isinstance(event, m.Failure):
             self._changed.notify_all()
         return commands
+
+    def _count_backlog(self) -> None:
+        self._byte_seconds = self.byte_seconds
+        self._counted_until = time.monotonic()
+        self.backlog_bytes = sum(job.needs.size for job in self.scheduler.jobs if not job.background)
 
     def _submit(self, commands: list[m.Command]) -> None:
         for command in commands:
             self._threads.submit(self._work, command)
 
     def _work(self, command: m.Command) -> None:
-        """A thread goes on with the first command that its own receipt allows, whose data is in its core's cache."""
+        """A thread goes on with the first command that its own work allows, whose data is in its core's cache."""
         while commands := self._carry_out(command):
             command = commands[0]
             self._submit(commands[1:])
 
     def _carry_out(self, command: m.Command) -> list[m.Command]:
-        """Return those that it allows."""
+        """Perform a command, and return those that it allows."""
         try:
-            event: m.Event = self._effects.perform(command)
+            completion = self._effects.perform(command)
         except Exception as error:
-            event = m.Failure(command)
-            if command.attempt:
-                self._report(command, error)
+            with self._changed:
+                if command.attempt:
+                    self._report(command.job, error)
+                return self._handle(m.Failure(command))
         with self._changed:
-            if event == m.Receipt(command) and isinstance(command, m.DeleteJournalFile):
-                self._errors.pop(command.file, None)
-            return self._handle(event)
+            if isinstance(command, m.DeleteSource) and (stuck := self._stuck.pop(command.job, None)):
+                log.info("%s is sealed after all", stuck.name)
+            return self._handle(completion)
 
-    def _report(self, command: m.Command, error: Exception) -> None:
-        message = f"sealing {self._effects.files[command.file].name} failed: {reason_of(error)}"
-        log.error(
-            "%s; it stays in the journal, and will be tried again", message, exc_info=not isinstance(error, OSError)
-        )
-        with self._changed:
-            self._errors[command.file], self.failures = message, self.failures + 1
+    def _report(self, job: int, error: Exception) -> None:
+        is_disk_fault = isinstance(error, OSError) and error.errno is not None
+        name = self._effects.sources[job].name
+        retry_s = DISK_RETRY_S if is_disk_fault else RETRY_S
+        stuck = StuckSource(name, reason_of(error), retry_s)
+        if job not in self._stuck or self._stuck[job].reason != stuck.reason:
+            details = None if is_disk_fault else error
+            log.error("%s; it can still be queried, and will be tried again", stuck.message, exc_info=details)
+        self._stuck[job] = stuck
+        self.failures += 1
 
     def _retry(self, until: float) -> None:
-        for command in [command for command, due in self._retries.items() if due <= until]:
-            del self._retries[command]
-            self._submit(self._handle(m.Receipt(command)))
+        for command, due in list(self._retries.items()):
+            if due <= until:
+                self._retry_now(command)
+
+    def _retry_now(self, command: m.Command) -> None:
+        del self._retries[command]
+        self._submit(self._handle(m.Completion(command)))
 
     def _tick(self) -> None:
         with self._changed:
             while True:
                 self._changed.wait_for(lambda: self.scheduler.jobs or self.scheduler.cancelled)
-                began, before, self.slowest_ack_s = time.monotonic(), psutil.cpu_times(), 0.0
+                began = time.monotonic()
+                before = _cpu_times()
+                self.slowest_ack_s = 0.0
                 if self._changed.wait_for(lambda: self.scheduler.cancelled, SAMPLE_EVERY_S):
                     return
-                seconds, after, jobs = time.monotonic() - began, psutil.cpu_times(), self.scheduler.jobs
-                demand = any(
-                    job.state is State.WAITING or any(c.stage is Stage.READY for c in job.chunks) for job in jobs
-                )
-                waited = getattr(after, "iowait", 0) - getattr(before, "iowait", 0)
-                sample = Sample(
-                    seconds,
-                    demand,
-                    (after.idle - before.idle) / seconds,
-                    self.slowest_ack_s,
-                    waited / seconds / psutil.cpu_count(),
-                )
+                sample = self._sample(time.monotonic() - began, before, _cpu_times())
                 if self._controller:
                     self.workers = self._controller.observe(sample)
                 self._allow(sample.idle_cores)
                 self._retry(until=time.monotonic())
+
+    def _sample(self, seconds: float, before: Any, after: Any) -> Sample:
+        if not (before and after):
+            return Sample(seconds, demand=False, idle_cores=0, ack_s=self.slowest_ack_s, io_share=0)
+        waited_s = getattr(after, "iowait", 0) - getattr(before, "iowait", 0)  # only Linux has it
+        return Sample(
+            seconds,
+            demand=self.scheduler.wants_a_worker,
+            idle_cores=(after.idle - before.idle) / seconds,
+            ack_s=self.slowest_ack_s,
+            io_share=waited_s / seconds / (os.cpu_count() or 1),
+        )
+
+
+def _cpu_times() -> Any:
+    """Return None if they cannot be read, as when no descriptor is free. The ticker must outlive that."""
+    try:
+        return psutil.cpu_times()
+    except OSError:
+        return None

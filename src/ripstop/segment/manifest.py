@@ -1,20 +1,19 @@
-"""What a Segment says about itself, and the checksummed JSON in which it says it."""
+"""What a Segment says about itself."""
 
 from collections.abc import Collection
-from typing import TypeVar
+from typing import ClassVar, Self
 
-import google_crc32c
-import msgspec
-from msgspec import Struct
+from msgspec import Raw, Struct, field
+from msgspec.structs import replace
 
-from ripstop.errors import Damaged, RipstopError
+from ripstop.common.documents import Document
+from ripstop.otlp.agents import AgentReports, reports_of_format_1
 from ripstop.otlp.find import Key, NodesSeen
 from ripstop.protocol.shipment import Gap
 
-FORMAT = 1
+SEGMENTS, SIDECARS = "segments", "sidecars"  # in a data folder. Each has a folder for each Segment
 MANIFEST = "manifest.json"
 DRAFT_SUFFIX = ".draft"
-T = TypeVar("T")
 
 
 class Tally(Struct, frozen=True):
@@ -97,12 +96,10 @@ class Summary(Struct, frozen=True):
     def times(self) -> tuple[int, int] | None:
         return times_of(self.spans.values())
 
-    @property
-    def name(self) -> str:
-        return folder_name(self.first_batch)
 
+class Manifest(Document, omit_defaults=True):
+    FORMAT: ClassVar[int] = 2
 
-class Manifest(Struct, frozen=True):
     summary: Summary
     tables: dict[str, Table]
     batch_crcs: list[int]  # for each row group of `batches`, of its Batches' exact bytes
@@ -110,38 +107,27 @@ class Manifest(Struct, frozen=True):
     marks: dict[str, str]
     gaps: list[tuple[int, Gap]]  # each with the Batch that reported it
     missing: list[tuple[int, int]]  # half-open runs of Batch numbers that the journal had lost
+    agents: AgentReports = field(default_factory=dict)
+    replaces: list[int] = field(default_factory=list)  # the Segments that held its Batches before
+    from_format_1: bool = False
 
-
-class _Checked(Struct):
-    format: int
-    crc32c: int
-    content: msgspec.Raw
+    @classmethod
+    def decode(cls, content: Raw, format: int) -> Self:
+        manifest = super().decode(content, format)
+        if format > 1:
+            return manifest
+        agents = reports_of_format_1(manifest.nodes, manifest.summary.next_batch - 1)
+        return replace(manifest, agents=agents, from_format_1=True)
 
 
 def times_of(parts: Collection[KeyRange | RowGroup]) -> tuple[int, int] | None:
     return (min(part.first[0] for part in parts), max(part.last[0] for part in parts)) if parts else None
 
 
-def folder_name(first_batch: int) -> str:
-    return f"{first_batch:016d}"
+def folder_name(id: int) -> str:
+    return f"{id:016d}"
 
 
-def dump(document: Struct) -> bytes:
-    content = msgspec.json.encode(document)
-    return msgspec.json.encode(_Checked(FORMAT, google_crc32c.extend(FORMAT, content), msgspec.Raw(content)))
-
-
-def load(data: bytes, type: type[T], name: str) -> T:
-    try:
-        checked = msgspec.json.decode(data, type=_Checked)
-    except (msgspec.DecodeError, UnicodeError) as error:
-        raise Damaged(f"{name} is not well-formed: {error}") from None
-    # The format seeds the checksum, so a flipped digit is damage and not a newer format.
-    if google_crc32c.extend(checked.format & 0xFFFFFFFF, bytes(checked.content)) != checked.crc32c:
-        raise Damaged(f"{name} fails its checksum")
-    if checked.format != FORMAT:
-        raise RipstopError(f"{name} is in format {checked.format}, from a newer Ripstop; upgrade to open it")
-    try:
-        return msgspec.json.decode(checked.content, type=type)
-    except (msgspec.DecodeError, UnicodeError) as error:
-        raise Damaged(f"{name} is not as Ripstop writes it: {error}") from None
+def segment_name(id: int) -> str:
+    """Return its path within a data folder, by which answers name it."""
+    return f"{SEGMENTS}/{folder_name(id)}"

@@ -23,6 +23,10 @@ MAGIC = b"PAR1"
 NEVER_NULL = {"time", "batch", "index", "node", "service", "level", "shape"}
 DICTIONARY_BYTES_MAX = 64 * MiB  # so that one is never given up
 PAGE_ROWS_MAX = 2**16
+PAGE_BYTES_MAX = 64 * MiB  # so that a column chunk is one page
+# Arrow ends a page with each chunk of an array if any size is too much. It would then give a list in a row group of one
+# row an empty page, which it cannot read back. So no table has both pages and lists.
+PAGE_PER_CHUNK = 1
 EVERY_PAGE = -1  # as a set of bits
 
 
@@ -41,6 +45,7 @@ class _Sink:
 class TableWriter:
     def __init__(self, disk: Disk, path: Path, layout: Layout, encodings: dict[str, str], paged: str = "") -> None:
         """A column that `encodings` does not name gets a dictionary."""
+        assert not (paged and any(map(pa.types.is_list, layout.values())))
         self._file, self._layout = disk.create(path), layout
         self._schema = pa.schema(pa.field(name, type, name not in NEVER_NULL) for name, type in layout.items())
         texts = (name for name, type in layout.items() if type in (TEXT, BINARY) or pa.types.is_dictionary(type))
@@ -56,7 +61,7 @@ class TableWriter:
             column_encoding={leaves[name]: encodings[name] for name in layout if name in encodings},
             write_statistics=["time"],
             data_page_version="2.0",
-            data_page_size=1,  # a page for each chunk of an array
+            data_page_size=PAGE_PER_CHUNK if paged else PAGE_BYTES_MAX,
             dictionary_pagesize_limit=DICTIONARY_BYTES_MAX,
             write_batch_size=PAGE_ROWS_MAX,
             max_rows_per_page=PAGE_ROWS_MAX,

@@ -6,6 +6,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from ripstop import kernels
+from ripstop.common.documents import load
 from ripstop.errors import Damaged
 from ripstop.limits import KiB
 from ripstop.memory.cache import Cache
@@ -13,21 +14,22 @@ from ripstop.otlp.arrays import TEXT, Cells, Columns
 from ripstop.otlp.decode import rebuilder
 from ripstop.otlp.tables import KEY
 from ripstop.segment.filters import KEPT_BYTES_MAX, SIZING, FilterReader
-from ripstop.segment.manifest import MANIFEST, Manifest, Summary, Table, load
+from ripstop.segment.manifest import MANIFEST, Manifest, Summary, Table, segment_name
+from ripstop.segment.open_files import close_files_in, note_open
 from ripstop.segment.parquet import TableReader
 from ripstop.segment.tally import Tallies
 from ripstop.system.disk import Disk
 
 # How much larger than on disk each is once parsed, as measured.
 MANIFEST_GROWTH, FOOTER_GROWTH = 8, 16
-OPEN_FILE_BYTES = 256 * KiB  # charged for each reader, so that the cache also bounds file descriptors
+READER_BYTES_MIN = 256 * KiB  # with Arrow's own structures
 BULKY_ROW_BYTES = 48  # more than an id takes
 EVERY_GROUP = -1  # as a set of bits
 
 
-def group_identity(first_batch: int, signal: int, place: int, joined: int = 0) -> int:
+def group_identity(segment_id: int, signal: int, place: int, joined: int = 0) -> int:
     """Return what names a row group, or a run of them, in the cache."""
-    return ((first_batch << 24 | place) << 4 | joined) << 2 | signal
+    return ((segment_id << 24 | place) << 4 | joined) << 2 | signal
 
 
 def keep_column(cache: Cache, identity: Hashable, name: str, array: pa.Array) -> Cells:
@@ -37,12 +39,12 @@ def keep_column(cache: Cache, identity: Hashable, name: str, array: pa.Array) ->
     return cells
 
 
-def keep_sealed_columns(cache: Cache, first_batch: int, signal: int, place: int, columns: Columns) -> None:
+def keep_sealed_columns(cache: Cache, segment_id: int, signal: int, place: int, columns: Columns) -> None:
     """For a Segment being sealed, whose rows will be those most asked for. Free text would crowd out all else.
 
     To show one row, every column of its row group is read, and most of that time goes to the many small ones.
     """
-    identity = group_identity(first_batch, signal, place)
+    identity = group_identity(segment_id, signal, place)
     for name, array in columns.items():
         if name != "shape" and (array.type != TEXT or array.get_total_buffer_size() <= BULKY_ROW_BYTES * len(array)):
             keep_column(cache, identity, name, array)
@@ -61,8 +63,8 @@ class Segment:
 
     def __init__(self, disk: Disk, cache: Cache, folder: Path, summary: Summary) -> None:
         self.disk, self.cache, self.folder, self.summary = disk, cache, folder, summary
-        self.id = summary.first_batch  # names it in the cache
-        self.name = f"segments/{folder.name}"
+        self.id = int(folder.name)
+        self.name = segment_name(self.id)
 
     def manifest(self) -> Manifest:
         return self.cache.fetch((self.name, MANIFEST), lambda: self.read_manifest(self.summary))
@@ -76,7 +78,8 @@ class Segment:
     def reader(self, name: str) -> TableReader:
         def open_table() -> tuple[TableReader, int]:
             reader = self.open_table(name)
-            return reader, max(OPEN_FILE_BYTES, reader.table.footer_size * FOOTER_GROWTH)
+            note_open(self.cache, (self.name, name), self.folder)
+            return reader, max(READER_BYTES_MIN, reader.table.footer_size * FOOTER_GROWTH)
 
         return self.cache.fetch((self.name, name), open_table)
 
@@ -86,8 +89,7 @@ class Segment:
         for name in self.summary.spans:
             for kind in SIZING:
                 self.disk.forget(self.folder / f"{name}.{kind}")
-            for key in ((name,), *((name, kind) for kind in SIZING)):
-                self.cache.discard((self.name, *key))
+        close_files_in(self.folder)
 
     def tallies(self, table: str) -> Tallies:
         def gather() -> tuple[Tallies, int]:
@@ -102,7 +104,8 @@ class Segment:
         def open_filter() -> tuple[FilterReader, int]:
             filter = self.manifest().tables[table].filters[kind]
             reader = FilterReader(self.disk, self.folder / f"{table}.{kind}", kind, filter)
-            return reader, max(OPEN_FILE_BYTES, min(KEPT_BYTES_MAX, filter.size))
+            note_open(self.cache, (self.name, table, kind), self.folder)
+            return reader, max(READER_BYTES_MIN, min(KEPT_BYTES_MAX, filter.size))
 
         try:
             reader, possible = self.cache.fetch((self.name, table, kind), open_filter), EVERY_GROUP * all_of

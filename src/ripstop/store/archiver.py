@@ -1,9 +1,9 @@
-"""Copies Segments to the archive, frees the local disk of them, and carries retention over to it."""
+"""Copies Segments to the archive, frees the local disk of them, and sweeps the archive."""
 
 import logging
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -11,15 +11,17 @@ from ripstop.archive.disk import ArchiveDisk
 from ripstop.archive.ownership import Ownership
 from ripstop.archive.record import RECORD
 from ripstop.archive.upload import upload_folder
-from ripstop.catalog.catalog import SEGMENTS, Catalog
-from ripstop.catalog.checkpoint import Checkpoint
-from ripstop.catalog.snapshot import Sealed
+from ripstop.catalog.catalog import Catalog
+from ripstop.catalog.sweep import Sweeper
+from ripstop.catalog.version import Version
 from ripstop.errors import Damaged, RipstopError, Unreached, reason_of
 from ripstop.limits import MiB
 from ripstop.memory.ledger import Ledger
 from ripstop.segment import batches
-from ripstop.segment.manifest import MANIFEST
+from ripstop.segment.manifest import DRAFT_SUFFIX, MANIFEST, SEGMENTS, folder_name, segment_name
 from ripstop.segment.reader import Segment
+from ripstop.store.upgrade import Upgrade
+from ripstop.system.disk import Disk
 
 LOOK_EVERY_S = 0.2  # at the catalog
 CHECK_EVERY_S = 3  # that the archive is there, and still ours
@@ -28,6 +30,7 @@ AUDIT_EVERY_S = 24 * 3600
 AUDIT_AGAIN_S = 30  # while Segments are missing
 STOPPING_S = 2
 WORKING_BYTES = 24 * MiB
+Segments = tuple[Segment, ...]
 log = logging.getLogger(__name__)
 
 
@@ -36,38 +39,42 @@ class Archiver:
 
     def __init__(
         self,
+        local_disk: Disk,
         disk: ArchiveDisk,
         ownership: Ownership,
         catalog: Catalog,
         ledger: Ledger,
         local_bytes: int | None,
-        oldest_in_use: Callable[[], float],
+        upgrade: Upgrade,
     ) -> None:
         self.error: str | None = None
+        self._local_disk = local_disk
         self._disk = disk
         self._bucket = disk.bucket
         self._ownership = ownership
         self._catalog = catalog
         self._ledger = ledger
         self._local_bytes = local_bytes
-        self._oldest_in_use = oldest_in_use
+        self._upgrade = upgrade
+        self._sweeper = Sweeper(catalog, self)
         self._prefix = f"{ownership.membership.server}/{SEGMENTS}"
-        self._synced: Checkpoint | None = None  # the last for which a pass ran to its end
+        self._synced: Version | None = None  # the last for which a pass ran to its end
         self._uploaded: set[str] = set()  # the names of Segments that the archive holds
         self._failures: dict[str, str] = {}  # in the last pass, by the name of a Segment or of the record
-        self._cleared_below = 1
         self._retry_s: float = CHECK_EVERY_S
         self._check_at = 0.0
         self._retry_at = 0.0
         self._audit_at = 0.0
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._run, name="archiver", daemon=True)
+
+    def start(self) -> None:
         self._thread.start()
 
     def status(self) -> dict[str, Any]:
-        local = [segment for segment in self._catalog.sealed.segments if segment.folder.is_dir()]
-        frontier = self._published.frontier
-        waiting = [one for one in local if one.name not in self._uploaded or one.summary.first_batch >= frontier]
+        local = [segment for segment in self._catalog.segments if segment.folder.is_dir()]
+        published = self._published_ids()
+        waiting = [segment for segment in local if segment.name not in self._uploaded or segment.id not in published]
         return {
             "url": self._ownership.membership.url,
             "server": self._ownership.membership.server,
@@ -78,66 +85,75 @@ class Archiver:
 
     def stop(self) -> None:
         self._stopping.set()
-        self._thread.join(STOPPING_S)
+        if self._thread.is_alive():
+            self._thread.join(STOPPING_S)
 
-    @property
-    def _published(self) -> Checkpoint:
-        return self._ownership.published or Checkpoint()
+    def _published_ids(self) -> set[int]:
+        published = self._ownership.published
+        return {entry.id for entry in published.segments} if published else set()
 
     def _run(self) -> None:
         seen = None
         while not self._stopping.wait(LOOK_EVERY_S):
-            sealed = self._catalog.sealed
-            if sealed is seen and time.monotonic() < self._check_at:
-                continue
-            seen = sealed
-            try:
-                self._step(sealed)
-            except Exception as error:  # were the thread to die, status would go on saying that all is well
-                self._audit_at = 0.0  # what comes back may not be all that went away
-                self._report(reason_of(error))
-            self._check_at = time.monotonic() + CHECK_EVERY_S
+            if self._catalog.version is not seen or time.monotonic() >= self._check_at:
+                seen = self._catalog.version
+                self.step()
 
-    def _step(self, sealed: Sealed) -> None:
-        published = self._ownership.published
+    def step(self) -> None:
+        """Do whatever is due. A failure is only reported, since status must never go on saying that all is well."""
+        try:
+            self._bring_up_to_date()
+        except Exception as error:
+            self._audit_at = 0.0  # what comes back may not be all that went away
+            self._report(reason_of(error))
+        self._check_at = time.monotonic() + CHECK_EVERY_S
+
+    def _bring_up_to_date(self) -> None:
         self._check()
-        if self._ownership.published is not published:  # someone else has replaced the record
-            self._audit_at = 0.0
         now = time.monotonic()
         is_retry_due = bool(self._failures) and now >= self._retry_at
-        if sealed.checkpoint is not self._synced or now >= self._audit_at or is_retry_due:
-            with self._ledger.lease("archive") as lease:
+        if self._catalog.version is not self._synced or now >= self._audit_at or is_retry_due:
+            with self._catalog.pin() as (version, segment_set), self._ledger.lease("archive") as lease:
                 lease.require(WORKING_BYTES)
-                self._sync(sealed)
+                self._sync(version, segment_set.segments)
         elif self._failures:
             return
-        self._clear_expired()
-        self._report(self._describe_faults(sealed))
+        if self._ownership.published:  # a successor starts from that record or a later one, so it needs no others
+            self._sweeper.sweep(spared=self._published_ids())
+        self._upgrade.check(lambda segment: not segment.folder.is_dir())
+        self._report(self._describe_faults())
 
-    def _sync(self, sealed: Sealed) -> None:
-        """Upload what the archive lacks, publish the checkpoint, and then free the local disk."""
+    def _sync(self, version: Version, segments: Segments) -> None:
+        """Upload what the archive lacks, publish the version, and then free the local disk."""
         self._failures = {}
         if time.monotonic() >= self._audit_at:
-            self._audit(sealed)
-        for segment in sealed.segments:
+            self._audit(segments)
+        for segment in segments:
             if segment.name not in self._uploaded and segment.folder.is_dir():
                 self._upload(segment)
         self._check()
         with self._isolating(RECORD):
-            self._ownership.publish(sealed.checkpoint)
+            self._require_replacements(segments)
+            self._ownership.publish(version)
         if RECORD not in self._failures:
-            self._free_disk(sealed)
-        self._synced = sealed.checkpoint
+            self._free_disk(segments)
+        self._synced = version
         self._retry_at = time.monotonic() + self._retry_s
         self._retry_s = min(2 * self._retry_s, RETRY_S_MAX) if self._failures else CHECK_EVERY_S
 
-    def _audit(self, sealed: Sealed) -> None:
+    def _require_replacements(self, segments: Segments) -> None:
+        """The record must not give up a Segment that is in the archive for one that is not."""
+        for segment in segments:
+            if segment.name in self._failures and self._published_ids().intersection(segment.manifest().replaces):
+                raise Damaged(f"it waits for {segment.name}")
+
+    def _audit(self, segments: Segments) -> None:
         """Find out which of the Segments that should be in the archive really have their files there."""
-        frontier = self._published.frontier
+        published = self._published_ids()
         listed = [
             segment
-            for segment in sealed.segments
-            if segment.summary.first_batch < frontier or segment.name in self._uploaded or not segment.folder.is_dir()
+            for segment in segments
+            if segment.id in published or segment.name in self._uploaded or not segment.folder.is_dir()
         ]
         unseen = {key: segment.name for segment in listed for key in self._essential_keys(segment)}
         for key, size in self._bucket.sizes(self._prefix):
@@ -145,7 +161,7 @@ class Archiver:
                 unseen.pop(key, None)
         self._check()  # an unmounted folder lists as an empty one
         self._uploaded = {segment.name for segment in listed} - set(unseen.values())
-        self._audit_at = time.monotonic() + (AUDIT_AGAIN_S if self._missing(sealed) else AUDIT_EVERY_S)
+        self._audit_at = time.monotonic() + (AUDIT_AGAIN_S if self._missing(segments) else AUDIT_EVERY_S)
 
     def _essential_keys(self, segment: Segment) -> list[str]:
         tables = [f"{table}.parquet" for table in (batches.NAME, *segment.summary.spans)]
@@ -161,10 +177,10 @@ class Archiver:
         self._uploaded.discard(segment.name)
         return False
 
-    def _free_disk(self, sealed: Sealed) -> None:
+    def _free_disk(self, segments: Segments) -> None:
         if self._local_bytes is None:
             return
-        local = [segment for segment in sealed.segments if segment.folder.is_dir()]
+        local = [segment for segment in segments if segment.folder.is_dir()]
         size = sum(segment.summary.size for segment in local)
         for segment in local:
             if size <= self._local_bytes:
@@ -172,23 +188,29 @@ class Archiver:
             # It is proved again, since the archive may have lost some of it, or be another one by now.
             if segment.name in self._uploaded and self._upload(segment):
                 self._check()
-                self._catalog.release(segment)
+                self._delete_local_copy(segment)
                 size -= segment.summary.size
 
-    def _clear_expired(self) -> None:
-        """Remove what is below a published floor. A successor starts from that record or a later one, so needs none."""
-        floor = int(min(self._published.floor, self._oldest_in_use()))
-        if floor <= self._cleared_below:
-            return
-        failures_before = len(self._failures)
-        for name in self._bucket.folders(self._prefix):
-            if name.isdecimal() and int(name) < floor:
-                self._check()
-                self._uploaded.discard(f"{SEGMENTS}/{name}")
-                with self._isolating(f"{SEGMENTS}/{name}"):
-                    self._bucket.remove(f"{self._prefix}/{name}")
-        if len(self._failures) == failures_before:
-            self._cleared_below = floor
+    def _delete_local_copy(self, segment: Segment) -> None:
+        """A crash leaves all of it, or a draft."""
+        draft = segment.folder.with_suffix(DRAFT_SUFFIX)
+        self._local_disk.rename(segment.folder, draft)
+        self._local_disk.sync_folder(draft.parent)
+        self._local_disk.remove(draft)
+        segment.forget_files()
+
+    def segment_ids(self) -> set[int]:
+        return {int(name) for name in self._bucket.folders(self._prefix) if name.isdecimal()}
+
+    def delete_segment(self, id: int) -> bool:
+        self._check()
+        if not self._audit_at:  # the record has changed since the sweep began
+            return False
+        self._uploaded.discard(segment_name(id))
+        with self._isolating(segment_name(id)):
+            self._bucket.remove(f"{self._prefix}/{folder_name(id)}")
+            return True
+        return False
 
     @contextmanager
     def _isolating(self, name: str) -> Iterator[None]:
@@ -200,23 +222,24 @@ class Archiver:
         except (Damaged, OSError) as error:
             self._failures[name] = reason_of(error)
 
-    def _missing(self, sealed: Sealed) -> list[str]:
+    def _missing(self, segments: Segments) -> list[str]:
         """Name the Segments that are neither here nor in the archive, unless their loss was accepted."""
-        accepted = {loss.first_batch for loss in sealed.checkpoint.losses if loss.accepted and not loss.of_batches}
+        losses = self._catalog.version.losses
+        accepted = {loss.first_batch for loss in losses if loss.accepted and not loss.of_batches}
         return [
             segment.name
-            for segment in sealed.segments
+            for segment in segments
             if segment.name not in self._uploaded
             and segment.summary.first_batch not in accepted
             and not segment.folder.is_dir()
         ]
 
-    def _describe_faults(self, sealed: Sealed) -> str | None:
+    def _describe_faults(self) -> str | None:
         faults = []
         if self._failures:
             name, reason = min(self._failures.items())
             faults.append(f"{_and_others(name, len(self._failures))} will be tried again: {reason}")
-        if missing := self._missing(sealed):
+        if missing := self._missing(self._catalog.segments):
             faults.append(
                 f"{self._bucket.url} lacks files of {_and_others(missing[0], len(missing))}, with no copy here; "
                 "if it was ever unmounted, look beneath its mount point, or else run `ripstop verify --accept-loss`"
@@ -230,7 +253,10 @@ class Archiver:
 
     def _check(self) -> None:
         self._require_open()
-        self._ownership.check(self._catalog.checkpoint)
+        published = self._ownership.published
+        self._ownership.check(self._catalog.version)
+        if self._ownership.published is not published:  # someone else has replaced the record
+            self._audit_at = 0.0
 
     def _require_owner(self) -> None:
         self._require_open()

@@ -12,10 +12,10 @@ from ripstop.archive.bucket import Bucket, archive_url
 from ripstop.archive.disk import ArchiveDisk, KeptFiles
 from ripstop.archive.ownership import NEVER, Membership, Ownership, take_over
 from ripstop.archive.record import read_record
-from ripstop.catalog.catalog import CHECKPOINT
-from ripstop.catalog.checkpoint import Checkpoint
+from ripstop.catalog.edit_log import EditLog
+from ripstop.common.documents import dump, load
 from ripstop.errors import BadInput, NotFound
-from ripstop.segment.manifest import dump, load
+from ripstop.segment.manifest import segment_name
 from ripstop.store.settings import Settings
 from ripstop.system.disk import Disk
 from ripstop.system.folder import LOCK, MEMBERSHIP, FolderLock
@@ -35,7 +35,7 @@ def join(disk: Disk, folder: Path, settings: Settings) -> tuple[Ownership, Archi
         disk.replace(path, dump(me))
     if url and url != me.url:
         record = read_record(Bucket(url, disk), me.server)
-        if not record and _has_left(folder):
+        if not record and _has_left(disk, folder):
             raise BadInput(f"some Segments are only in {me.url}; copy {me.server}/ from there to {url} first")
         me = replace(me, url=url, recorded=record.written if record else NEVER)
         disk.replace(path, dump(me))
@@ -44,13 +44,10 @@ def join(disk: Disk, folder: Path, settings: Settings) -> tuple[Ownership, Archi
     return Ownership(bucket, me, disk, path), ArchiveDisk(folder, bucket, me.server, kept)
 
 
-def _has_left(folder: Path) -> bool:
-    segments = load((folder / CHECKPOINT).read_bytes(), Checkpoint, CHECKPOINT).segments
-    return not all((folder / "segments" / summary.name).is_dir() for summary in segments)
-
-
-def archived_checkpoint(ownership: Ownership, disk: ArchiveDisk) -> Checkpoint | None:
-    return ownership.archived_checkpoint()
+def _has_left(disk: Disk, folder: Path) -> bool:
+    """Say whether any Segment may be only in the archive."""
+    version = EditLog(disk, folder).load().version
+    return version is None or not all((folder / segment_name(entry.id)).is_dir() for entry in version.segments)
 
 
 def restore(url: str, server: str | None, folder: Path) -> Membership:
@@ -65,7 +62,7 @@ def restore(url: str, server: str | None, folder: Path) -> Membership:
         if set(disk.names(folder)) - {LOCK, "lost+found"}:
             raise BadInput(f"{folder} is not empty; a restore needs a new or empty folder")
         me = take_over(bucket, server)
-        disk.replace(folder / MEMBERSHIP, dump(me))  # the store takes its checkpoint from there when it opens
+        disk.replace(folder / MEMBERSHIP, dump(me))  # the store takes its catalog from there when it opens
     finally:
         lock.close()
     return me

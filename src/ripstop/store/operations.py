@@ -17,7 +17,8 @@ from ripstop.query.browse import FieldsRequest, answer_fields
 from ripstop.query.request import AggregateRequest, RowsRequest, WindowedRequest
 from ripstop.query.rows import answer_rows
 from ripstop.sql.parent import SqlRequest, answer_sql
-from ripstop.store.copies import backup, export
+from ripstop.store.backup import backup
+from ripstop.store.export import export
 from ripstop.store.focus import FocusRequest
 from ripstop.store.settings import Settings
 from ripstop.store.status import status_of

@@ -8,7 +8,7 @@ from ripstop.common.units import SECOND, format_size
 from ripstop.errors import BadInput
 from ripstop.limits import REQUEST_COPIES_MAX, MiB
 from ripstop.query.caller import VISITING_BYTES
-from ripstop.seal.build import BUFFER_BYTES, CHUNK_WORK_BYTES, workspace_for
+from ripstop.seal.phase import BUFFER_BYTES, CHUNK_WORK_BYTES, workspace_for
 
 SEALING_RESERVE_BYTES = 80 * MiB  # always held, so that the journal can be drained whatever else is going on
 QUERY_BYTES = VISITING_BYTES + 2 * limits.PAGE_BYTES_MAX + 4 * MiB  # with a full page, as rows and as an answer

@@ -2,27 +2,34 @@
 
 import time
 from collections import Counter
-from importlib.metadata import version
+from importlib import metadata
 from typing import Any
 
+from ripstop.catalog.version import Version
 from ripstop.common.units import SECOND, format_time
 from ripstop.store.store import Store
 
+VERSION = metadata.version("ripstop")  # read now, since status must answer even when no descriptor is free
+
 
 def status_of(store: Store) -> dict[str, Any]:
-    checkpoint, journal, settings = store.catalog.checkpoint, store.journal, store.settings
+    version = store.catalog.version
+    summaries = [entry.summary for entry in version.segments]
+    journal = store.journal
+    settings = store.settings
     sealer = store.sealer
+    stuck = sealer.stuck
     rows: Counter[str] = Counter()
-    for summary in checkpoint.segments:
+    for summary in summaries:
         rows.update({signal: span.rows for signal, span in summary.spans.items()})
     return {
-        "version": version("ripstop"),
+        "version": VERSION,
         "time": format_time(time.time_ns()),
         "folder": str(store.folder),
         "batches": journal.next_number - 1,
         "segments": {
-            "count": len(checkpoint.segments),
-            "bytes": sum(summary.size for summary in checkpoint.segments),
+            "count": len(summaries),
+            "bytes": sum(summary.size for summary in summaries),
             "rows": rows,
         },
         "journal": {"files": len(journal.files), "bytes": journal.size},
@@ -35,7 +42,8 @@ def status_of(store: Store) -> dict[str, Any]:
                 kind: getattr(sealer.scheduler.account, kind) for kind in ("allocated", "reserved", "overhead")
             },
             "failures": sealer.failures,
-            "error": sealer.error,
+            "stuck": [source.name for source in stuck],
+            "error": stuck[0].message if stuck else None,
         },
         "memory": {"budget_bytes": store.ledger.budget, "held_bytes": store.ledger.statistics()},
         "disk": {"free_bytes": store.disk.free_bytes(store.folder)},
@@ -43,8 +51,16 @@ def status_of(store: Store) -> dict[str, Any]:
         "retention": {
             "seconds": settings.retention_ns and settings.retention_ns / SECOND,
             "limit_bytes": settings.retention_bytes,
-            "batches_removed": checkpoint.floor - 1,
+            "batches_removed": version.frontier - 1 - _batches_kept(version),
+            "error": next(iter(list(store.upkeep.errors.values())), None),
         },
         "archive": store.archiver and store.archiver.status(),
-        "losses": checkpoint.losses,
+        "losses": version.losses,
     }
+
+
+def _batches_kept(version: Version) -> int:
+    """Count those below the frontier that retention has not removed, though some of them may be lost."""
+    ranges = [(entry.summary.first_batch, entry.summary.next_batch) for entry in version.segments] + version.unsealed
+    below_floor = sum(max(0, min(following, version.floor) - first) for first, following in ranges)
+    return below_floor + max(0, version.frontier - version.floor)

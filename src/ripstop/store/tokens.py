@@ -5,14 +5,14 @@ import secrets
 import threading
 import time
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, ClassVar
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, field
 
+from ripstop.common.documents import Document, dump, load
 from ripstop.common.units import format_time
 from ripstop.errors import BadInput, Conflict, Damaged, NotFound
 from ripstop.protocol.roles import TokenRole
-from ripstop.segment.manifest import dump, load
 from ripstop.system.disk import Disk
 
 TOKENS = "tokens.json"
@@ -35,8 +35,10 @@ class Token(Struct, frozen=True):
     created: str
 
 
-class Keyring(Struct, frozen=True):
-    tokens: dict[str, Token] = {}  # by digest
+class Keyring(Document):
+    FORMAT: ClassVar[int] = 1
+
+    tokens: dict[str, Token] = field(default_factory=dict)  # by digest
     senders_need_one: bool = False  # it stays so when the last sender's token is revoked
 
 

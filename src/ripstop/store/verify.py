@@ -1,21 +1,26 @@
 """Checks what is on disk, one Segment or journal file a call, past every cache."""
 
+import time
 from collections.abc import Iterator
+from contextlib import suppress
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from ripstop.catalog.catalog import CHECKPOINT
-from ripstop.catalog.checkpoint import Loss
+from ripstop.catalog.losses import Loss
+from ripstop.catalog.snapshot import Snapshot
+from ripstop.catalog.version import Edit
+from ripstop.common.documents import load
 from ripstop.common.units import format_time
 from ripstop.errors import Damaged, Unavailable, Unreached, reason_of
 from ripstop.journal.file import JournalFile, missing_runs
 from ripstop.limits import MiB
 from ripstop.otlp.batch import Signal
-from ripstop.query.ranges import SIDECARS, Ranges
+from ripstop.query.ranges import Ranges
 from ripstop.seal.restore import restore_batches
 from ripstop.segment import batches
 from ripstop.segment.filters import FilterReader
-from ripstop.segment.manifest import MANIFEST, KeyRange, Manifest, RowGroup, Table, load, times_of
+from ripstop.segment.manifest import MANIFEST, SIDECARS, KeyRange, Manifest, RowGroup, Table, times_of
 from ripstop.segment.reader import Segment
 from ripstop.segment.survey import columns_for, sidecar, survey_group
 from ripstop.store.store import Store
@@ -42,32 +47,43 @@ class Verdict(Struct):
 
 
 def verify(store: Store, request: VerifyRequest) -> Verdict:
+    """Check the Segment or journal file that has this Batch, or the first after it. Batch 0 stands for the catalog."""
     if request.accept_loss and not request.batch:
-        store.seal()  # which turns damage in the journal into recorded losses
-    with store.reading() as held, store.ledger.lease("verify") as lease:
+        with suppress(Unavailable):  # a file that cannot be sealed is still checked, and stops nothing else
+            store.seal()  # which turns damage in the journal into recorded losses
+    with store.snapshot() as snapshot, store.ledger.lease("verify") as lease:
         lease.require(WORKING_BYTES, patience_s=30)
-        segment = next((one for one in held.sealed.segments if one.summary.next_batch > request.batch), None)
-        file = next((one for one in held.files if one.committed.next_batch > request.batch), None)
-        repairs: list[Finding] = []
-        if not request.batch:
-            following: int | None = 1
-            losses = [loss for loss in held.checkpoint.losses if loss.of_batches]
-            repairs += (Finding(CHECKPOINT, why, "no rows", "repaired") for why in store.catalog.take_repairs())
-        elif segment:
-            losses, following = list(_check_segment(store, segment, repairs)), segment.summary.next_batch
-        elif file:
-            losses, following = _check_journal(file, repairs), file.committed.next_batch
-            following = None if file is held.files[-1] else following  # or it would chase a growing file for ever
-        else:
-            losses, following = [], None
-        if request.accept_loss and losses and losses[0].first_batch < held.checkpoint.frontier:
-            store.catalog.change(lambda checkpoint: checkpoint.accepting(losses))
-    accepted = {(loss.source, loss.first_batch) for loss in store.catalog.checkpoint.losses if loss.accepted}
-    findings = [
-        Finding(it.source, it.reason, _covers(it), "accepted" if (it.source, it.first_batch) in accepted else "damaged")
-        for it in losses
-    ]
-    return Verdict(repairs + findings, following, held.snapshot)
+        findings: list[Finding] = []
+        losses, following = _check_next(store, snapshot, request.batch, findings)
+        if request.accept_loss:
+            _accept(store, [loss for loss in losses if not (request.batch and loss.of_batches)])
+    accepted = {loss.key for loss in store.catalog.version.losses if loss.accepted}
+    for loss in losses:
+        state = "accepted" if loss.key in accepted else "damaged"
+        findings.append(Finding(loss.source, loss.reason, _covers(loss), state))
+    return Verdict(findings, following, snapshot.last_batch)
+
+
+def _check_next(store: Store, snapshot: Snapshot, batch: int, repairs: list[Finding]) -> tuple[list[Loss], int | None]:
+    """Return what is lost there, and the Batch to go on from."""
+    if not batch:
+        repairs += (Finding(name, why, "no rows", "repaired") for name, why in store.catalog.take_repairs().items())
+        return [loss for loss in snapshot.version.losses if loss.of_batches], 1
+    segment = next((one for one in snapshot.segments if one.summary.next_batch > batch), None)
+    file = next((one for one in snapshot.files if one.committed.next_batch > batch), None)
+    if segment and not (file and file.first_batch < segment.summary.first_batch):
+        return list(_check_segment(store, segment, repairs)), segment.summary.next_batch
+    if not file:
+        return [], None
+    is_newest = segment is None and file is snapshot.files[-1]  # to go on would be to chase a growing file for ever
+    return _check_journal(file, repairs), None if is_newest else file.committed.next_batch
+
+
+def _accept(store: Store, losses: list[Loss]) -> None:
+    accepted = {loss.key for loss in store.catalog.version.losses if loss.accepted}
+    now = time.time_ns()
+    if fresh := [replace(loss, accepted=True, accepted_at=now) for loss in losses if loss.key not in accepted]:
+        store.catalog.commit(Edit(losses=fresh))
 
 
 def _covers(loss: Loss) -> str:

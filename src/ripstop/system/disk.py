@@ -1,9 +1,11 @@
 """The one layer through which the store touches files, so that a test can put a faulty disk in its place."""
 
 import fcntl
+import math
 import os
 import resource
 import shutil
+import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import suppress
@@ -14,7 +16,18 @@ from ripstop import kernels
 
 PART_BYTES = 2**20
 WRITE_PARTS_MAX = os.sysconf("SC_IOV_MAX")
-sync_data = getattr(os, "fdatasync", os.fsync)  # macOS has only the latter
+
+
+if sys.platform == "darwin":
+
+    def sync_data(descriptor: int) -> None:
+        """On macOS, `fsync` leaves the bytes in the drive's cache, which a power cut empties."""
+        fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+
+    sync_names = sync_data
+else:
+    sync_data = os.fdatasync
+    sync_names = os.fsync
 
 
 class File:
@@ -116,7 +129,7 @@ class Disk:
 
     def sync_folder(self, path: Path) -> None:
         with self.open(path) as folder:
-            os.fsync(folder._descriptor)
+            sync_names(folder._descriptor)
 
     def rename(self, source: Path, target: Path) -> None:
         os.replace(source, target)
@@ -157,6 +170,11 @@ class Disk:
         self.write(draft, content)
         self.rename(draft, path)
         self.sync_folder(path.parent)
+
+
+def descriptor_limit() -> float:
+    limit, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
+    return math.inf if limit == resource.RLIM_INFINITY else limit
 
 
 def allow_all_descriptors() -> None:

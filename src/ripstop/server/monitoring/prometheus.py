@@ -1,5 +1,6 @@
 """The server's own numbers, in Prometheus' format."""
 
+from collections import Counter
 from collections.abc import Iterator
 from itertools import accumulate
 
@@ -18,6 +19,7 @@ from ripstop.server.query.lanes import Lanes
 from ripstop.store.status import status_of
 from ripstop.store.store import Store
 
+NODE_BYTES = 1536  # for two samples, as objects and as text
 STORED = {
     "batches": "Requests stored",
     "records": "Log lines, points and spans stored",
@@ -28,11 +30,15 @@ STORED = {
 
 class Exposition(Collector):
     def __init__(self, store: Store, ingest: Ingest, snapshot: Snapshot) -> None:
-        self._status, self._acks, self._snapshot = status_of(store), ingest.acks, snapshot
+        self._status = status_of(store)
+        self._is_ready = store.readiness().refusal is None
+        self._acks = ingest.acks
+        self._snapshot = snapshot
 
     def collect(self) -> Iterator[Metric]:
         yield from self._intake()
         yield from self._holdings()
+        yield from self._evidence()
         yield from self._nodes()
         yield from ProcessCollector(registry=None).collect()
 
@@ -49,7 +55,8 @@ class Exposition(Collector):
         yield HistogramMetricFamily("ripstop_acknowledgement_seconds", meaning, buckets, self._acks.total_s)
 
     def _holdings(self) -> Iterator[Metric]:
-        status, sealer = self._status, self._status["sealer"]
+        status = self._status
+        sealer = status["sealer"]
         for name, meaning, value in (
             ("journal_bytes", "The journal on disk", status["journal"]["bytes"]),
             ("backlog_bytes", "Journal that waits to be sealed", sealer["backlog_bytes"]),
@@ -57,20 +64,31 @@ class Exposition(Collector):
             ("segment_bytes", "The size of the Segments", status["segments"]["bytes"]),
             ("disk_free_bytes", "Free where the data folder is", status["disk"]["free_bytes"]),
             ("memory_budget_bytes", "The memory budget", status["memory"]["budget_bytes"]),
-            (
-                "losses",
-                "Losses that no operator has accepted",
-                sum(not loss.accepted for loss in self._snapshot.losses),
-            ),
+            ("sealing_stuck_files", "Files that keep failing to be sealed", len(sealer["stuck"])),
+            ("ready", "1 while senders' requests are taken", self._is_ready),
         ):
             yield GaugeMetricFamily(f"ripstop_{name}", meaning, value)
         if archive := status["archive"]:
             yield GaugeMetricFamily("ripstop_archive_waiting_segments", "Not yet archived", archive["segments_waiting"])
+            yield GaugeMetricFamily("ripstop_archive_failing", "1 while archiving fails", bool(archive["error"]))
         yield CounterMetricFamily("ripstop_sealing_failures", "Attempts at sealing that failed", sealer["failures"])
         held = GaugeMetricFamily("ripstop_memory_held_bytes", "Of the budget", labels=["holder"])
         for holder, size in status["memory"]["held_bytes"].items():
             held.add_metric([holder], size)
         yield held
+
+    def _evidence(self) -> Iterator[Metric]:
+        snapshot = self._snapshot
+        losses = sum(not loss.accepted for loss in snapshot.losses)
+        yield GaugeMetricFamily("ripstop_losses", "Losses that no operator has accepted", losses)
+        open_gaps = Counter(gap.node for _, gap in snapshot.gaps if gap.is_open)
+        silent = {silence.node for silence in snapshot.silent()}
+        gaps = GaugeMetricFamily("ripstop_open_gaps", "Gaps in collection that have not ended", labels=["node"])
+        silence = GaugeMetricFamily("ripstop_agent_silent", "1 once an agent has stopped reporting", labels=["node"])
+        for node in snapshot.agents:
+            gaps.add_metric([node], open_gaps[node])
+            silence.add_metric([node], node in silent)
+        yield from (gaps, silence)
 
     def _nodes(self) -> Iterator[Metric]:
         labels = ["node", "tracked"]
@@ -79,13 +97,16 @@ class Exposition(Collector):
         )
         skews = GaugeMetricFamily("ripstop_node_clock_skew_seconds", "How far its clock is ahead", labels=labels)
         for node, seen in self._snapshot.nodes.items():
-            received.add_metric(values := [node, str(seen.tracked).lower()], seen.received / SECOND)
+            values = [node, str(seen.tracked).lower()]
+            received.add_metric(values, seen.received / SECOND)
             skews.add_metric(values, (seen.clock - seen.received) / SECOND)
         yield from (received, skews)
 
 
 async def expose(store: Store, ingest: Ingest, lanes: Lanes, request: web.BaseRequest) -> web.StreamResponse:
     def write(snapshot: Snapshot) -> bytes:
-        return generate_latest(Exposition(store, ingest, snapshot))
+        with store.ledger.lease("monitoring") as lease:
+            lease.require(sum(NODE_BYTES + 4 * len(node) for node in [*snapshot.nodes, *snapshot.agents]))
+            return generate_latest(Exposition(store, ingest, snapshot))
 
     return await lanes.report(request, write, CONTENT_TYPE_PLAIN_0_0_4)

@@ -1,0 +1,165 @@
+"""A version is all that a store knows apart from its journal. It changes only by an edit."""
+
+import secrets
+from collections.abc import Iterable
+from functools import reduce
+
+from msgspec import Struct, field
+from msgspec.structs import replace
+
+from ripstop.catalog.clock import ClockState
+from ripstop.catalog.gaps import ReportedGap, close_gaps
+from ripstop.catalog.losses import Loss, Removal
+from ripstop.otlp.agents import AgentReports, merge_reports
+from ripstop.otlp.find import NodesSeen, merge_nodes_seen
+from ripstop.segment.manifest import Manifest, Summary, segment_name
+
+REMOVALS_MAX = 64  # older ones are merged
+BatchRange = tuple[int, int]  # the first Batch, and the one after the last
+
+
+class SegmentEntry(Struct, frozen=True, omit_defaults=True):
+    """A Segment, as the catalog lists it."""
+
+    id: int
+    summary: Summary
+    stored_at: int  # when this store took its last Batch, by the retention clock
+    unchecked: bool = False  # it is from format 1, and may have to be written again
+
+
+class StreamMark(Struct, frozen=True, array_like=True):
+    """Where a sender's stream stood before the Batch `next_batch`."""
+
+    mark: str
+    next_batch: int
+
+
+class Edit(Struct, frozen=True, omit_defaults=True):
+    """One change, which is durable whole or not at all. Its size is that of what it changes."""
+
+    added: list[SegmentEntry] = []
+    replaced: list[int] = []  # Segments whose rows are in those added
+    expired: list[int] = []  # Segments that retention removes
+    restamped: dict[int, int] = {}  # new values of `stored_at`
+    checked: list[int] = []  # Segments of format 1 that were found sound
+    left_journal: list[BatchRange] = []
+    nodes: NodesSeen = {}
+    agents: AgentReports = {}
+    marks: dict[str, StreamMark] = {}
+    gaps: list[ReportedGap] = []
+    losses: list[Loss] = []
+    next_segment_id: int = 0
+    clock: ClockState | None = None
+
+    @classmethod
+    def sealing(cls, id: int, manifest: Manifest, stored_at: int) -> "Edit":
+        """List a Segment whose Batches are new to the catalog, with all that they said."""
+        summary = manifest.summary
+        return cls(
+            added=[SegmentEntry(id, summary, stored_at, unchecked=manifest.from_format_1)],
+            left_journal=[(summary.first_batch, summary.next_batch)],
+            nodes=manifest.nodes,
+            agents=manifest.agents,
+            marks={stream: StreamMark(mark, summary.next_batch) for stream, mark in manifest.marks.items()},
+            gaps=manifest.gaps,
+            losses=[Loss.of_frames(segment_name(id), *run) for run in manifest.missing],
+        )
+
+    @classmethod
+    def losing(cls, source: str, reason: str, batches: BatchRange) -> "Edit":
+        """Record that these Batches are in neither the journal nor a Segment."""
+        return cls(left_journal=[batches], losses=[Loss(source, reason, *batches, of_batches=True)])
+
+
+class Version(Struct, frozen=True):
+    """Nothing in one is changed once it is made."""
+
+    segments: list[SegmentEntry] = []  # in the order of their Batches
+    next_segment_id: int = 1
+    frontier: int = 1  # every Batch below it has left the journal, but for those in `unsealed`
+    unsealed: list[BatchRange] = []  # files that later ones have overtaken
+    floor: int = 1  # the Batch after the highest that retention removed. Every removal raises it
+    removals: list[Removal] = []
+    nodes: NodesSeen = {}
+    agents: AgentReports = {}
+    marks: dict[str, StreamMark] = {}
+    gaps: list[ReportedGap] = []
+    losses: list[Loss] = []
+    clock: ClockState = ClockState()
+    secret: bytes = field(default_factory=secrets.token_bytes)  # signs page tokens
+
+    def is_in_journal(self, batch: int) -> bool:
+        """Say whether this Batch, if it exists, has yet to leave the journal."""
+        return batch >= self.frontier or _contains(self.unsealed, batch)
+
+    def apply(self, edit: Edit) -> "Version":
+        """Return the next version. Journal files may be sealed in any order, and give the same one."""
+        version = reduce(Version._without_journalled, edit.left_journal, self)
+        version = version._with_segments(edit)._with_reports(edit)
+        if edit.expired:
+            expired = set(edit.expired)
+            version = version._after_retention([entry.summary for entry in self.segments if entry.id in expired])
+        return replace(version, clock=edit.clock or self.clock)
+
+    def _without_journalled(self, batches: BatchRange) -> "Version":
+        first, following = batches
+        waiting = [*self.unsealed, (self.frontier, first)]
+        below = [(start, min(end, first)) for start, end in waiting]
+        above = [(max(start, following), end) for start, end in waiting]
+        unsealed = sorted((start, end) for start, end in below + above if start < end)
+        return replace(self, frontier=max(self.frontier, following), unsealed=unsealed)
+
+    def _with_segments(self, edit: Edit) -> "Version":
+        next_id = max(self.next_segment_id, edit.next_segment_id, *(entry.id + 1 for entry in edit.added))
+        segments = self.segments
+        if edit.added or edit.expired:
+            removed = {*edit.replaced, *edit.expired}
+            segments = [entry for entry in segments if entry.id not in removed] + edit.added
+            segments.sort(key=lambda entry: entry.summary.first_batch)
+        if edit.restamped:
+            segments = [replace(entry, stored_at=edit.restamped.get(entry.id, entry.stored_at)) for entry in segments]
+        if checked := set(edit.checked):
+            segments = [replace(entry, unchecked=False) if entry.id in checked else entry for entry in segments]
+        return replace(self, segments=segments, next_segment_id=next_id)
+
+    def _with_reports(self, edit: Edit) -> "Version":
+        nodes = dict(self.nodes)
+        merge_nodes_seen(nodes, edit.nodes)
+        agents = dict(self.agents)
+        merge_reports(agents, edit.agents)
+        marks = dict(self.marks)
+        for stream, moved in edit.marks.items():
+            if stream not in marks or moved.next_batch > marks[stream].next_batch:
+                marks[stream] = moved
+        losses = {loss.key: loss for loss in self.losses + edit.losses}
+        gaps = close_gaps(self.gaps + edit.gaps, agents)
+        return replace(self, nodes=nodes, agents=agents, marks=marks, gaps=gaps, losses=list(losses.values()))
+
+    def _after_retention(self, removed: list[Summary]) -> "Version":
+        """Note the removals, and forget the gaps and losses of Batches that are no longer kept."""
+        floor = self.floor
+        removals = list(self.removals)
+        for summary in removed:
+            floor = max(floor + 1, summary.next_batch)
+            times = {signal: (keys.first[0], keys.last[0]) for signal, keys in summary.spans.items()}
+            removals.append(Removal(summary.first_batch, floor, times))
+            if len(removals) > REMOVALS_MAX:
+                removals[:2] = [removals[0].merged(removals[1])]
+        through = max((summary.next_batch for summary in removed), default=0)
+        older = [entry.summary for entry in self.segments if entry.summary.first_batch < through]
+        spared = [(summary.first_batch, summary.next_batch) for summary in older] + self.unsealed
+
+        def is_kept(batch: int) -> bool:
+            return batch >= through or _contains(spared, batch)
+
+        return replace(
+            self,
+            floor=floor,
+            removals=removals,
+            gaps=[(batch, gap) for batch, gap in self.gaps if gap.is_open or is_kept(batch)],
+            losses=[loss for loss in self.losses if is_kept(loss.first_batch)],
+        )
+
+
+def _contains(ranges: Iterable[BatchRange], batch: int) -> bool:
+    return any(first <= batch < following for first, following in ranges)
