@@ -169,6 +169,22 @@ def test_an_emptied_bucket_is_left_alone_until_the_operator_vouches_for_it(s3, t
     assert archived_bodies(s3.url) == ["one"]
 
 
+@pytest.mark.parametrize("name", ["logs.parquet", "logs.values", "manifest.json"])
+@pytest.mark.parametrize("place", ["data", "archive/*"])
+def test_of_two_copies_that_have_come_to_differ_the_sound_one_is_kept(tmp_path, place, name):
+    url = str(tmp_path / "archive")
+    with Store(tmp_path / "data", Settings(archive=url)) as store:
+        seal_each(store, "one")
+        archive_all(store)
+    [path] = tmp_path.glob(f"{place}/segments/*/{name}")
+    content = bytearray(path.read_bytes())
+    content[20] ^= 1
+    path.write_bytes(content)
+    with Store(tmp_path / "data", Settings(archive=url, local_bytes=0)) as store:
+        archive_all(store)
+        assert (bodies(store), findings(store)) == (["one"], {})
+
+
 @pytest.mark.parametrize("status", [403, 500])
 def test_an_object_that_cannot_be_read_costs_only_its_segment(s3, tmp_path, monkeypatch, status):
     settings = Settings(archive=s3.url, local_bytes=0)
