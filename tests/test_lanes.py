@@ -19,9 +19,9 @@ CONNECTED = SimpleNamespace(transport=object())
 
 
 @pytest.fixture(autouse=True)
-def short_turns(monkeypatch):
+def short_trials(monkeypatch):
     monkeypatch.setattr(lane_module, "STALL_S", 0.01)
-    monkeypatch.setattr(lane_module, "TURN_S", 0.01)
+    monkeypatch.setattr(lane_module, "TRIAL_S", 0.01)
 
 
 def in_lane(scenario, timeout_s=20):
@@ -60,7 +60,20 @@ def test_a_quick_query_passes_slow_ones_and_they_all_finish():
     in_lane(scenario)
 
 
-def test_queries_longer_than_a_turn_finish_while_every_slot_is_stuck():
+def test_a_quick_query_passes_a_long_queue_that_has_not_stalled(monkeypatch):
+    monkeypatch.setattr(lane_module, "STALL_S", 60)
+
+    async def scenario(submit):
+        finish = threading.Event()
+        slow = [submit(busy_until(finish)) for _ in range(10)]
+        assert (await submit(lambda check: b"quick")).content == b"quick"
+        finish.set()
+        await asyncio.gather(*slow)
+
+    in_lane(scenario)
+
+
+def test_queries_longer_than_a_trial_finish_while_every_slot_is_stuck():
     def longer(check):
         for _ in range(20):
             time.sleep(0.002)

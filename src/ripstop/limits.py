@@ -28,8 +28,6 @@ READER_LAG_S = 30
 READER_BYTES_PER_S_MIN = 64 * KiB
 # Each connection whose reader is behind holds up to 64 KiB. Past this many, the furthest behind is closed.
 BLOCKED_READERS_MAX = 256
-# Each export or backup holds memory and pins Segments for as long as its reader takes.
-STREAMS_MAX = 2
 # The Python SDK spends all its tries at once on 0, and gives up at once on 10 or more.
 RETRY_AFTER_S = 2
 # A request's line and headers are held before anyone knows who sent them.

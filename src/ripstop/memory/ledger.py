@@ -12,23 +12,29 @@ PATIENCE_S = 2.0  # well inside the ten seconds after which the OpenTelemetry SD
 
 
 class Ledger:
+    """Counts the bytes that each holder has of a budget. Any thread may use it."""
+
     def __init__(self, budget: int) -> None:
-        self.budget = self.free = budget
+        self.budget = budget
+        self.free = budget
         self.shed: Callable[[int], None] = lambda size: None  # asks the cache to give this much back
+        self.on_shortage: Callable[[], None] = lambda: None  # hears of each lease that could not grow
         self.tidy: Callable[[], None] = lambda: None  # gives freed pages back to the system, if many are resident
         self._held: Counter[str] = Counter()
-        self._lock, self._waiting = threading.Lock(), 0
+        self._waiting = 0
+        self._lock = threading.Lock()
         self._changed = threading.Condition(self._lock)
 
     def lease(self, holder: str) -> "Lease":
         return Lease(self, holder)
 
     def statistics(self) -> dict[str, int]:
+        """Return the bytes held, by holder."""
         with self._lock:
             return dict(self._held)
 
     def charge(self, holder: str, size: int) -> bool:
-        """Take only what is free. A negative size gives back."""
+        """Take this much if it is free, and say whether it was. A negative size gives back."""
         with self._lock:
             if size > self.free:
                 return False
@@ -41,6 +47,7 @@ class Ledger:
             return True
 
     def wait(self, seconds: float) -> None:
+        """Sleep until memory is given back, or for at most this long."""
         with self._changed:
             self._waiting += 1
             self._changed.wait(seconds)
@@ -48,17 +55,21 @@ class Ledger:
 
 
 class Lease:
-    """It starts empty, and is given back on leaving a `with` block."""
+    """A part of the budget. It starts empty, and is given back on leaving a `with` block."""
 
     def __init__(self, ledger: Ledger, holder: str) -> None:
-        self.ledger, self._holder, self.size = ledger, holder, 0
+        self.ledger = ledger
+        self.size = 0
+        self._holder = holder
 
     def resize(self, size: int) -> bool:
-        """Return False, and change nothing, if the budget has no room even without the cache."""
-        ledger, more = self.ledger, size - self.size
+        """Grow or shrink to this size. Return False, and change nothing, if there is no room even without the cache."""
+        ledger = self.ledger
+        more = size - self.size
         if not ledger.charge(self._holder, more):
             ledger.shed(more - ledger.free)
             if not ledger.charge(self._holder, more):
+                ledger.on_shortage()
                 return False
         self.size = size
         return True
@@ -83,10 +94,11 @@ def out_of_memory() -> Unavailable:
 
 
 class Account:
-    """A lease that never falls below a reserve, and what its holder does with it. Each byte is in one of three."""
+    """A lease that never falls below a reserve. Each byte in use is allocated, reserved or overhead."""
 
     def __init__(self, lease: Lease, reserve: int) -> None:
-        self.lease, self.reserve = lease, reserve
+        self.lease = lease
+        self.reserve = reserve
         self.allocated = self.reserved = self.overhead = 0
         lease.require(reserve, patience_s=0)
 

@@ -15,7 +15,7 @@ from ripstop.server.http.connections import WRITE_BYTES_MAX, Connection, connect
 
 JSON = "application/json"
 TEXT = "text/plain; charset=utf-8"
-# A reader that is this far behind loses its answer when another needs the room. It is less than PATIENCE_S.
+# A reader that is this far behind loses its answer when the memory is needed. It is less than PATIENCE_S.
 CONTENDED_LAG_S = 1
 POLL_EVERY_S = 0.05
 
@@ -79,6 +79,7 @@ class AnswerMemory:
         self._share = Ledger(share_bytes)
         self._loop = asyncio.get_running_loop()
         self._readers: set[Connection] = set()
+        self._share.on_shortage = self.reclaim
 
     def hold(self, content: bytes, check: Callable[[], object]) -> HeldAnswer:
         """Lease memory for the answer, on its worker's thread. While it waits it calls `check`, which may raise.
@@ -94,7 +95,6 @@ class AnswerMemory:
                     check()
                     if time.monotonic() > deadline:
                         raise Unavailable("other large answers are still being read; try again shortly")
-                    self._loop.call_soon_threadsafe(self._drop_slow_readers)
                     self._share.wait(POLL_EVERY_S)
             return HeldAnswer(content, leases.pop_all())
 
@@ -109,6 +109,11 @@ class AnswerMemory:
                 yield
             finally:
                 self._readers.discard(connection)
+
+    def reclaim(self) -> None:
+        """Cut off the readers that have fallen behind, which frees their answers. Any thread may call this."""
+        if self._readers:
+            self._loop.call_soon_threadsafe(self._drop_slow_readers)
 
     def _drop_slow_readers(self) -> None:
         for connection in [reader for reader in self._readers if reader.lag_s() > CONTENDED_LAG_S]:

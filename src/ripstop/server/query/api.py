@@ -29,7 +29,7 @@ def api_routes(store: Store, access: Access, memory: RequestMemory, lanes: Lanes
                 prefix = parse_request(content, MarksRequest).prefix
                 access.admit(SHIPPERS, request.headers).check_stream(prefix)
             if operation.streams:
-                return await streams.respond(request, begin(store, name, content))
+                return await streams.respond(request, name, begin(store, name, content))
             lane = lanes.by_name[operation.lane]
             return await lane.respond(request, partial(perform, store, name, content), operation.media_type)
 

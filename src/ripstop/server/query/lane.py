@@ -1,10 +1,12 @@
 """Schedules one kind of call on threads of its own, so that slow calls hold up neither other kinds nor quick ones.
 
-A lane has a few slots, which calls take in the order in which they came. It may also have a spare thread, which is used
-only while the lane is stalled: when calls are waiting and no slot has come free for a while. The spare then gives them
-a trial, the newest first. A trial is preempted if it reads from an archive, or if it has had its turn and a call that
-has had none is waiting. A preempted call keeps its place in the queue and later starts afresh, so only calls that
-change nothing may use a lane with a spare.
+A lane has a few slots, which calls take in the order in which they came. It may also have a spare thread, which gives
+each waiting call a short trial, the newest first. A quick call finishes there. One that outruns its trial, or reads
+from an archive, is preempted: it keeps its place in the queue and later starts afresh. So only calls that change
+nothing may use a lane with a spare.
+
+While the lane is stalled, which is when no slot has come free for a while, waiting in the queue leads nowhere. The
+spare then takes preempted calls again, and lets them run until a call that has had no trial arrives.
 """
 
 import asyncio
@@ -27,7 +29,7 @@ from ripstop.server.workers import ThreadPool
 from ripstop.system.remote import ON_REMOTE_READ
 
 STALL_S = 0.25
-TURN_S = 0.25
+TRIAL_S = 0.1
 CLOSING_S = 5
 
 # Work encodes an answer. It often calls the function that it is given, which raises if it must stop.
@@ -50,7 +52,7 @@ class Job:
     request: web.BaseRequest
     answer: asyncio.Future[HeldAnswer]  # done once nobody waits for the work
     state: State = State.WAITING
-    turn_ends: float = math.inf
+    trial_ends: float = math.inf
     was_tried: bool = False
     reads_archive: bool = False
 
@@ -68,7 +70,7 @@ class Lane:
         self._has_spare = spare
         self._free_slots = slots
         self._jobs: list[Job] = []  # waiting or running, oldest first
-        self._slot_taken_at = 0.0
+        self._stalls_at = 0.0  # unless a slot is given out first
         self._untried_is_waiting = False
         self._timer: asyncio.TimerHandle | None = None
         self._emptied = asyncio.Event()
@@ -129,27 +131,30 @@ class Lane:
                 self._give_slot(job)
                 self._start(job)
         if self._has_spare:
-            self._start_trial()
+            self._use_spare()
 
     def _give_slot(self, job: Job) -> None:
         self._free_slots -= 1
-        self._slot_taken_at = time.monotonic()
+        self._stalls_at = time.monotonic() + STALL_S
         job.state = State.IN_SLOT
 
-    def _start_trial(self) -> None:
+    def _use_spare(self) -> None:
         candidates = [job for job in self._waiting() if not job.reads_archive]
         untried = [job for job in candidates if not job.was_tried]
         if candidates and not any(job.state is State.ON_TRIAL for job in self._jobs):
-            stalled_in_s = self._slot_taken_at + STALL_S - time.monotonic()
-            if stalled_in_s > 0:
-                self._dispatch_after(stalled_in_s)
+            if untried:
+                self._start_trial(untried.pop())
+            elif time.monotonic() >= self._stalls_at:
+                self._start_trial(candidates.pop())
             else:
-                job = (untried or candidates).pop()
-                job.state = State.ON_TRIAL
-                job.was_tried = True
-                job.turn_ends = time.monotonic() + TURN_S
-                self._start(job)
+                self._dispatch_after(self._stalls_at - time.monotonic())
         self._untried_is_waiting = bool(untried)
+
+    def _start_trial(self, job: Job) -> None:
+        job.state = State.ON_TRIAL
+        job.was_tried = True
+        job.trial_ends = time.monotonic() + TRIAL_S
+        self._start(job)
 
     def _dispatch_after(self, seconds: float) -> None:
         if self._timer:
@@ -170,8 +175,11 @@ class Lane:
         """Raise if the job must stop. Otherwise say that its caller has not gone."""
         if job.answer.done() or job.request.transport is None:
             raise Unavailable("the caller has gone, so the query was stopped")
-        if job.state is State.ON_TRIAL and self._untried_is_waiting and time.monotonic() > job.turn_ends:
-            raise Preempted
+        if job.state is State.ON_TRIAL:
+            now = time.monotonic()
+            may_run_on = now >= self._stalls_at and not self._untried_is_waiting
+            if now > job.trial_ends and not may_run_on:
+                raise Preempted
         return False
 
     def _before_remote_read(self, job: Job) -> None:

@@ -21,6 +21,7 @@ class Lanes:
         self._store = store
         query_s = store.settings.query_seconds
         answers = AnswerMemory(store.ledger, store.ledger.budget // 4)
+        store.ledger.on_shortage = answers.reclaim
         reports = AnswerMemory(store.ledger, MONITORING_ANSWERS_BYTES)
         self.query = Lane("query", limits.QUERIES_RUNNING_MAX, answers, query_s, spare=True)
         self.monitoring = Lane("monitoring", 2, reports, query_s)

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from collections import defaultdict
 from collections.abc import Generator
 
 import msgspec
@@ -21,26 +22,26 @@ log = logging.getLogger(__name__)
 
 
 class Streams:
-    """Runs a few streams at a time, since each holds memory and pins Segments for as long as its reader takes."""
+    """Runs one stream of each kind at a time, since each holds its memory for as long as its reader takes."""
 
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
-        self._slots = asyncio.Semaphore(limits.STREAMS_MAX)
-        self._workers = Workers("stream", limits.STREAMS_MAX)
+        self._turns: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._workers = Workers("stream", 2)
 
-    async def respond(self, request: web.BaseRequest, items: Generator[Item]) -> web.StreamResponse:
+    async def respond(self, request: web.BaseRequest, kind: str, items: Generator[Item]) -> web.StreamResponse:
         """Send the items, and close their generator."""
         try:
             async with asyncio.timeout(2 * limits.READER_LAG_S):  # long enough for a stalled one to be cut off
-                await self._slots.acquire()
+                await self._turns[kind].acquire()
         except TimeoutError:
-            raise Unavailable(f"{limits.STREAMS_MAX} exports or backups are already running; try again later") from None
+            raise Unavailable(f"another {kind} is still running; try again when it has finished") from None
         try:
             with self._ledger.lease("answers") as lease:
                 await self._workers.run(lease.require, BUFFER_BYTES)
                 return await self._send(request, items)
         finally:
-            self._slots.release()
+            self._turns[kind].release()
             if not items.gi_running:  # type: ignore[attr-defined]
                 items.close()
 
