@@ -16,7 +16,7 @@ test: .venv/tools browser
 
 # The system's Chromium if there is one; else Debian's, for root; else Playwright's own.
 browser: .venv/tools
-	$(BIN)/python -m bench.browser \
+	$(BIN)/python -m testkit.browser \
 	|| { [ "$$(id -u)" = 0 ] && apt-get update && apt-get install --yes chromium; } \
 	|| $(BIN)/playwright install chromium
 

@@ -9,13 +9,13 @@ from pathlib import Path
 
 import ripstop
 from bench import shapes
-from bench.cluster import cluster
-from bench.s3 import S3
 from bench.stores import Ripstop
 from bench.workload import workload
 from ripstop.otlp.batch import Signal, admit
 from ripstop.store.settings import Settings
 from ripstop.store.store import Store
+from testkit.cluster import cluster
+from testkit.s3 import S3
 
 
 class Reader(Ripstop):

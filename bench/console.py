@@ -7,9 +7,9 @@ from contextlib import closing
 from pathlib import Path
 from statistics import median
 
-from bench.browser import chromium
 from bench.stores import RIPSTOP, Ripstop
 from bench.workload import LINE_GAP_US, NEEDLES, workload
+from testkit.browser import chromium
 
 FILTERS = ["", "level>=warn", "node=host-0007", NEEDLES[3], "error", "e", "failed OR refused", r'~"\d+ (ms|bytes)"']
 FILTERS += [r'~"[a-f]{4}\d"', "NOT INFO", "no-such-text"]

@@ -14,12 +14,12 @@ import grpc
 from google.protobuf.json_format import MessageToJson
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
 
-from bench import pushes
 from bench.peers import time_ingest
 from bench.rivals import VictoriaLogs
 from bench.shapes import Question
 from bench.stores import PROTOBUF, RIPSTOP, Ripstop, Server, free_port
 from bench.workload import Batch, workload
+from testkit import pushes
 
 JSON = {"Content-Type": "application/json"}
 

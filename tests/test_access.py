@@ -14,8 +14,8 @@ import trustme
 
 from ripstop.protocol.shipment import Gap, Origin, Shipment
 from support.agent import Agent
-from support.messages import log_request
 from support.server import PROTOBUF, TOKEN, Server, eventually, run
+from testkit.messages import log_request
 
 EXPORT = "/opentelemetry.proto.collector.logs.v1.LogsService/Export"
 ROLES = "admin", "read", "write", "agent"

@@ -15,8 +15,8 @@ from ripstop.client.remote import RemoteLink
 from ripstop.errors import Conflict
 from ripstop.protocol.shipment import Origin, Shipment
 from support.agent import Agent
-from support.messages import log_request
 from support.server import PROTOBUF, TOKEN, eventually, run
+from testkit.messages import log_request
 
 
 @pytest.fixture

@@ -10,16 +10,16 @@ import pytest
 from werkzeug.wrappers import Response
 
 import ripstop
-from bench.cluster import cluster
 from ripstop.errors import BadInput, Unavailable
 from ripstop.store.settings import Settings
 from ripstop.store.store import Store
 from support import fleet
 from support.bucket import FORBIDDEN, archive_all, archiving, seal_each
-from support.messages import REQUESTS
 from support.oracle import key_of
 from support.server import eventually, run
 from support.stores import all_rows, ask, bodies, contents, findings, put
+from testkit.cluster import cluster
+from testkit.messages import REQUESTS
 
 
 def fill(store, seed, signals=("logs",), segments=3):

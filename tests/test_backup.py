@@ -2,9 +2,9 @@ import itertools
 import threading
 
 from ripstop.store.store import Store
-from support.messages import T0, log_request
 from support.server import eventually, run
 from support.stores import bodies, findings, put
+from testkit.messages import T0, log_request
 
 
 def test_a_backup_of_a_busy_server_opens_as_a_store(tmp_path, start_server):

@@ -5,8 +5,8 @@ import json
 
 import pytest
 
-from support.messages import log_request
 from support.server import TOKEN, run
+from testkit.messages import log_request
 
 LINES = ["first café", "second timeout", "second timeout", "last"]
 TEXT = "".join(f"{line}\n" for line in LINES)

@@ -10,8 +10,8 @@ import pytest
 from playwright.sync_api import expect
 
 from support.browser import search, sign_in, verdict
-from support.messages import T0, log_request
 from support.server import Server, eventually, run
+from testkit.messages import T0, log_request
 
 SECOND = 10**9
 WINDOW = "?from=2027-01-15T07:50:00Z&to=2027-01-15T09:00:00Z"  # T0 is at 08:00

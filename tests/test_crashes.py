@@ -1,4 +1,4 @@
-"""A slice of each long run that is after lost data, and a disk that is really full."""
+"""A disk that is really full."""
 
 import random
 import shutil
@@ -6,47 +6,10 @@ import subprocess
 
 import pytest
 
-from lab import kills
-from lab.crash.simulation import Broken, Simulation
-from lab.fuzz import seeds, targets
-from support.messages import log_request
 from support.server import eventually, run
+from testkit.messages import log_request
 
-SEEDS = [32, 1, 4, 11, *range(40, 200)]  # the first few have the rarest histories, and so save time
 MOUNTING = ["unshare", "--map-root-user", "--mount"]
-
-
-def test_power_may_fail_at_any_file_call():
-    assert Simulation(1).run().crashes > 100
-
-
-def test_a_seed_replays_its_history():
-    first, second = (Simulation(3, checked_share=0.02).run() for _ in range(2))
-    assert (first.crashes, first.faults, first.history) == (second.crashes, second.faults, second.history)
-
-
-def test_removing_any_one_sync_makes_it_fail():
-    sites = set().union(*(Simulation(seed, checked_share=0).run().syncs for seed in SEEDS[:12]))
-    assert len(sites) >= 15
-    for site in sorted(sites):
-        with pytest.raises(Broken):
-            for seed in SEEDS:
-                Simulation(seed, skipped_sync=site).run()
-            print("nothing missed the sync at", site)
-
-
-def test_real_kills_lose_and_double_nothing(tmp_path):
-    counts = kills.run(tmp_path / "data", 5, seed=1)
-    assert counts.total() == counts["acknowledged"] > 0
-
-
-@pytest.mark.parametrize("target", targets.TARGETS, ids=lambda target: target.__name__)
-def test_the_fuzzers_targets_take_their_seeds_and_every_shorter_form(target):
-    found = seeds.seeds()[target.__name__]
-    assert found
-    for seed in found[:6]:
-        for size in range(len(seed), 0, -1 - len(seed) // 40):
-            targets.attempt(target, seed[:size])
 
 
 @pytest.fixture

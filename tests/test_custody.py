@@ -14,10 +14,10 @@ from ripstop.errors import Unavailable
 from ripstop.otlp.batch import Batch, Signal
 from ripstop.protocol.shipment import Gap, Origin
 from ripstop.store.store import Store
-from support.freaks import freakish
-from support.messages import REQUESTS, T0, log_request, wild_request
 from support.server import run
 from support.stores import all_rows, ask, bodies, exported, put
+from testkit.freaks import freakish
+from testkit.messages import REQUESTS, T0, log_request, wild_request
 
 
 def members(tar):

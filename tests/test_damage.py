@@ -10,9 +10,9 @@ from ripstop.catalog.edit_log import Checkpoint
 from ripstop.common.documents import dump
 from ripstop.store.store import Store
 from support import fleet
-from support.messages import REQUESTS
 from support.server import run
 from support.stores import ask, findings, put
+from testkit.messages import REQUESTS
 
 SEGMENT = "segments/0000000000000001"
 FILES = [f"{SEGMENT}/{name}" for name in ("manifest.json", "batches.parquet", "logs.grams", "logs.values")]

@@ -13,10 +13,10 @@ from ripstop import kernels
 from ripstop.errors import BadInput, TooLarge
 from ripstop.limits import MiB
 from ripstop.otlp.batch import Signal, admit
-from support.freaks import freakish, sized
-from support.messages import REQUESTS, is_stable, log_request, wild_request
 from support.oracle import exactly, key_of
 from support.stores import all_rows, bodies, put, put_expecting
+from testkit.freaks import freakish, sized
+from testkit.messages import REQUESTS, is_stable, log_request, wild_request
 
 TYPES = {value: name.removeprefix("TYPE_").lower() for name, value in vars(Field).items() if name.startswith("TYPE_")}
 OUR_NAMES = {"time": "fixed64", "end": "fixed64", "id": "bytes"}

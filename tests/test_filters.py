@@ -9,8 +9,8 @@ from ripstop.errors import BadInput
 from ripstop.limits import MiB
 from ripstop.query.literals import required_texts
 from ripstop.query.syntax import CONTAINS, EXISTS, All, Either, Not, Term, parse_filter
-from support.messages import T0, log_request
 from support.stores import ask, bodies, pages, put
+from testkit.messages import T0, log_request
 
 
 def text(value):

@@ -11,8 +11,8 @@ from ripstop.otlp.batch import Batch, Signal
 from ripstop.protocol.shipment import Origin
 from ripstop.store.store import Store
 from ripstop.system.disk import File
-from support.messages import log_request
 from support.stores import ask, bodies, put
+from testkit.messages import log_request
 
 
 @pytest.fixture

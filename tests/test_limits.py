@@ -12,12 +12,12 @@ import psutil
 import pyarrow as pa
 import pytest
 
-from lab.strain import SHAPES
 from ripstop.limits import MiB
 from ripstop.otlp.write import any_value, request_of, sized
 from ripstop.system.disk import allow_all_descriptors
-from support.messages import log_request
 from support.server import TOKEN, Server, eventually
+from testkit.messages import log_request
+from testkit.shapes import SHAPES
 
 BOUND_MIB, JSON, PUSH = 256 + 160, {"content_type": "application/json"}, "/loki/api/v1/push"
 EXPORT = "/opentelemetry.proto.collector.logs.v1.LogsService/Export"

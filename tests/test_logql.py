@@ -7,15 +7,15 @@ from collections import Counter, defaultdict
 import msgspec
 import pytest
 
-from bench import pushes
 from ripstop import kernels
 from ripstop.errors import BadInput
 from ripstop.loki import queries
 from ripstop.loki.parameters import Parameters
 from support import fleet
-from support.messages import T0
 from support.oracle import key_of
 from support.stores import all_rows, put
+from testkit import pushes
+from testkit.messages import T0
 
 SECOND, ALL = 10**9, '{service_name=~".+"}'
 TWINS = {

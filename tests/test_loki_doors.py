@@ -12,9 +12,9 @@ import pyarrow as pa
 import pytest
 from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 
-from bench import pushes
 from ripstop.otlp.write import sized, varint
-from support.messages import T0, add_attributes, log_request
+from testkit import pushes
+from testkit.messages import T0, add_attributes, log_request
 
 PUSH, JSON, SECOND = "/loki/api/v1/push", "application/json", 10**9
 WINDOW = {"start": T0, "end": T0 + 60 * SECOND}

@@ -13,10 +13,10 @@ from ripstop.errors import BadInput
 from ripstop.otlp.batch import Batch, Signal
 from ripstop.store.settings import Settings
 from support import fleet
-from support.messages import REQUESTS, T0, add_attributes
 from support.oracle import key_of, time_text
 from support.stores import ask, pages, put, put_expecting
 from test_queries_against_a_scan import STATES, fill, random_question
+from testkit.messages import REQUESTS, T0, add_attributes
 
 SECOND = 10**9
 PLAIN = {"sum": sum, "avg": lambda v: sum(v) / len(v), "min": min, "max": max, "last": lambda v: v[-1]}

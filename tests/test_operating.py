@@ -8,8 +8,8 @@ from openapi_schema_validator import validate as validate_value
 from openapi_spec_validator import validate
 from prometheus_client.parser import text_string_to_metric_families
 
-from support.messages import log_request
 from support.server import eventually, run
+from testkit.messages import log_request
 
 
 def test_metrics_count_what_came_and_say_when_each_node_was_heard(start_server):

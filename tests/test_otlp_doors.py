@@ -24,8 +24,8 @@ from opentelemetry.sdk.trace.export import BatchSpanProcessor
 from opentelemetry.trace import Link, StatusCode
 
 from ripstop.limits import MiB
-from support.messages import log_request
 from support.server import TOKEN
+from testkit.messages import log_request
 
 EXPORT_LOGS = "/opentelemetry.proto.collector.logs.v1.LogsService/Export"
 

@@ -11,8 +11,8 @@ from ripstop.errors import Damaged
 from ripstop.segment.pages import in_pages
 from ripstop.segment.parquet import TableReader, TableWriter
 from ripstop.system.disk import Disk
-from support.messages import T0, log_request
 from support.stores import ask, bodies, findings, put
+from testkit.messages import T0, log_request
 
 TEXTS = {
     "compressible": lambda rng, row: f"line {row} " + "é" * rng.randrange(40),

@@ -10,9 +10,9 @@ import pytest
 from ripstop.store.settings import Settings
 from ripstop.store.store import Store
 from support import fleet
-from support.messages import REQUESTS, T0, log_request
 from support.oracle import key_of, time_text
 from support.stores import all_rows, ask, pages, put, put_expecting
+from testkit.messages import REQUESTS, T0, log_request
 
 STATES = list(fleet.clocks(None))
 

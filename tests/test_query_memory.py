@@ -11,8 +11,8 @@ from ripstop.limits import MiB
 from ripstop.store.operations import perform
 from ripstop.store.settings import Settings
 from ripstop.store.store import Store
-from support.messages import REQUESTS, T0, add_attributes, log_request
 from support.stores import ask, put
+from testkit.messages import REQUESTS, T0, add_attributes, log_request
 
 BOUND_MIB = 416
 TRACE = b"\xab" * 16

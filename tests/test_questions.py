@@ -11,9 +11,9 @@ import ripstop
 from ripstop.errors import BadInput, NotFound
 from ripstop.store.settings import Settings
 from ripstop.store.store import Store
-from support.messages import REQUESTS, T0, add_attributes, log_request
 from support.server import COMMAND, clean_environment, eventually, run
 from support.stores import ask, put
+from testkit.messages import REQUESTS, T0, add_attributes, log_request
 
 TRACE = b"\xab" * 16
 

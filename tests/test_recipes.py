@@ -6,8 +6,8 @@ from pathlib import Path
 
 import duckdb
 
-from support.messages import log_request
 from support.stores import put
+from testkit.messages import log_request
 
 RECIPES = (Path(__file__).parents[1] / "docs" / "recipes.md").read_text()
 

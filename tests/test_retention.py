@@ -9,10 +9,10 @@ from ripstop.catalog.clock import PROBATION_NS, SystemTime
 from ripstop.otlp.batch import Batch, Signal
 from ripstop.store.settings import Settings
 from ripstop.store.store import Store
-from support.messages import T0, log_request
 from support.oracle import time_text
 from support.server import eventually, run
 from support.stores import ask, bodies, findings, put
+from testkit.messages import T0, log_request
 
 SECOND = 10**9
 DAY = 86400 * SECOND

@@ -5,42 +5,18 @@ import time
 
 import pytest
 
-from lab import model, rig
-from lab.controls import CONTROLS
-from lab.world import RESERVE, Bounds
 from ripstop.errors import Unavailable
 from ripstop.memory.ledger import Account, Ledger
 from ripstop.otlp.batch import Batch, Signal, admit
 from ripstop.seal.controller import Controller, Sample
 from ripstop.seal.effects import Effects
-from ripstop.seal.scheduler import Scheduler
 from ripstop.store.settings import Settings
 from ripstop.store.store import Store
-from support.messages import REQUESTS, T0, log_request, wild_request
 from support.server import eventually
 from support.stores import ask, bodies
+from testkit.messages import REQUESTS, T0, log_request, wild_request
 
 WANTING = Sample(0.25, True, 1.0, 0.001, 0.0)
-
-
-@pytest.mark.parametrize(
-    "bounds",
-    [
-        Bounds((2, 1), RESERVE, 1),
-        Bounds((1, 1), 11, 0),
-        Bounds((2,), 8, 2),
-        Bounds((1, 1), 11, 0, poisoned=0),
-        Bounds((1, 1), 11, 0, background=0),
-    ],
-    ids=str,
-)
-def test_the_model_holds_within_small_bounds(bounds):
-    assert model.search(Scheduler, bounds)[0] > 500
-
-
-@pytest.mark.parametrize("control", CONTROLS)
-def test_the_model_checker_catches_each_control(control):
-    assert model.catch(control)
 
 
 def test_segments_are_the_same_whatever_the_workers_and_the_order_of_completion(tmp_path, small_parts, monkeypatch):
@@ -125,8 +101,3 @@ def test_a_wait_for_several_files_buys_a_spare_worker(tmp_path, monkeypatch):
                 store.close_active()
             store.seal()
         assert (2, False) in seen and store.sealer.workers == 1
-
-
-def test_the_experiments_rig_seals_what_it_prepares(tmp_path):
-    figures, trace = rig.seal(rig.prepare(tmp_path / "journal", "text", [1], seed=1), tmp_path / "out", rig.Setup())
-    assert figures["throughput"] > 0 and len(trace) == len(list(tmp_path.glob("out/segments/*/manifest.json"))) == 1

@@ -9,8 +9,8 @@ from ripstop.otlp.batch import Batch, Signal
 from ripstop.protocol.shipment import Gap, Origin
 from ripstop.query.request import Window
 from ripstop.store.operations import perform
-from support.messages import T0, log_request
 from support.stores import ask, bodies, findings, put
+from testkit.messages import T0, log_request
 
 HOUR = 3600 * 10**9
 KEYS = list(product(range(3), range(2), range(2)))

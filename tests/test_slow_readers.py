@@ -8,8 +8,8 @@ from urllib.parse import quote
 
 import pytest
 
-from support.messages import log_request
 from support.server import eventually, has_answered, response_on
+from testkit.messages import log_request
 
 BOUND_MIB = 256 + 160
 EVERYTHING = json.dumps({"limit": 10_000}).encode()

@@ -8,9 +8,9 @@ import pytest
 from ripstop.store.settings import Settings
 from ripstop.store.store import Store
 from support.bucket import archive_all
-from support.messages import T0, log_request
 from support.server import eventually, has_answered, response_on
 from support.stores import put
+from testkit.messages import T0, log_request
 
 LATER = T0 + 10**12
 

@@ -13,8 +13,8 @@ import pytest
 
 import ripstop
 from ripstop.protocol.shipment import Shipment
-from support.messages import log_request
 from support.server import eventually, response_on, run
+from testkit.messages import log_request
 
 EXPORT = "/opentelemetry.proto.collector.logs.v1.LogsService/Export"
 

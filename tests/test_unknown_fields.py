@@ -12,7 +12,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 import ripstop
 from ripstop.otlp.write import request_of, sized, whole, wide
 from ripstop.protocol.shipment import Shipment
-from support.messages import T0
+from testkit.messages import T0
 
 JSON, PUSH = "application/json", "/loki/api/v1/push"
 LISTS = {"logs": "resourceLogs", "metrics": "resourceMetrics", "traces": "resourceSpans"}

@@ -12,10 +12,10 @@ from ripstop.store.settings import Settings
 from ripstop.store.store import Store
 from support.agent import Agent
 from support.bucket import archive_all, archiving, seal_each
-from support.messages import log_request
 from support.mounts import UNSHARE, require_mounts
 from support.server import COMMAND, eventually, run
 from support.stores import ask, bodies, contents, findings
+from testkit.messages import log_request
 
 SITE = Path(__file__).parent / "stored" / "format-1-site"
 EXPECTED = json.loads((SITE / "expected.json").read_text())

@@ -6,15 +6,15 @@ from functools import cache
 
 from google.protobuf.json_format import MessageToJson
 
-from bench import pushes as written
 from lab.fuzz import targets
 from ripstop.journal import frames
 from ripstop.otlp.batch import Batch, Signal
 from ripstop.otlp.patch import make_patch
 from ripstop.protocol.shipment import Gap, Origin
 from ripstop.segment.batches import batch_rows_of
-from tests.support.freaks import freakish
-from tests.support.messages import REQUESTS, wild_request
+from testkit import pushes as written
+from testkit.freaks import freakish
+from testkit.messages import REQUESTS, wild_request
 
 FILTERS = ['timeout OR (n>=1 NOT "é")', '~"t.+t" level>=warn', "service!=api n=* resource.a~b"]
 LOGQL = [

@@ -8,9 +8,9 @@ from ripstop.catalog.edit_log import Checkpoint
 from ripstop.otlp.batch import Batch, Signal
 from ripstop.protocol.shipment import Gap, Origin
 from ripstop.store.store import Store
-from support.freaks import freakish
-from support.messages import REQUESTS, T0, log_request, wild_request
 from support.stores import contents, put
+from testkit.freaks import freakish
+from testkit.messages import REQUESTS, T0, log_request, wild_request
 
 FORMAT = Checkpoint.FORMAT
 

@@ -28,13 +28,13 @@ from unittest import mock
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+from support.messages import REQUESTS, T0, add_attributes, log_request, wild_request
 
 import ripstop
 from ripstop.errors import RipstopError
 from ripstop.store.settings import Settings
 from ripstop.store.store import Store
 from support.agent import Agent
-from support.messages import REQUESTS, T0, add_attributes, log_request, wild_request
 from support.server import COMMAND, Server, eventually, run
 from support.stores import ask, contents, pages, put
 

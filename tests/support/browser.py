@@ -3,7 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from bench.browser import chromium
+from testkit.browser import chromium
 
 expect.set_options(timeout=20_000)
 

@@ -3,10 +3,10 @@
 import pytest
 from werkzeug.wrappers import Response
 
-from bench.s3 import S3
-from support.messages import log_request
 from support.server import eventually
 from support.stores import ask, put
+from testkit.messages import log_request
+from testkit.s3 import S3
 
 FORBIDDEN = Response("<Error><Code>AccessDenied</Code></Error>", 403)
 

@@ -4,8 +4,8 @@ import json
 import operator
 import re
 
-from support.messages import REQUESTS, T0, add_attributes, set_value
 from support.oracle import LEVELS
+from testkit.messages import REQUESTS, T0, add_attributes, set_value
 
 SECOND = 10**9
 WORDS = ["timeout", "Timed out", "disk", "DISK full", "café", "CAFÉ", 'say "hi"', "/var/log/x", "retry 12", "C:\\tmp"]

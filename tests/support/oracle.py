@@ -5,7 +5,7 @@ import json
 import math
 from datetime import UTC, datetime
 
-from support.messages import REQUESTS
+from testkit.messages import REQUESTS
 
 LEVELS = ["unknown", "trace", "debug", "info", "warn", "error", "fatal"]
 SPAN_KINDS = dict(enumerate(["unspecified", "internal", "server", "client", "producer", "consumer"]))

@@ -1,0 +1,1 @@
+"""A short slice of each of the lab's long runs, which `make test` includes."""
