@@ -10,7 +10,6 @@ from importlib import import_module
 
 import grpc
 import pytest
-import zstandard
 from google.rpc.error_details_pb2 import RetryInfo
 from google.rpc.status_pb2 import Status
 from opentelemetry.sdk.logs import LoggerProvider
@@ -23,6 +22,7 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor
 from opentelemetry.trace import Link, StatusCode
 
+from ripstop.common.zstd import zstd
 from ripstop.limits import MiB
 from support.server import TOKEN
 from testkit.messages import log_request
@@ -89,7 +89,7 @@ def test_the_python_sdk_sends_all_three_signals(server, monkeypatch, protocol, w
         ("identity", bytes),
         ("GZIP", lambda data: gzip.compress(data[:9]) + gzip.compress(data[9:])),
         ("deflate", zlib.compress),
-        ("zstd", zstandard.compress),
+        ("zstd", zstd.compress),
     ],
 )
 def test_a_body_may_be_compressed_and_chunked_but_not_cut_short(server, word, encoding, compress):

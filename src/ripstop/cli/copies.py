@@ -22,7 +22,8 @@ def verify(
     server: Server = None,
 ) -> None:
     """Check every file, rebuild every Batch, and repair damaged indexes."""
-    states, batch = set(), 0
+    states = set()
+    batch = 0
     with client_for(context) as client, progress_bar("Verifying") as advance:
         while batch is not None:
             verdict = client.call("verify", {"batch": batch, "accept_loss": accept_loss})
@@ -35,9 +36,8 @@ def verify(
         print("Restore the damaged files from a backup, or run this again with --accept-loss.")
     if states & {"damaged", "repaired"}:
         raise typer.Exit(1)
-    print(
-        f"{verdict['batches']} Batches so far; all that is kept is sound" + ", but for what was accepted" * bool(states)
-    )
+    exception = ", but for what was accepted" if states else ""
+    print(f"{verdict['batches']} Batches so far; all that is kept is sound{exception}")
 
 
 @app.command()
@@ -50,7 +50,7 @@ def export(
     if sys.stdout.isatty():
         raise BadInput("an export is a tar; send it to a file, as in `ripstop export > logs.tar`")
     with client_for(context) as client:
-        _finish(write_export(client.link.stream("export", {"from": start, "to": end}), sys.stdout.buffer))
+        _report_omissions(write_export(client.link.stream("export", {"from": start, "to": end}), sys.stdout.buffer))
 
 
 @app.command()
@@ -64,7 +64,7 @@ def backup(
     from ripstop.client.backup import write_backup
 
     with client_for(context) as client:
-        _finish(write_backup(client.link.stream("backup", {}), folder))
+        _report_omissions(write_backup(client.link.stream("backup", {}), folder))
 
 
 @app.command()
@@ -77,7 +77,8 @@ def restore(
     from ripstop.store.membership import restore
     from ripstop.store.store import Store
 
-    me = restore(url, name, folder := local_folder(data))
+    folder = local_folder(data)
+    me = restore(url, name, folder)
     with Store(folder) as store:
         count = len(store.catalog.version.segments)
     print(
@@ -85,7 +86,7 @@ def restore(
     )
 
 
-def _finish(omissions: list[Omission]) -> None:
+def _report_omissions(omissions: list[Omission]) -> None:
     for omission in omissions:
         complain(f"{'gap' if omission.known else 'incomplete'}: {omission.source}: {omission.gap.reason}")
     if not all(omission.known for omission in omissions):

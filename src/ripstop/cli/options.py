@@ -52,15 +52,12 @@ Multiline = Annotated[bool, typer.Option("--multiline", help="Join a stack trace
 
 
 def client_for(context: typer.Context, create: bool = False) -> "Client":
-    """A flag wins over the environment, whichever of the two each names."""
+    """Open the server, archive or folder that the command names. A flag wins over the environment."""
     from ripstop.client.client import connect, open
 
-    data, server = context.params["data"], context.params["server"]
-    typed = {
-        name
-        for name in ("data", "server", "cluster")
-        if getattr(context.get_parameter_source(name), "name", "") == "COMMANDLINE"
-    }
+    data = context.params["data"]
+    server = context.params["server"]
+    typed = {name for name in ("data", "server", "cluster") if _was_typed(context, name)}
     if "cluster" in typed and ("server" in typed or not is_archive(data)):
         raise BadInput("--cluster reads only archives; give one's URL with --data")
     if typed >= {"data", "server"}:
@@ -73,6 +70,11 @@ def client_for(context: typer.Context, create: bool = False) -> "Client":
     if not create and not (folder / "journal").is_dir():
         raise RipstopError(f"there is no store in {folder}; start one with `ripstop serve` or `ripstop import FILE`")
     return open(folder)
+
+
+def _was_typed(context: typer.Context, name: str) -> bool:
+    source = context.get_parameter_source(name)
+    return source is not None and source.name == "COMMANDLINE"
 
 
 def local_folder(data: str | None) -> Path:

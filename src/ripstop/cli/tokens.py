@@ -9,7 +9,8 @@ from ripstop.cli.options import Data, Json, Server, client_for
 from ripstop.cli.terminal import complain, print_json, print_lines, print_table, shown
 
 app = typer.Typer()
-app.add_typer(commands := typer.Typer(no_args_is_help=True), name="token", help="Make, list and revoke tokens.")
+commands = typer.Typer(no_args_is_help=True)
+app.add_typer(commands, name="token", help="Make, list and revoke tokens.")
 Name = Annotated[str, typer.Argument(metavar="NAME")]
 RoleName = StrEnum("RoleName", ["read", "write", "agent", "admin"])
 

@@ -14,8 +14,13 @@ FILE_NAME = re.compile(r"(?:\w[\w.-]*/){0,2}\w[\w.-]*")
 
 
 def write_backup(items: Iterable[Item], folder: Path) -> list[Omission]:
-    """Until all is synced, the folder holds a marker that keeps it from opening as a store."""
-    disk, omissions, folders = Disk(), [], {folder}
+    """Write the files, and return what the backup lacks.
+
+    Until all is synced, the folder holds a marker that keeps it from opening as a store.
+    """
+    disk = Disk()
+    omissions = []
+    folders = {folder}
     disk.add_folder(folder)
     disk.sync_above(folder)
     if disk.names(folder):

@@ -18,53 +18,61 @@ from ripstop.protocol.shipment import Gap, Item, Omission, Origin, Shipment
 
 T = TypeVar("T")
 FORMAT = 1
-FIRST, LAST = "ripstop-export.json", "end.json"
-BATCH_NAME = re.compile(r"(\d+)\.(logs|metrics|spans)\.pb")
-INDEX_BATCHES, INDEX_BYTES = 1000, 4 * MiB
+FIRST = "ripstop-export.json"
+LAST = "end.json"
+BATCH_NAME = re.compile(r"(?P<number>\d+)\.(?P<signal>logs|metrics|spans)\.pb")
+# An index comes before the Batches that it describes, so up to this many are held back.
+INDEX_BATCHES = 1000
+INDEX_BYTES = 4 * MiB
 
 
-class Opening(Struct):
+class Header(Struct):
     format: int
     id: str
 
 
-class Note(Struct, omit_defaults=True):
+class IndexEntry(Struct, omit_defaults=True):
     received: int
     crc32c: int
     node: str = ""
     gaps: tuple[Gap, ...] = ()
 
 
-class Closing(Struct):
+class Trailer(Struct):
     batches: int
     omissions: list[Omission]
 
 
 def write_export(items: Iterable[Item], out: IO[bytes]) -> list[Omission]:
-    closing, waiting, size = Closing(0, []), list[Shipment](), 0
+    """Write the items as a tar, and return what it lacks."""
+    trailer = Trailer(0, [])
+    waiting: list[Shipment] = []
+    size = 0
 
     def add(name: str, content: bytes, time: int = 0) -> None:
         member = tarfile.TarInfo(name)
-        member.size, member.mtime, member.mode = len(content), time // SECOND, 0o600
+        member.size = len(content)
+        member.mtime = time // SECOND
+        member.mode = 0o600
         tar.addfile(member, io.BytesIO(content))
         tar.members.clear()  # type: ignore[attr-defined]
 
     def flush() -> None:
-        notes = {
-            it.number: Note(it.received, google_crc32c.value(it.payload), it.origin.node, it.origin.gaps)
+        index = {
+            it.number: IndexEntry(it.received, google_crc32c.value(it.payload), it.origin.node, it.origin.gaps)
             for it in waiting
         }
-        add(f"{waiting[0].number:016d}.index.json", msgspec.json.encode(notes), waiting[0].received)
+        add(f"{waiting[0].number:016d}.index.json", msgspec.json.encode(index), waiting[0].received)
         for batch in waiting:
             add(f"{batch.number:016d}.{batch.signal}.pb", batch.payload, batch.received)
-        closing.batches += len(waiting)
+        trailer.batches += len(waiting)
         waiting.clear()
 
     with tarfile.open(fileobj=out, mode="w|", bufsize=64 * 1024) as tar:
-        add(FIRST, msgspec.json.encode(Opening(FORMAT, secrets.token_hex(16))))
+        add(FIRST, msgspec.json.encode(Header(FORMAT, secrets.token_hex(16))))
         for item in items:
             if isinstance(item, Omission):
-                closing.omissions.append(item)
+                trailer.omissions.append(item)
             elif isinstance(item, Shipment):
                 waiting.append(item)
                 size += len(item.payload)
@@ -73,8 +81,8 @@ def write_export(items: Iterable[Item], out: IO[bytes]) -> list[Omission]:
                     size = 0
         if waiting:
             flush()
-        add(LAST, msgspec.json.encode(closing))
-    return closing.omissions
+        add(LAST, msgspec.json.encode(trailer))
+    return trailer.omissions
 
 
 def is_export(head: bytes) -> bool:
@@ -84,27 +92,28 @@ def is_export(head: bytes) -> bool:
 def read_export(file: IO[bytes], name: str) -> tuple[str, Iterator[Shipment]]:
     """Return the export's id and its Batches. What it lacks comes last, as gaps."""
     members = _members(file, name)
-    opening = _decode(next(members)[1], Opening, name)
-    if opening.format > FORMAT:
-        raise RipstopError(f"{name} is in format {opening.format}, from a newer Ripstop; upgrade to read it")
-    return opening.id, _shipments(members, name)
+    _, content = next(members)
+    header = _decode(content, Header, name)
+    if header.format > FORMAT:
+        raise RipstopError(f"{name} is in format {header.format}, from a newer Ripstop; upgrade to read it")
+    return header.id, _shipments(members, name)
 
 
 def _shipments(members: Iterator[tuple[str, bytes]], name: str) -> Iterator[Shipment]:
-    notes: dict[int, Note] = {}
+    index: dict[int, IndexEntry] = {}
     count = 0
     for member, content in members:
         if found := BATCH_NAME.fullmatch(member):
-            note = notes.get(int(found[1]))
-            if note is None or note.crc32c != google_crc32c.value(content):
+            entry = index.get(int(found["number"]))
+            if entry is None or entry.crc32c != google_crc32c.value(content):
                 raise RipstopError(f"{name} is damaged: {member} is not as its index says")
             count += 1
-            yield Shipment(found[2], content, Origin(note.node, gaps=note.gaps), note.received)
+            yield Shipment(found["signal"], content, Origin(entry.node, gaps=entry.gaps), entry.received)
         elif member.endswith(".index.json"):
-            notes = _decode(content, dict[int, Note], name)
-        elif member == LAST and (closing := _decode(content, Closing, name)).batches == count:
-            if closing.omissions:
-                yield Shipment("logs", b"", Origin(gaps=tuple(omission.gap for omission in closing.omissions)))
+            index = _decode(content, dict[int, IndexEntry], name)
+        elif member == LAST and (trailer := _decode(content, Trailer, name)).batches == count:
+            if trailer.omissions:
+                yield Shipment("logs", b"", Origin(gaps=tuple(omission.gap for omission in trailer.omissions)))
             return
     raise RipstopError(f"{name} is cut short, or lacks members: it has {count} Batches")
 

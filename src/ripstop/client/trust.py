@@ -10,6 +10,8 @@ CA_VARIABLE, PLAIN_HTTP_VARIABLE = "RIPSTOP_CA_FILE", "RIPSTOP_PLAIN_HTTP"
 
 
 class Trust(NamedTuple):
+    """What a client takes as proof of a server."""
+
     ca_file: str | None = None  # in place of the system's authorities
     plain_http: bool = False  # even to another machine
     certificate: str = ""  # the only one to accept, whatever names it has

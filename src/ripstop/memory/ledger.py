@@ -74,12 +74,13 @@ class Lease:
         self.size = size
         return True
 
-    def require(self, size: int, patience_s: float = PATIENCE_S) -> None:
-        """Grow to at least this size, waiting a while for room."""
+    def require(self, size: int, patience_s: float = PATIENCE_S, check: Callable[[], object] = lambda: None) -> None:
+        """Grow to at least this size, waiting a while for room. Meanwhile it calls `check`, which may raise."""
         deadline = time.monotonic() + patience_s
         while size > self.size and not self.resize(size):
             if time.monotonic() > deadline:
                 raise out_of_memory()
+            check()
             self.ledger.wait(0.05)
 
     def __enter__(self) -> Self:

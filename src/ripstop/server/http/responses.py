@@ -1,7 +1,6 @@
 """Writes responses at their readers' pace, and bounds the memory of those that are waiting to be read."""
 
 import asyncio
-import time
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import NamedTuple
@@ -9,15 +8,13 @@ from typing import NamedTuple
 import msgspec
 from aiohttp import web
 
-from ripstop.errors import Unavailable
-from ripstop.memory.ledger import PATIENCE_S, Ledger
+from ripstop.memory.ledger import Ledger
 from ripstop.server.http.connections import WRITE_BYTES_MAX, Connection, connection_of
 
 JSON = "application/json"
 TEXT = "text/plain; charset=utf-8"
-# A reader that is this far behind loses its answer when the memory is needed. It is less than PATIENCE_S.
+# A reader that is this far behind loses its answer when the memory is needed. A lease waits for longer.
 CONTENDED_LAG_S = 1
-POLL_EVERY_S = 0.05
 
 
 def json_response(content: object) -> web.Response:
@@ -88,14 +85,9 @@ class AnswerMemory:
         """
         with ExitStack() as leases:
             if len(content) > WRITE_BYTES_MAX:
-                leases.enter_context(self._ledger.lease("answers")).require(len(content))
-                in_share = leases.enter_context(self._share.lease("answers"))
-                deadline = time.monotonic() + PATIENCE_S
-                while not in_share.resize(min(len(content), self._share.budget)):
-                    check()
-                    if time.monotonic() > deadline:
-                        raise Unavailable("other large answers are still being read; try again shortly")
-                    self._share.wait(POLL_EVERY_S)
+                leases.enter_context(self._ledger.lease("answers")).require(len(content), check=check)
+                in_share = min(len(content), self._share.budget)  # so that any answer fits if it is alone
+                leases.enter_context(self._share.lease("answers")).require(in_share, check=check)
             return HeldAnswer(content, leases.pop_all())
 
     @contextmanager

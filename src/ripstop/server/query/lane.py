@@ -10,7 +10,6 @@ spare then takes preempted calls again, and lets them run until a call that has 
 """
 
 import asyncio
-import math
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -52,7 +51,7 @@ class Job:
     request: web.BaseRequest
     answer: asyncio.Future[HeldAnswer]  # done once nobody waits for the work
     state: State = State.WAITING
-    trial_ends: float = math.inf
+    trial_began: float | None = None  # at its first check, so that a wait for memory does not count
     was_tried: bool = False
     reads_archive: bool = False
 
@@ -153,7 +152,7 @@ class Lane:
     def _start_trial(self, job: Job) -> None:
         job.state = State.ON_TRIAL
         job.was_tried = True
-        job.trial_ends = time.monotonic() + TRIAL_S
+        job.trial_began = None
         self._start(job)
 
     def _dispatch_after(self, seconds: float) -> None:
@@ -177,8 +176,9 @@ class Lane:
             raise Unavailable("the caller has gone, so the query was stopped")
         if job.state is State.ON_TRIAL:
             now = time.monotonic()
+            job.trial_began = job.trial_began or now
             may_run_on = now >= self._stalls_at and not self._untried_is_waiting
-            if now > job.trial_ends and not may_run_on:
+            if now > job.trial_began + TRIAL_S and not may_run_on:
                 raise Preempted
         return False
 
