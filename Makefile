@@ -1,13 +1,14 @@
 PYTHON ?= python3
 BIN := .venv/bin
 KERNELS := $(wildcard src/ripstop/kernels/*/*.py) setup.py pyproject.toml
+PROGRAMS := logrotate systemd systemd-journal-remote
 
-.PHONY: run test browser bench crashes kills fuzz soak agent-soak model simulate experiments
+.PHONY: run test browser programs bench crashes kills fuzz soak agent-soak model simulate experiments
 
 run: .venv/product
 	$(BIN)/ripstop serve --host-metrics $(FLAGS)
 
-test: .venv/tools browser
+test: .venv/tools browser programs
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
@@ -20,6 +21,13 @@ browser: .venv/tools
 	|| { [ "$$(id -u)" = 0 ] && apt-get update && apt-get install --yes chromium; } \
 	|| $(BIN)/playwright install chromium
 
+# The agent is tested against the real logrotate and journalctl. systemd-journal-remote writes the journals.
+programs:
+	command -v journalctl && test -x /usr/lib/systemd/systemd-journal-remote \
+	&& PATH="$$PATH:/usr/sbin" command -v logrotate \
+	|| { [ "$$(id -u)" = 0 ] && apt-get update && apt-get install --yes $(PROGRAMS); } \
+	|| { echo "Install these packages, which the tests need: $(PROGRAMS)"; exit 1; }
+
 bench: .venv/tools
 	$(BIN)/python -m bench.peers $(or $(FLAGS),text)
 
@@ -31,7 +39,7 @@ fuzz: .venv/tools
 	$(BIN)/pip install --quiet --editable '.[fuzz]'
 	$(BIN)/python -m lab.fuzz $(FLAGS)
 
-agent-soak: .venv/tools
+agent-soak: .venv/tools programs
 	SOAK_SEEDS=5 SOAK_SECONDS=40 $(BIN)/pytest -s tests/test_agent_under_fire.py
 
 model: .venv/tools

@@ -5,7 +5,7 @@ from ripstop.segment import pages
 from ripstop.store.store import Store
 from support.server import Server
 
-pytest_plugins = ["support.browser", "support.bucket"]
+pytest_plugins = ["support.agent", "support.browser", "support.bucket"]
 
 
 @pytest.fixture

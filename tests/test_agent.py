@@ -1,10 +1,7 @@
 """A real agent and a real server."""
 
-import json
-import os
 import re
 import shutil
-import sys
 from http.client import HTTPConnection
 
 import grpc
@@ -14,30 +11,13 @@ from opentelemetry.semconv._incubating.metrics import process_metrics, system_me
 from ripstop.client.remote import RemoteLink
 from ripstop.errors import Conflict
 from ripstop.protocol.shipment import Origin, Shipment
-from support.agent import Agent
+from support.agent import bodies, gaps
 from support.server import PROTOBUF, TOKEN, eventually, run
 from testkit.messages import log_request
 
 
-@pytest.fixture
-def start_agent(tmp_path):
-    agents = []
-
-    def start(server, *flags, name="state", **environment):
-        agents.append(Agent(tmp_path / name, server.url, "--interval", "1s", *flags, **environment))
-        return agents[-1]
-
-    yield start
-    for agent in agents:
-        agent.kill()
-
-
-def bodies(server, count):
-    return eventually(lambda: len(rows := server.rows()) >= count and [row["body"] for row in rows])
-
-
-def gaps(server, signal="logs"):
-    return [gap["reason"] for gap in server.call("query", signal=signal)["evidence"]["gaps"]]
+def reasons(server, signal="logs"):
+    return [gap["reason"] for gap in gaps(server, signal=signal)]
 
 
 def test_a_number_is_stored_once_and_never_with_other_bytes(start_server):
@@ -68,7 +48,7 @@ def test_an_agent_refused_for_its_twin_begins_a_new_generation_and_keeps_its_spo
         log.write_text(f"{name}\n")
         start_agent(server, "--tail", log, name=name)
         assert bodies(server, count) == list(logs)[:count]
-    assert "new generation" in eventually(lambda: gaps(server))[0]
+    assert "new generation" in eventually(lambda: reasons(server))[0]
 
 
 def test_a_quiet_node_differs_from_a_dead_one(start_server, start_agent):
@@ -93,7 +73,7 @@ def test_host_metrics_have_their_conventional_names_and_downtime_is_a_gap_in_the
     assert sum(row["value"] for row in shares if row["time"] == shares[0]["time"]) == pytest.approx(1)
     agent.kill()
     start_agent(server, "--allow-focus")
-    assert eventually(lambda: gaps(server, "metrics")) == ["the agent was not running"] and not gaps(server)
+    assert eventually(lambda: reasons(server, "metrics")) == ["the agent was not running"] and not reasons(server)
     assert run("focus", "web-1", "--for", "1m", "--data", server.data).returncode == 0
     eventually(lambda: server.rows("name=process.cpu.utilization", signal="metrics"))
     names = {row["name"] for row in server.rows(signal="metrics")}
@@ -134,33 +114,6 @@ def test_local_otlp_is_relayed_byte_for_byte_while_the_server_is_away(start_serv
     assert odd in run("export", "--data", server.data).stdout
 
 
-JOURNALCTL = """import json, sys, time
-entries = json.load(open(sys.argv[0] + ".json"))
-cursor = next((argument[9:] for argument in sys.argv if argument.startswith("--cursor=")), "")
-for entry in entries:
-    if entry["__CURSOR"] >= cursor:
-        print(json.dumps(entry), flush=True)
-time.sleep(20)
-"""
-
-
-def test_journald_is_followed_from_its_cursor_and_a_vacuum_is_a_gap(tmp_path, start_server, start_agent):
-    server, program = start_server(), tmp_path / "journalctl"
-    program.write_text(f"#!{sys.executable}\n{JOURNALCTL}")
-    program.chmod(0o700)
-    messages = {"a": "one", "b": list(b"tw\xf6"), "c": "three", "e": "five"}
-    for kept, count in (("ab", 2), ("abc", 3), ("e", 4)):
-        fields = {"PRIORITY": "4", "_COMM": "sshd", "_PID": "7", "__REALTIME_TIMESTAMP": "1700000000000001"}
-        entries = [fields | {"__CURSOR": cursor, "MESSAGE": messages[cursor]} for cursor in kept]
-        program.with_suffix(".json").write_text(json.dumps(entries))
-        agent = start_agent(server, "--journald", PATH=f"{tmp_path}:{os.environ['PATH']}")
-        assert bodies(server, count) == ["one", "tw\ufffd", "three", "five"][:count]
-        assert len(gaps(server)) == (kept == "e")
-        agent.stop()
-    row = server.rows()[0]
-    assert (row["service"], row["level"], row["time"]) == ("sshd", "warn", "2023-11-14T22:13:20.000001000Z")
-
-
 def test_one_file_configures_an_agent(tmp_path, start_server, start_agent):
     server, config = start_server(), tmp_path / "agent.toml"
     (tmp_path / "token").write_text(f"{TOKEN}\r\n")
@@ -170,7 +123,13 @@ def test_one_file_configures_an_agent(tmp_path, start_server, start_agent):
     start_agent(server, "--config", config, RIPSTOP_TOKEN="")
     assert bodies(server, 1) == ["04/03/2027 10:20:30 café\n  at b"]
     assert server.rows()[0]["time"].startswith("2027-03-04T10:20:30")
-    for text, hint in (("tial = []", "unknown field `tial`"), ("spool = '1'", "1MiB"), ("", "--server")):
+    for text, hint in {
+        "tial = []": "no setting 'tial'",
+        "[[files]]\ntial = []": "unknown field `tial`",
+        "node = ['a']": "takes one value",
+        "spool = '1'": "1MiB",
+        "": "--server",
+    }.items():
         config.write_text(text)
         done = run("agent", "--config", config)
         assert done.returncode == 2 and hint in done.stderr.decode()

@@ -1,9 +1,7 @@
 """A writer, rotation, and kill -9 of agent and server, all at random. `make agent-soak` runs it for longer."""
 
-import gzip
 import os
 import random
-import shutil
 import subprocess
 import sys
 import time
@@ -13,7 +11,7 @@ import pytest
 
 import ripstop
 from ripstop.common.units import format_time
-from support.agent import Agent
+from support.agent import Agent, logrotate
 from support.server import TOKEN, eventually
 
 SEEDS, SECONDS = (int(os.environ.get(f"SOAK_{name}", default)) for name, default in (("SEEDS", 1), ("SECONDS", 12)))
@@ -33,22 +31,9 @@ with open(account, "w") as accounted:
 """
 
 
-def rotate(log, how, count):
-    for number in range(count, 0, -1):
-        for ending in ("", ".gz"):
-            if os.path.exists(old := f"{log}.{number}{ending}"):
-                os.rename(old, f"{log}.{number + 1}{ending}")
-    if how == "copytruncate":
-        shutil.copy(log, f"{log}.1")
-        time.sleep(0.005)
-        os.truncate(log, 0)
-    else:
-        os.rename(log, f"{log}.1")
-        eventually(log.exists)
-    if count % 2 and os.path.exists(third := f"{log}.3"):
-        with open(third, "rb") as plain, gzip.open(f"{third}.gz", "wb") as compressed:
-            shutil.copyfileobj(plain, compressed)
-        os.remove(third)
+def rotate(log, how):
+    logrotate(log.parent, log, "rotate 500", "compress", "delaycompress", "nocreate" if how == "rename" else how)
+    eventually(log.exists)  # so its writer has let go of the file that the next rotation compresses
 
 
 @pytest.mark.parametrize("seed", range(SEEDS))
@@ -65,13 +50,13 @@ def test_every_line_arrives_once_or_lies_in_a_gap(tmp_path, start_server, how, s
             time.sleep(rng.random() / 2)
             done[upset := rng.choice(["rotate"] * 4 + ["agent"] * 2 + ["server"])] += 1
             if upset == "rotate":
-                rotate(log, how, done[upset])
+                rotate(log, how)
             elif upset == "agent":
                 agent.kill()
                 for _ in range(rng.choice([0, 0, 1, 3])):
                     time.sleep(0.05)
                     done["rotate"] += 1
-                    rotate(log, how, done["rotate"])
+                    rotate(log, how)
                 agent = Agent(*arguments)
             else:
                 server.kill()

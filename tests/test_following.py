@@ -4,17 +4,19 @@ import errno
 import gzip
 import os
 import shutil
-import threading
+import time
 from itertools import chain, takewhile
 
 import pytest
+from msgspec.structs import replace
 
-from ripstop.agent import files, follower, logfile, roster
+from ripstop.agent import arrivals, files, follower, logfile, reader, tracker
+from ripstop.agent.gaps import OpenGaps
 from ripstop.agent.spool import Spool
 from ripstop.collect.style import Style
 from ripstop.limits import MiB
+from support.agent import logrotate
 from support.records import records_in
-from support.server import eventually
 
 BANNER = "#" * 2000
 
@@ -35,14 +37,18 @@ class Node:
 
     def start(self, spool_bytes=64 * MiB):
         self.spool = Spool(self.folder / "state", "node", spool_bytes)
-        self.files = files.Files(self.spool, {str(self / self.glob): Style()}, ["*.skip.log"])
+        self.files = files.Files(
+            self.spool, OpenGaps(self.spool), {os.path.abspath(self / self.glob): Style()}, ["*.skip.log"]
+        )
 
     def look(self):
         if not self.spool:
             self.start()
-        for _ in range(roster.SEARCHES_MAX + 3):
+        for _ in range(tracker.SEARCHES_MAX + 3):
+            self.files._polling.due = self.files._retrying.due = 0
             while self.files.step():
                 pass
+        time.sleep(0.02)  # a tick of the clock that gives folders their times
 
     def kill(self):
         self.spool._lock.close()
@@ -59,24 +65,33 @@ class Node:
         return [gap.reason for batch in self.batches() for gap in batch.origin.gaps]
 
     def rotate(self, copy=False, compress=False, keep=9):
-        for number in range(keep, 0, -1):
-            for path in (self / "").glob(f"app.log.{number}*"):
-                path.rename(self / f"app.log.{number + 1}{'.gz' * compress}") if number < keep else path.unlink()
-        (shutil.copy if copy else os.rename)(self / "app.log", self / "app.log.1")
-        if compress:
-            (self / "app.log.1.gz").write_bytes(gzip.compress((self / "app.log.1").read_bytes()))
-            (self / "app.log.1").unlink()
-        self.write("app.log", "", "w")
+        how = "copytruncate" if copy else "create", "compress" if compress else "nocompress"
+        logrotate(self.folder, self / "app.log", f"rotate {keep}", *how)
+
+    def drain(self):
+        """Deliver all that there is, a spool at a time, and return the lines and the gaps."""
+        delivered = {}
+        while True:
+            self.look()
+            batches = {batch.number: batch for batch in self.batches()}
+            if not any(
+                batch.payload or batch.origin.gaps for number, batch in batches.items() if number not in delivered
+            ):
+                break
+            delivered |= batches
+            assert self.spool.size < 2 * MiB
+            self.spool.release(max(delivered) + 1)
+        lines = [record["body"] for batch in delivered.values() for record in records_in(batch.payload)]
+        return lines, [gap.reason for batch in delivered.values() for gap in batch.origin.gaps]
 
 
 @pytest.fixture(params=["*.log", "app.log*"])
 def node(request, tmp_path, monkeypatch):
-    for name in ("WAIT_S_MIN", "WAIT_S_MAX", "RETRY_S", "SEARCH_S"):
-        monkeypatch.setattr(files, name, 1e-9)  # no wait at all means that a file is behind
-    monkeypatch.setattr(files, "POLLS_A_SECOND", 1e99)
-    monkeypatch.setattr(files.Files, "_survey_due", lambda self: self._surveyed)
-    monkeypatch.setattr(files.Notices, "watch", lambda *_: None)
-    monkeypatch.setattr(files, "SURVEY_S", 60)
+    for name in ("WAIT_S_MIN", "WAIT_S_MAX", "RETRY_S"):
+        monkeypatch.setattr(reader, name, 1e-9)  # no wait at all means that a file is behind
+    monkeypatch.setattr(reader, "POLLS_A_SECOND", 1e99)
+    monkeypatch.setattr(files.Watcher, "watch", lambda *_: None)
+    monkeypatch.setattr(files, "PAUSE_S", 600)
     return Node(tmp_path, request.param)
 
 
@@ -129,7 +144,7 @@ def test_a_writer_may_go_on_with_a_renamed_or_deleted_file(node, monkeypatch):
             node.look()
             then()
             node.look()
-    monkeypatch.setattr(roster, "LINGER_S", 0)
+    monkeypatch.setattr(tracker, "LINGER_S", 0)
     assert (node.lines(), node.gaps(), len(node.spool.keys("file "))) == (["a", "b", "c"], [], 1)
 
 
@@ -147,7 +162,7 @@ def test_rotation_gives_only_the_unread_lines(node, meanwhile, monkeypatch, copy
         node.write("app.log", f"{BANNER}\nnew {number}\n")
         expected += [f"unread {number}", BANNER, f"new {number}"]
     assert sorted(node.lines()) == sorted(expected)
-    monkeypatch.setattr(roster, "LINGER_S", 0)
+    monkeypatch.setattr(tracker, "LINGER_S", 0)
     node.look()
     node.kill()
     assert sorted(node.lines()) == sorted(expected)
@@ -192,24 +207,138 @@ def test_what_is_rotated_away_while_the_agent_is_down_is_a_gap(node):
     assert ["removed" in reason for reason in node.gaps()] == [True]
 
 
-def test_a_full_spool_keeps_what_it_has_and_what_then_goes_is_a_gap(node):
+def test_a_full_spool_keeps_what_it_has_and_holds_open_what_then_goes(node):
     node.start(MiB)
-    node.write("app.log", f"{'x' * 999}\n" * 3000)
-    reader = threading.Thread(target=node.look)
-    reader.start()
-    eventually(lambda: node.spool._complaint)
+    node.write("app.log", f"{'x' * 999}\n" * 1500)
+    node.look()
+    for line in ("held open", "came and went", "kept"):
+        assert not node.spool.has_room()
+        node.write("app.log", f"{line}\n")
+        node.rotate(keep=2)
+        node.look()
+    (node / "app.log.2").unlink()
+    lines, gaps = node.drain()
+    assert {"came and went", "kept"} < set(lines) and len(lines) == len(set(lines)) + lines.count("x" * 999) - 1
+    assert "held open" not in lines and ["was removed" in reason for reason in gaps] == [True]  # it was too large
+
+
+def test_what_is_held_open_for_a_full_spool_is_a_gap_after_a_restart(node):
+    node.glob = "*.log"
+    node.start(MiB)
+    node.write("app.log", f"{'x' * 999}\n" * 1500)
+    node.look()
+    node.write("job.log", "unread\n")
+    node.look()
+    (node / "job.log").unlink()
+    node.kill()
+    assert "unread" not in node.lines()
+    assert ["job.log was removed" in reason for reason in node.gaps()] == [True]
+
+
+def test_what_is_rotated_away_while_the_agent_is_held_up_is_a_gap(node, monkeypatch):
+    node.write("app.log", "read\n")
+    node.look()
     for line in ("held open", "lost", "kept"):
         node.write("app.log", f"{line}\n")
         node.rotate(keep=1)
-    delivered = {}
-    while reader.is_alive():
-        delivered |= {batch.number: batch for batch in node.batches()}
-        assert node.spool._journal.size < 2 * MiB
-        node.spool.release(max(delivered))
-    delivered = (delivered | {batch.number: batch for batch in node.batches()}).values()
-    lines = [record["body"] for batch in delivered for record in records_in(batch.payload)]
-    assert sorted(lines) == ["held open", "kept", *["x" * 999] * 3000]
-    assert ["rotated away" in gap.reason for batch in delivered for gap in batch.origin.gaps] == [True]
+    monkeypatch.setattr(files, "PAUSE_S", 0)
+    assert sorted(node.lines()) == ["held open", "kept", "read"]
+    assert ["rotated away" in reason for reason in node.gaps()] == [True]
+
+
+NAMINGS = [
+    ("extension .log",),
+    ("addextension .old",),
+    ("dateext", "dateformat -%Y%m%d-{}", "extension .log"),
+    ("dateext", "dateformat .%Y-%m-%d_{}"),
+    ("olddir old",),
+    ("olddir ../old", "dateext", "dateformat _%s{}", "extension .log"),
+]
+
+
+@pytest.mark.parametrize("node", ["../**/*[gz0-9d]"], indirect=True)
+@pytest.mark.parametrize("naming", NAMINGS, ids=" ".join)
+@pytest.mark.parametrize("how", ["create", "create compress", "copytruncate", "copytruncate compress", "renamecopy"])
+def test_each_of_logrotates_namings_gives_every_line_once(node, meanwhile, monkeypatch, naming, how):
+    (node / "old").mkdir()
+    (node / "../old").mkdir()
+    node.write("app.log", "read\n")
+    expected = ["read"]
+    for number in range(2):
+        node.look()
+        meanwhile()
+        node.write("app.log", f"unread {number}\n")
+        directives = [directive.format(number) for directive in naming]
+        logrotate(node.folder, node / "app.log", "rotate 9", *how.split(), *directives)
+        node.write("app.log", f"new {number}\n")
+        expected += [f"unread {number}", f"new {number}"]
+    monkeypatch.setattr(arrivals, "COPY_QUIET_S", 0)
+    monkeypatch.setattr(tracker, "LINGER_S", 0)
+    node.look()
+    assert sorted(node.lines()) == sorted(expected)
+    assert bool(node.gaps()) == how.startswith("copytruncate")
+
+
+@pytest.mark.parametrize("node", ["*.log"], indirect=True)
+@pytest.mark.parametrize("deleted", [False, True])
+def test_a_log_that_is_named_and_begins_like_a_copy_is_read_if_no_truncation_follows(node, monkeypatch, deleted):
+    node.write("worker.log", f"{BANNER}\nmore\n")
+    node.write("worker-2.log", f"{BANNER}\n")
+    monkeypatch.setattr(arrivals, "COPY_QUIET_S", 600)
+    assert node.lines() == [BANNER, "more"]
+    if deleted:
+        (node / "worker-2.log").unlink()
+    else:
+        monkeypatch.setattr(arrivals, "COPY_QUIET_S", 0)
+    assert node.lines() == [BANNER, "more", BANNER]
+
+
+@pytest.mark.parametrize("node", ["links/*.log"], indirect=True)
+def test_a_link_is_followed_to_its_file_through_rotation(node, meanwhile):
+    (node / "links").mkdir()
+    (node / "links/a.log").symlink_to("../app.log")
+    (node / "links/b.log").symlink_to("../app.log")
+    node.look()
+    node.write("app.log", "a\n")
+    node.look()
+    meanwhile()
+    node.write("app.log", "b\n")
+    node.rotate(compress=True)
+    node.write("app.log", "c\n")
+    assert (sorted(node.lines()), node.gaps()) == (["a", "b", "c"], [])
+
+
+@pytest.mark.parametrize("node", ["**/*.log"], indirect=True)
+def test_folders_may_come_be_renamed_link_in_a_circle_and_go(node, meanwhile):
+    node.look()
+    (node / "a/b").mkdir(parents=True)
+    (node / "a/b/up").symlink_to("..")
+    (node / "a/.hidden").mkdir()
+    node.write("a/.hidden/x.log", "hidden\n")
+    node.write("a/b/x.log", "one\n")
+    node.look()
+    meanwhile()
+    (node / "a").rename(node / "c")
+    node.write("c/b/x.log", "two\n")
+    assert node.lines() == ["one", "two"]
+    shutil.rmtree(node / "c")
+    assert (node.lines(), node.gaps()) == (["one", "two"], [])
+
+
+@pytest.mark.parametrize("node", ["*.log"], indirect=True)
+def test_with_too_few_descriptors_idle_files_take_turns(node):
+    node.start()
+    table = node.files._tracker.table
+    table._open_max = 8
+    expected = []
+    for turn in range(2):
+        for number in range(20):
+            node.write(f"{number}.log", f"{turn} {number}\n")
+            expected.append(f"{turn} {number}")
+        node.look()
+        node.look()
+        assert table.open_count <= 8
+    assert (sorted(node.lines()), node.gaps()) == (sorted(expected), [])
 
 
 def test_half_a_line_waits_across_a_restart_but_not_for_ever(node, monkeypatch):
@@ -250,5 +379,8 @@ def test_a_file_that_cannot_be_read_stalls_no_other(node, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(logfile.LogFile, "read", failing)
         assert sorted(node.lines()) == ["good", "whole"]
-    assert sorted(reason.split()[0].rpartition("/")[2] for reason in node.gaps()) == ["bad", "cut.gz"]
+    assert {reason.split()[0].rpartition("/")[2] for reason in node.gaps()} == {"bad", "cut.gz"}
+    (opened,) = (gap for batch in node.batches() for gap in batch.origin.gaps if gap.end is None)
     assert sorted(node.lines()) == ["good", "late", "whole"]
+    closed = [gap for batch in node.batches() for gap in batch.origin.gaps][-1]
+    assert "/bad " in opened.reason and closed.end and replace(closed, end=None) == opened

@@ -6,19 +6,21 @@ import lzma
 import subprocess
 
 import pytest
-import zstandard
 
 from ripstop.client.client import Client
 from ripstop.client.local import LocalLink
-from ripstop.collect.importer import Importer, Outcome
+from ripstop.collect.importer import ImportCounts, Importer
 from ripstop.collect.style import Style
+from ripstop.common.zstd import zstd
 from ripstop.errors import RipstopError, Unavailable, Unreachable
+from ripstop.otlp.write import any_value, request_of, sized
 from support.server import COMMAND, clean_environment, eventually, run
 from support.stores import bodies
+from testkit.messages import log_request
 
 MANY = [f"line {number} {'.' * 60}" for number in range(60_000)]
 TEXT = "".join(f"{line}\n" for line in MANY).encode()
-COMPRESSORS = [gzip.compress, bz2.compress, lambda text: lzma.compress(text, preset=0), zstandard.compress]
+COMPRESSORS = [gzip.compress, bz2.compress, lambda text: lzma.compress(text, preset=0), zstd.compress]
 
 
 @pytest.fixture
@@ -27,8 +29,8 @@ def load(store):
         if content is not None:
             path.write_bytes(content)
         importer = Importer(Client(link or LocalLink(store)), "node", Style(), again, print)
-        importer.load(str(path), outcome := Outcome(), lambda *_: None)
-        return outcome.rows
+        importer.load(str(path), counts := ImportCounts(), lambda *_: None)
+        return counts.rows
 
     return load
 
@@ -118,3 +120,18 @@ def test_a_passing_fault_is_waited_out_and_keeps_the_order(store, load, tmp_path
     monkeypatch.setattr("ripstop.collect.sender.RETRY_S", 0)
     assert load(tmp_path / "app.log", TEXT, link := Busy(store)) == len(MANY)
     assert bodies(store) == MANY and link.calls > 4
+
+
+def test_an_export_is_loaded_once_or_again_and_in_pieces_where_it_must_be(tmp_path, start_server):
+    source = start_server(name="source")
+    lines = MANY[:2000]
+    assert source.send(log_request(*lines)).status == 200
+    assert source.send(request_of({}, sized(2, sized(5, any_value(list(range(30_000))))))).status == 200
+    (export := tmp_path / "export.tar").write_bytes(run("export", "--data", source.data).stdout)
+    target = start_server("--max-request", "64KiB")
+    for flags, copies, status in (([], 1, 1), ([], 1, 0), (["--again"], 2, 1)):
+        done = run("import", export, "--data", target.data, *flags)
+        assert (done.returncode, b"refused 1 of its records" in done.stderr) == (status, bool(status))
+        answer = target.call("query", limit=10_000)
+        assert sorted(row["body"] for row in answer["rows"]) == sorted(lines * copies)
+        assert "--max-request" in answer["evidence"]["gaps"][0]["reason"]

@@ -3,68 +3,85 @@
 import os
 import signal
 import threading
+import time
 from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
 from typing import Self
 
 from ripstop.agent.config import Config
 from ripstop.agent.delivery import Delivery
 from ripstop.agent.files import Files
+from ripstop.agent.gaps import OpenGaps
 from ripstop.agent.journald import Journald
 from ripstop.agent.sampler import Sampler
-from ripstop.agent.spool import Spool, Stopped
-from ripstop.client.client import Client
+from ripstop.agent.spool import Spool
 from ripstop.client.link import Link
-from ripstop.common.units import parse_size
+from ripstop.common.units import SECOND
+from ripstop.protocol.shipment import Origin
 from ripstop.system.disk import allow_all_descriptors
 
+SOURCES_STOP_S = 10  # one that takes longer hangs, as on a mount that has gone
 LAST_DELIVERY_S = 3  # what is still undelivered then stays in the spool
+SAMPLE_GRACE = 1.25  # a sample serves as a heartbeat, so it is given this many intervals to come
 
 
 class Agent:
-    """It runs inside a `with` block. If a thread fails, the process is told to stop, and leaving raises the error."""
+    """Collects and delivers inside a `with` block.
 
-    def __init__(self, config: Config, state: Path, link: Link) -> None:
-        self._spool = spool = Spool(state, config.node, parse_size(config.spool))
-        sampler = Sampler(spool, config)
-        self._delivery = Delivery(spool, Client(link), config.allow_focus, sampler.focus)
-        sources: list[Callable[[], None]] = [sampler.run]
-        if globs := config.globs:
-            sources.append(Files(spool, globs, list(config.exclude)).run)
-        if config.journald or config.journald_directory:
-            sources.append(Journald(spool, config.journald_directory).run)
-        if config.relay or config.grpc_relay:
-            from ripstop.agent.relay import Relay  # it loads the server's libraries, which cost memory
+    If a thread fails, the process is told to stop, and leaving the block raises the error.
+    """
 
-            sources.append(Relay(spool, config.relay, config.grpc_relay).run)
+    def __init__(self, config: Config, state: Path, connect: Callable[[], Link]) -> None:
+        """`connect` is called again after each fault, so that it can read a new token."""
+        allow_all_descriptors()  # the files that are followed stay open
+        self._spool = spool = Spool(state, config.node, config.spool_bytes)
         self._failures: list[Exception] = []
-        self._sender, *self._sources = (
-            threading.Thread(target=self._guard, args=(run,), name=run.__qualname__, daemon=True)
-            for run in (self._delivery.run, *sources)
-        )
+        open_gaps = OpenGaps(spool)
+        sampler = Sampler(spool, config)
+        interval = round(config.interval_s * SECOND)
+        run = Origin(focusable=config.allow_focus, interval=interval, started=open_gaps.started)
+        heartbeat_s = config.interval_s * (SAMPLE_GRACE if config.host_metrics else 1)
+        self._delivery = Delivery(spool, open_gaps, connect, run, heartbeat_s, sampler.focus)
+        self._sender = self._thread_for(self._delivery.run)
+        sources = [sampler.run, *_log_sources(config, spool, open_gaps)]
+        self._sources = list(map(self._thread_for, sources))
 
     def __enter__(self) -> Self:
-        allow_all_descriptors()  # every file that is followed stays open
         for thread in (self._sender, *self._sources):
             thread.start()
         return self
 
     def __exit__(self, *_: object) -> None:
         self._spool.stopping.set()
+        deadline = time.monotonic() + SOURCES_STOP_S
         for thread in self._sources:
-            thread.join()
+            thread.join(max(0, deadline - time.monotonic()))
         self._delivery.finishing.set()
         self._spool.save()  # which wakes it
         self._sender.join(LAST_DELIVERY_S)
         self._spool.close()
-        for failure in self._failures:
-            raise failure
+        if self._failures:
+            raise self._failures[0]
 
-    def _guard(self, run: Callable[[], None]) -> None:
-        try:
-            with suppress(Stopped):
+    def _thread_for(self, run: Callable[[], None]) -> threading.Thread:
+        def run_or_stop_process() -> None:
+            try:
                 run()
-        except Exception as error:
-            self._failures.append(error)
-            os.kill(os.getpid(), signal.SIGTERM)
+            except Exception as error:
+                self._failures.append(error)
+                os.kill(os.getpid(), signal.SIGTERM)
+
+        return threading.Thread(target=run_or_stop_process, name=run.__qualname__, daemon=True)
+
+
+def _log_sources(config: Config, spool: Spool, open_gaps: OpenGaps) -> list[Callable[[], None]]:
+    sources = []
+    if styles := config.styles:
+        sources.append(Files(spool, open_gaps, styles, list(config.exclude)).run)
+    if config.journald or config.journald_directory:
+        sources.append(Journald(spool, open_gaps, config.journald_directory).run)
+    if config.relay or config.grpc_relay:
+        from ripstop.agent.relay import Relay  # it loads the server's libraries, which cost memory
+
+        sources.append(Relay(spool, config.relay, config.grpc_relay).run)
+    return sources

@@ -1,124 +1,246 @@
-"""Sends the spool to the server in order. Each Batch names the mark that it follows, so none is stored twice."""
+"""Sends the spool to the server in order. Each Batch names the mark that it follows, so none is stored twice.
+
+| The server                           | Means                                   | Action                              |
+| does not answer, or answers 5xx      | a passing fault                         | wait, and ask where it stands       |
+| answers 401, 403 or 404              | a wrong token or address                | the same, reading the token again   |
+| answers 413 or 400                   | this Batch can never be stored          | send its halves, or a gap for it    |
+| refuses that gap too                 | the fault is not the Batch's            | keep the Batch, and wait            |
+| stands before the cursor             | it was restored from a backup           | a gap, and a new generation         |
+| stands where no Batch leads          | the agent's state was copied            | the same                            |
+"""
 
 import logging
 import random
-import secrets
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections import deque
+from collections.abc import Callable, Iterable
+from functools import cache
 from itertools import chain, takewhile
 
-from msgspec import Struct
+import msgspec
 from msgspec.structs import replace
 
+from ripstop.agent.cursor import Cursor, Numbering, Step, sequence_of
+from ripstop.agent.gaps import OpenGaps
+from ripstop.agent.history import DeliveryHistory
 from ripstop.agent.spool import Spool
 from ripstop.client.client import Client
-from ripstop.errors import Conflict, RipstopError
-from ripstop.otlp.batch import Batch
-from ripstop.protocol.shipment import SHIPMENT_BYTES, SHIPMENTS_MAX, Origin, Shipment
+from ripstop.client.link import Link
+from ripstop.collect.pieces import LASTING_REFUSALS, WHOLE
+from ripstop.collect.times import time_range_of
+from ripstop.errors import Forbidden, RipstopError, Unavailable
+from ripstop.otlp.batch import Batch, Signal
+from ripstop.protocol.shipment import SHIPMENT_BYTES, SHIPMENTS_MAX, Gap, Origin
 
 KEY = "delivery"
 RETRY_S_MIN, RETRY_S_MAX = 0.1, 5
+REQUEST_BYTES = SHIPMENT_BYTES * 0.9  # the rest is for what goes around the payloads
+RESTORED = "the server no longer has all that it acknowledged, as after a restore; the agent began a new generation"
+COPIED = (
+    "the server has other Batches under this agent's numbers, as when its state is copied or restored; "
+    "the agent began a new generation, and lines may be repeated"
+)
+RENAMED = "the node was renamed, and its token may not ask what was stored under the old name; lines may be repeated"
 log = logging.getLogger(__name__)
 
 
-class Frontier(Struct, frozen=True):
-    """All below `number` in the spool is on the server, whose stream then stood at `mark`."""
-
-    stream: str  # of this node and generation
-    mark: str = ""
-    number: int = 0
-
-
 class Delivery:
-    def __init__(self, spool: Spool, client: Client, focusable: bool, focus: Callable[[float], None]) -> None:
-        self._spool, self._client, self._focusable, self._focus = spool, client, focusable, focus
+    """The thread that talks to the server. It also sends the heartbeat, so that no source can hold that up."""
+
+    def __init__(
+        self,
+        spool: Spool,
+        open_gaps: OpenGaps,
+        connect: Callable[[], Link],
+        run: Origin,
+        heartbeat_s: float,
+        focus: Callable[[float], None],
+    ) -> None:
+        """After `heartbeat_s` with nothing to send, it sends an empty Batch. `focus` hears what the server asks for."""
         self.finishing = threading.Event()
-        self._frontier = spool.get(KEY, Frontier) or Frontier("")
-        self._trouble, self._retry_s = "", RETRY_S_MIN
+        self._spool = spool
+        self._open_gaps = open_gaps
+        self._connect = connect
+        self._heartbeat_s = heartbeat_s
+        self._focus = focus
+        self._numbering = Numbering(run)
+        self._history = DeliveryHistory(spool)
+        self._cursor = spool.get(KEY, Cursor) or Cursor("")
+        self._singly_below = 0  # a request was refused for one of the Batches below this number
+        self._heartbeat_due = 0.0
+        self._last_fault = ""
+        self._retry_s = RETRY_S_MIN
 
     def run(self) -> None:
-        """After any fault it is unknown what the server has, so each attempt begins by asking."""
+        """Deliver until `finishing` is set, and then until the spool is empty or a fault comes."""
         while True:
             try:
-                self._find_place()
-                return self._deliver()
+                self.resume()
+                self._deliver()
+                return
             except (RipstopError, OSError) as error:
-                if str(error) != self._trouble:
+                if str(error) != self._last_fault:
                     log.warning("delivery waits, and the spool keeps all: %s", error)
-                self._trouble, self._retry_s = str(error), min(2 * self._retry_s, RETRY_S_MAX)
-                if self.finishing.wait(self._retry_s * random.uniform(0.5, 1)):  # or a fleet would return as one
-                    return None
+                self._last_fault = str(error)
+                self._retry_s = min(2 * self._retry_s, RETRY_S_MAX)
+            if self.finishing.wait(self._retry_s * random.uniform(0.5, 1)):  # or a fleet would return as one
+                return
 
-    def _find_place(self) -> None:
-        if not (stream := self._frontier.stream):
-            return self._begin_generation()
-        mark, reached = self._client.marks(stream).get(stream, ""), self._frontier
-        batches = chain.from_iterable(takewhile(bool, self._spool.follow(reached.number)))
-        while _sequence(reached.mark) < _sequence(mark) and (batch := next(batches, None)):
-            reached = self._step(reached, batch)[1]
-        if reached.mark == mark:
-            return self._advance(reached)
-        behind = _sequence(mark) < _sequence(self._frontier.mark)
-        self._spool.report(
-            "the server no longer has all that it acknowledged, as after a restore; the agent began a new generation"
-            if behind
-            else "the server has other Batches under this agent's numbers, as when its state is copied or restored; "
-            "the agent began a new generation, and lines may be repeated",
-            None if behind else time.time_ns(),
-        )
-        return self._begin_generation()
+    def resume(self) -> None:
+        """Connect, and bring the cursor to where the server stands, which after a fault is not known."""
+        self._client = Client(self._connect())
+        if not self._cursor.stream:
+            self._begin_generation([])
+            return
+        renamed = self._cursor.node != self._spool.node
+        try:
+            mark = self._mark_of(self._cursor.stream)
+        except Forbidden:
+            if not renamed:
+                raise
+            self._begin_generation([self._spool.gap(RENAMED, self._earliest_near(self._cursor), None)])
+            return
+        if sequence_of(mark) < sequence_of(self._cursor.mark):
+            start = self._history.earliest_lost(cache(lambda stream: sequence_of(self._mark_of(stream))))
+            self._begin_generation([self._spool.gap(RESTORED, start, None)])
+        elif not self._catch_up(mark):
+            self._begin_generation([self._spool.gap(COPIED, self._earliest_near(self._cursor), None)])
+        elif renamed:
+            self._begin_generation([])
 
-    def _begin_generation(self) -> None:
-        frontier = Frontier(f"agent {self._spool.node} {secrets.token_hex(8)}", "", self._frontier.number)
-        self._spool.note(KEY, frontier)
-        if not self._spool.save():
-            raise Conflict("a new generation cannot begin until the spool can be written")
-        self._frontier = frontier
+    def _mark_of(self, stream: str) -> str:
+        return self._client.marks(stream).get(stream, "")
+
+    def _catch_up(self, mark: str) -> bool:
+        """Move the cursor past the Batches whose acknowledgement was lost. Return False if they do not lead here."""
+        cursor = self._cursor
+        steps = []
+        for batch in filter(_is_for_server, self._stored_from(cursor)):
+            if sequence_of(cursor.mark) >= sequence_of(mark):
+                break
+            cursor = cursor.at_batch(batch.number)
+            while cursor.number == batch.number and sequence_of(cursor.mark) < sequence_of(mark):
+                step = self._numbering.step(cursor, batch)
+                steps.append(step._replace(shipment=replace(step.shipment, payload=b"")))
+                cursor = step.after
+        if cursor.mark != mark:
+            return False
+        self._acknowledge(steps)
+        return True
+
+    def _stored_from(self, cursor: Cursor) -> Iterable[Batch]:
+        return chain.from_iterable(takewhile(bool, self._spool.follow(cursor.number)))
+
+    def _earliest_near(self, cursor: Cursor) -> int:
+        """Return the earliest time of the rows just before a cursor, and just after it."""
+        following = next(filter(_is_for_server, self._stored_from(cursor)), None)
+        after = time_range_of(following).earliest if following else time.time_ns()
+        return min(after, self._history.latest or after)
+
+    def _begin_generation(self, gaps: list[Gap]) -> None:
+        cursor = self._cursor.in_new_generation(self._spool.node)
+        self._mark_of(cursor.stream)  # a token for another node is refused before anything changes
+        self._save(cursor, gaps)
+        if gaps:
+            self._open_gaps.report_again()
 
     def _deliver(self) -> None:
-        for batches in self._spool.follow(self._frontier.number):
-            for shipments, reached in self._requests(batches):
-                if shipments:
-                    self._focus(self._client.link.send(shipments).focus_s)
-                    if self._trouble:
-                        log.info("delivery goes on")
-                    self._trouble, self._retry_s = "", RETRY_S_MIN
-                self._advance(reached)
-                if shipments:
-                    self._spool.release(reached.number)
-            if not batches and self.finishing.is_set():
+        for batches in self._spool.follow(self._cursor.number):
+            if batches:
+                self.send(batches)
+            elif self.finishing.is_set():
                 return
+            if time.monotonic() >= self._heartbeat_due:
+                self._heartbeat_due = time.monotonic() + self._heartbeat_s
+                self._spool.report([])
             if not batches:
-                self._spool.wait_for(self._frontier.number, 1)
+                self._spool.wait_for(self._cursor.number, min(1, self._heartbeat_due - time.monotonic()))
 
-    def _requests(self, batches: list[Batch]) -> Iterator[tuple[list[Shipment], Frontier]]:
-        shipments, size, reached = list[Shipment](), 0, self._frontier
+    def send(self, batches: list[Batch]) -> None:
+        """Deliver the next Batches of the spool."""
+        waiting = deque(batches)
+        while waiting:
+            batch = waiting[0]
+            if batch.number < self._cursor.number:
+                waiting.popleft()
+            elif batch.number > self._cursor.number > 0:
+                reason = f"{batch.number - self._cursor.number} Batches were damaged in the agent's spool"
+                gap = self._spool.gap(reason, self._earliest_near(self._cursor), None)
+                self._save(self._cursor.at_batch(batch.number), [gap])
+            elif _is_for_server(batch):
+                self._cursor = self._cursor.at_batch(batch.number)
+                self._send_request(batch, self._next_request(waiting))
+            else:
+                self._cursor = self._cursor.at_batch(batch.number + 1)
+        self._spool.release(self._cursor.number)
+
+    def _next_request(self, batches: Iterable[Batch]) -> list[Step]:
+        """Return as many of them, from the cursor on, as go into one request."""
+        cursor = self._cursor
+        alone = cursor.number < self._singly_below or cursor.pieces != WHOLE or cursor.refusal
+        steps: list[Step] = []
+        size = 0
         for batch in batches:
-            if 0 < reached.number < batch.number:
-                self._spool.report(f"{batch.number - reached.number} Batches were damaged in the agent's spool")
-            if shipments and (len(shipments) == SHIPMENTS_MAX or size + len(batch.payload) > SHIPMENT_BYTES * 0.9):
-                yield shipments, reached
-                shipments, size = [], 0
-            shipment, reached = self._step(reached, batch)
-            shipments += [shipment] if shipment else []
-            size += len(batch.payload)
-        yield shipments, reached
+            if batch.number != cursor.number:
+                break
+            if not _is_for_server(batch):
+                cursor = cursor.at_batch(batch.number + 1)
+                continue
+            size += len(batch.payload) + len(msgspec.msgpack.encode(batch.origin.gaps))
+            if steps and (alone or len(steps) == SHIPMENTS_MAX or size > REQUEST_BYTES):
+                break
+            steps.append(step := self._numbering.step(cursor, batch))
+            cursor = step.after
+            if alone:
+                break
+        return steps
 
-    def _step(self, frontier: Frontier, batch: Batch) -> tuple[Shipment | None, Frontier]:
-        if not batch.origin.node:
-            return None, replace(frontier, number=batch.number + 1)
-        origin = Origin(
-            batch.origin.node, frontier.stream, frontier.mark, "", batch.origin.gaps, time.time_ns(), self._focusable
-        )
-        shipment = Shipment(batch.signal.name, bytes(batch.payload), origin)
-        return shipment, Frontier(frontier.stream, shipment.numbered(), batch.number + 1)
+    def _send_request(self, first: Batch, steps: list[Step]) -> None:
+        try:
+            receipt = self._client.link.send([step.shipment for step in steps])
+        except LASTING_REFUSALS as refusal:
+            if len(steps) > 1:
+                self._singly_below = steps[-1].after.number
+            else:
+                self._get_past(first, refusal)
+            return
+        if self._cursor.refusal:
+            log.warning("gap: a record was dropped, since the server refused it: %s", self._cursor.refusal)
+        if self._last_fault:
+            log.info("delivery goes on")
+        self._last_fault = ""
+        self._retry_s = RETRY_S_MIN
+        self._heartbeat_due = time.monotonic() + self._heartbeat_s
+        self._acknowledge(steps)
+        self._focus(receipt.focus_s)
 
-    def _advance(self, frontier: Frontier) -> None:
-        if frontier.mark != self._frontier.mark:
-            self._spool.note(KEY, frontier)
-        self._frontier = frontier
+    def _get_past(self, batch: Batch, refusal: RipstopError) -> None:
+        """Decide what to send in place of the piece at the cursor, and note that first: the marks depend on it."""
+        cursor = self._cursor
+        if cursor.refusal:
+            self._save(replace(cursor, refusal=""), [])
+            raise refusal
+        if pieces := self._numbering.pieces_of(batch).split(cursor.pieces, refusal):
+            self._save(replace(cursor, pieces=pieces), [])
+        else:
+            self._save(replace(cursor, refusal=str(refusal)), [])
+
+    def _acknowledge(self, steps: list[Step]) -> None:
+        """Move the cursor past what the server has. If a crash undoes that, `resume` does it again."""
+        for step in steps:
+            self._history.add(step.bound)
+        if steps:
+            self._cursor = steps[-1].after
+            self._spool.note(KEY, self._cursor)
+
+    def _save(self, cursor: Cursor, gaps: list[Gap]) -> None:
+        """Move the cursor durably, in one commit with the gaps that explain the move."""
+        changes = {KEY: cursor}
+        if not (self._spool.append(Signal.logs, b"", gaps, changes) if gaps else self._spool.save(changes)):
+            raise Unavailable("the spool cannot be written")
+        self._cursor = cursor
 
 
-def _sequence(mark: str) -> int:
-    return int(mark.partition(":")[0] or 0)
+def _is_for_server(batch: Batch) -> bool:
+    return bool(batch.origin.node)

@@ -1,94 +1,158 @@
-"""The loop that follows files: each is read when it is said to have changed, or when its turn comes."""
+"""The loop that follows files. It never waits for the spool, so files are found and held open while that is full."""
 
+import logging
 import os
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 
-from ripstop.agent.follower import Truncated
-from ripstop.agent.notices import Notices
-from ripstop.agent.outbox import Outbox
-from ripstop.agent.roster import Roster
+from ripstop.agent.batcher import Batcher
+from ripstop.agent.gaps import OpenGaps, Problem
+from ripstop.agent.reader import Reader
+from ripstop.agent.scanner import Listing, Scanner
 from ripstop.agent.spool import Spool
-from ripstop.agent.survey import root_of
-from ripstop.collect.lines import NotText
+from ripstop.agent.tracker import Tracker
+from ripstop.agent.watcher import Watcher
 from ripstop.collect.style import Style
-from ripstop.errors import RipstopError
+from ripstop.common.units import SECOND
 
-# A file's wait halves while lines come, and doubles while they do not. The least also spaces commits.
-WAIT_S_MIN, WAIT_S_MAX = 0.05, 1.0
-RETRY_S = 10  # for a file that cannot be read
-SURVEY_S, SEARCH_S = 2.0, 0.25  # between surveys; the latter while something is lost
-IDLE_SHARE, BUSY_SHARE = 0.002, 0.1  # of the time, that surveys may take unprompted, and prompted
-POLLS_A_SECOND = 250  # of idle files
+STEP_S_MIN = 0.05  # which spaces commits
+READING_S = 0.1  # between looks for new files
+PAUSE_S = 3  # a step that comes this late was held up, as when the host slept
+WATCHES_A_SECOND = 500  # the watcher starts anew with each change of its folders, which costs by the folder
+log = logging.getLogger(__name__)
+
+
+class Chore:
+    """Work that is done so often, or less often if it would otherwise take more than its share of a core."""
+
+    def __init__(self, every_s: float, share: float) -> None:
+        self.due = 0.0
+        self._every_s = every_s
+        self._share = share
+
+    def is_due(self) -> bool:
+        return time.monotonic() >= self.due
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        began = time.monotonic()
+        cpu_before = time.thread_time()
+        yield
+        self.due = began + max(self._every_s, (time.thread_time() - cpu_before) / self._share)
 
 
 class Files:
-    def __init__(self, spool: Spool, globs: dict[str, Style], exclude: list[str]) -> None:
-        self._stopping, self._outbox, self._notices = spool.stopping, Outbox(spool), Notices()
-        self._roster = Roster(globs, exclude, self._outbox)
-        self._turns: dict[str, tuple[float, float]] = {}  # by key: when it is next read, and its wait
-        self._surveyed, self._survey_s, self._prompted = time.monotonic(), 0.0, True
+    def __init__(self, spool: Spool, open_gaps: OpenGaps, styles: dict[str, Style], exclude: list[str]) -> None:
+        """`styles` has the globs to follow, each with how its files are written."""
+        self._stopping = spool.stopping
+        self._open_gaps = open_gaps
+        self._unmatched_globs = set(styles)
+        self._batcher = Batcher(spool)
+        self._scanner = Scanner(styles, exclude)
+        self._tracker = Tracker(styles, self._scanner.is_excluded, self._batcher)
+        self._reader = Reader(self._tracker.table, self._batcher)
+        self._watcher = Watcher()
+        self._watched_version = -1
+        self._next_watch = 0.0
+        self._changed_folders: set[str] = set()
+        self._problems: dict[str, Problem] = {}
+        self._last_step = time.monotonic()
+        self._polling = Chore(every_s=0.4, share=0.25)
+        self._listing = Chore(every_s=0, share=0.5)
+        self._retrying = Chore(every_s=1, share=0.05)
+        # What no folder's times show, such as a change in the middle of a chain of links, is found by listing all.
+        self._listing_all = Chore(every_s=30, share=0.002)
 
     def run(self) -> None:
         try:
             while not self._stopping.is_set():
                 began = time.monotonic()
                 if not self.step():
-                    self._stopping.wait(began + WAIT_S_MIN - time.monotonic())
-                    due = min(self._survey_due(), *(due for due, _ in self._turns.values()), began + WAIT_S_MAX)
-                    self._notices.arrived.wait(due - time.monotonic())
+                    self._stopping.wait(began + STEP_S_MIN - time.monotonic())
+                    self._watcher.arrived.wait(self._next_due() - time.monotonic())
         finally:
-            self._notices.close()
+            self._watcher.close()
+
+    def _next_due(self) -> float:
+        due = self._polling.due
+        if self._changed_folders:
+            due = min(due, self._listing.due)
+        return min(due, self._reader.next_due) if self._batcher.has_room() else min(due, time.monotonic() + 0.1)
 
     def step(self) -> bool:
-        """Return whether any file has more to read."""
-        changed, renamed = self._notices.take()
-        self._prompted |= renamed
-        if self._outbox.waited or time.monotonic() >= self._survey_due():
-            self._survey()
-        behind: set[str] = set()  # a log's older files go first, so that lines without times stay in order
-        now, followers = time.monotonic(), self._roster.followers
-        for key, follower in sorted(followers.items(), key=lambda item: item[1].file.status.st_mtime_ns):
-            due, wait = self._turns.get(key, (0, WAIT_S_MIN))
-            if (now >= due or follower.path in changed) and follower.name not in behind:
-                wait = self._read(key, wait)
-                self._turns[key] = now + wait, wait
-                behind |= set() if wait else {follower.name}
-        self._outbox.flush()
-        return bool(behind)
+        """Do all that is due. Return whether any file has more to read at once."""
+        self._take_events()
+        self._find_files()
+        self._last_step = time.monotonic()
+        behind = self._reader.read_due(READING_S)
+        self._batcher.flush()
+        self._report_problems()
+        return behind
 
-    def _read(self, key: str, wait: float) -> float:
-        """Return how long to wait before the next."""
-        follower = self._roster.followers[key]
-        before = follower.position
-        try:
-            payload = follower.read()
-        except Truncated:
-            self._roster.truncated(key)
-            self._prompted = True
-            return 0
-        except NotText as error:
-            follower.set_aside(error)
-            return RETRY_S
-        except (OSError, RipstopError) as error:
-            follower.behind = False
-            self._outbox.fail(follower.path, error)
-            return RETRY_S
-        if (follower.position.place, follower.position.at_end) != (before.place, before.at_end):
-            self._outbox.add(payload, key, follower.position)
-        longest = max(WAIT_S_MAX, len(self._turns) / POLLS_A_SECOND)
-        return 0 if follower.behind else max(WAIT_S_MIN, wait / 2 if payload else min(2 * wait, longest))
+    def _take_events(self) -> None:
+        events = self._watcher.take()
+        self._changed_folders.update(map(os.path.dirname, events.added_or_removed))
+        for path in events.modified:
+            for tracked in self._tracker.table.by_path[path]:
+                if tracked.follower:
+                    self._reader.wake(tracked)
+                else:
+                    self._changed_folders.add(os.path.dirname(path))
 
-    def _survey_due(self) -> float:
-        if self._prompted or self._roster.searching:
-            return self._surveyed + max(SEARCH_S * (not self._prompted), self._survey_s / BUSY_SHARE)
-        return self._surveyed + max(SURVEY_S, self._survey_s / IDLE_SHARE)
+    def _find_files(self) -> None:
+        if self._listing_all.is_due():
+            with self._listing_all.running():
+                self._warn_of_unmatched(self._list(self._scanner.all_folders(), everything=True))
+        searching = self._polling.is_due()
+        if searching:
+            with self._polling.running():
+                self._changed_folders |= self._scanner.changed_folders()
+                self._changed_folders |= self._tracker.folders_to_search()
+        if self._changed_folders and (searching or self._listing.is_due()):
+            with self._listing.running():
+                self._list(self._changed_folders)
+            self._changed_folders = set()
+        if searching:
+            self._tracker.end_search()
+            self._tracker.close_unlinked()
+        if self._retrying.is_due():
+            with self._retrying.running():
+                if folders := self._tracker.folders_to_retry() | self._scanner.errors.keys():
+                    self._list(folders)
+        self._renew_watches()
 
-    def _survey(self) -> None:
-        looked_away, began = self._outbox.waited or time.monotonic() > self._survey_due() + SURVEY_S, time.thread_time()
-        self._outbox.waited = self._prompted = False
-        self._roster.survey(looked_away)
-        followers = self._roster.followers
-        self._turns = {key: turn for key, turn in self._turns.items() if key in followers}
-        folders = {*map(root_of, self._roster.globs), *(os.path.dirname(one.path) for one in followers.values())}
-        self._notices.watch(set(filter(os.path.isdir, folders)))
-        self._surveyed, self._survey_s = time.monotonic(), time.thread_time() - began
+    def _list(self, folders: set[str], everything: bool = False) -> dict[str, Listing]:
+        was_paused = time.monotonic() - self._last_step > PAUSE_S
+        listings = self._scanner.scan(folders)
+        self._tracker.reconcile(listings, everything, was_paused)
+        return listings
+
+    def _warn_of_unmatched(self, listings: dict[str, Listing]) -> None:
+        """Warn, once, of each glob that matches no file."""
+        matched = {entry.pattern.glob for listing in listings.values() for entry in listing.values() if entry.pattern}
+        for glob in sorted(self._unmatched_globs - matched):
+            log.warning("%a matches no file yet, or only files that another glob matches first", glob)
+        self._unmatched_globs = set()
+
+    def _renew_watches(self) -> None:
+        if self._watched_version != self._scanner.version and time.monotonic() >= self._next_watch:
+            folders = self._scanner.listed_folders() - self._scanner.errors.keys()
+            self._watcher.watch(folders)
+            self._watched_version = self._scanner.version
+            self._next_watch = time.monotonic() + len(folders) / WATCHES_A_SECOND
+
+    def _report_problems(self) -> None:
+        """Keep a gap open for each folder and file that cannot be read."""
+        problems = self._reader.problems()
+        for in_folder in self._tracker.unopenable.values():
+            problems |= in_folder
+        since = time.time_ns() - SECOND
+        for folder, error in self._scanner.errors.items():
+            problems[folder] = self._problems.get(folder) or Problem.unreadable(folder, error, since)
+        if self._batcher.is_stuck:
+            stuck = Problem("the spool takes no more positions, so a restart would forget the newest files", since)
+            problems["spool"] = self._problems.get("spool", stuck)
+        if problems != self._problems:
+            self._open_gaps.update("files", problems)
+            self._problems = problems

@@ -8,19 +8,21 @@ import zlib
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ripstop.agent.logfile import LogFile
+from ripstop.agent.logfile import Identity, LogFile, version_of
 from ripstop.collect.lines import Lines, Place
 from ripstop.collect.style import Style
 from ripstop.common.units import SECOND
-from ripstop.errors import RipstopError
+from ripstop.errors import Damaged
 
 HEAD_BYTES, TAIL_BYTES = 256, 1024
-LINE_PATIENCE_S, ENTRY_PATIENCE_S = 5, 1  # for a last line's newline; for more lines of a stack trace
+LINE_PATIENCE_S = 5  # for a last line's newline
+ENTRY_PATIENCE_S = 1  # for more lines of a stack trace
+SETTLING_S = 1  # a write this soon after another may leave a file's size and time as they were
 log = logging.getLogger(__name__)
 
 
 class Truncated(Exception):
-    pass
+    """The file no longer holds what was read of it."""
 
 
 class Position(Struct, frozen=True, omit_defaults=True):
@@ -29,8 +31,8 @@ class Position(Struct, frozen=True, omit_defaults=True):
     glob: str
     name: bytes  # that its rows carry: the path at which it was first followed
     path: bytes
-    identity: tuple[int, int] | None  # None once it is known that the content has left that file
-    since: int
+    identity: Identity | None  # None once it is known that the content has left that file
+    since: int  # when it was first followed
     place: Place = Place()
     head: bytes = b""
     tail: int = 0  # a checksum of the bytes just before the place
@@ -38,74 +40,93 @@ class Position(Struct, frozen=True, omit_defaults=True):
     at_end: bool = False
 
     def fits(self, file: LogFile) -> bool:
+        """Does the file hold what was read?"""
         return file.read(0, len(self.head)) == self.head and self.tail == tail_of(file, self.place.offset)
 
     @property
-    def unread_since(self) -> int | None:
+    def unread_since(self) -> int:
         """The earliest time that an unread line may have. Lines often drop the fraction of a second."""
-        known = self.caught_up or self.place.time
-        return known - SECOND if known else None
+        return (self.caught_up or self.place.time or self.since) - SECOND
 
 
 def tail_of(file: LogFile, offset: int) -> int:
+    """Return the checksum of the bytes just before an offset."""
     size = min(offset, TAIL_BYTES)
     return zlib.crc32(file.read(offset - size, size))
 
 
 class Follower:
-    def __init__(self, position: Position, file: LogFile, style: Style, node: str) -> None:
-        self.position, self.file, self.name = position, file, os.fsdecode(position.name)
-        self._lines = Lines(style, self.name, node, position.place)
-        self.behind, self.changed_at = True, time.monotonic()
-        self._size, self._told = 0, set[str]()
+    """An open file, and the position up to which its lines were read."""
 
-    @property
-    def path(self) -> str:
-        return os.fsdecode(self.position.path)
+    def __init__(self, position: Position, file: LogFile, style: Style, node: str) -> None:
+        self.position = position
+        self.file = file
+        self.name = os.fsdecode(position.name)
+        self.behind = True  # there may be more to read at once
+        self.changed_at = time.monotonic()
+        self._lines = Lines(style, self.name, node, position.place)
+        self._size = 0
+        self._warnings: set[str] = set()
+
+    def is_idle(self) -> bool:
+        """Has nothing been written since all that could be was read?"""
+        return not self.behind and self.file.current_version() == version_of(self.file.status)
 
     def read(self) -> bytes:
         """Return a request of the next lines, if there are any, and move `position` past them."""
-        file, position, now, wall = self.file, self.position, time.monotonic(), time.time_ns()
-        if file.refresh():
-            self.changed_at = now
-        elif position.at_end and not self.behind and (file.compressed or now - self.changed_at > 1):
-            self.position = replace(position, caught_up=wall)
+        file = self.file
+        observed = time.time_ns()
+        changed = file.refresh()
+        if changed:
+            self.changed_at = time.monotonic()
+        quiet_s = time.monotonic() - self.changed_at
+        settled = not changed and (file.compressed or quiet_s > SETTLING_S)
+        if settled and self.position.at_end and not self.behind:
+            self.position = replace(self.position, caught_up=observed)
             return b""
-        offset, wanted, before = position.place.offset, self._lines.wanted, min(position.place.offset, TAIL_BYTES)
-        stretch = file.read(offset - before, before + wanted)  # in one read, so that no truncation comes between
-        same_head = file.compressed or file.read(0, len(position.head)) == position.head
-        if zlib.crc32(stretch[:before]) != position.tail or not same_head or file.status.st_size < self._size:
-            raise Truncated
-        raw, self._size = stretch[before:], file.status.st_size
-        quiet = now - self.changed_at > (ENTRY_PATIENCE_S if raw.endswith((b"\n", b"\n\0")) else LINE_PATIENCE_S)
-        closing = (quiet or file.compressed) and not file.damage
-        taken = self._lines.take(raw, closing, file.status.st_mtime, wall)
-        at_end, end = taken.size == len(raw) < wanted, before + taken.size
+        wanted = self._lines.wanted
+        before, raw = self._read_checked(wanted)
+        patience_s = ENTRY_PATIENCE_S if raw.endswith((b"\n", b"\n\0")) else LINE_PATIENCE_S
+        closing = (quiet_s > patience_s or file.compressed) and not file.damage
+        taken = self._lines.take(raw, closing, file.status.st_mtime, observed)
+        at_end = taken.size == len(raw) and len(raw) < wanted
         self.behind = not at_end and (taken.size > 0 or self._lines.wanted > wanted)
+        self._advance(before, memoryview(raw)[: taken.size], at_end, observed)
+        if not self.behind:
+            file.free_buffers()
+        if file.damage and not taken.size and len(raw) < wanted:
+            raise Damaged(f"it is cut short or damaged: {file.damage}")
+        if taken.undecodable:
+            self.warn("has bytes that cannot be decoded. They are kept; name its encoding with --encoding")
+        if taken.ambiguous:
+            self.warn("has dates such as 03/04/2027, which are ambiguous and are not used; give --time-format")
+        return taken.payload
+
+    def _read_checked(self, size: int) -> tuple[bytes, bytes]:
+        """Return the last bytes that were read before, and the next ones. Raise Truncated if the former differ."""
+        file = self.file
+        position = self.position
+        overlap = min(position.place.offset, TAIL_BYTES)
+        both = file.read(position.place.offset - overlap, overlap + size)  # one read, so no truncation comes between
+        same_head = file.compressed or file.read(0, len(position.head)) == position.head
+        if zlib.crc32(both[:overlap]) != position.tail or not same_head or file.status.st_size < self._size:
+            raise Truncated
+        self._size = file.status.st_size
+        return both[:overlap], both[overlap:]
+
+    def _advance(self, before: bytes, used: memoryview, at_end: bool, now: int) -> None:
+        position = self.position
         self.position = replace(
             position,
             place=self._lines.place,
-            head=position.head + raw[: min(taken.size, HEAD_BYTES - len(position.head))],
-            tail=zlib.crc32(stretch[max(0, end - TAIL_BYTES) : end]),
-            caught_up=wall if at_end else position.caught_up,
-            at_end=at_end and not file.damage,
+            head=position.head + used[: HEAD_BYTES - len(position.head)],
+            tail=zlib.crc32((before + used[-TAIL_BYTES:])[-TAIL_BYTES:]),
+            caught_up=now if at_end else position.caught_up,
+            at_end=at_end and not self.file.damage,
         )
-        if not self.behind:
-            file.rest()
-        if file.damage and not taken.size and len(raw) < wanted:
-            raise RipstopError(f"it is cut short or damaged: {file.damage}")
-        if taken.undecodable:
-            self._tell("has bytes that cannot be decoded. They are kept; name its encoding with --encoding")
-        if taken.ambiguous:
-            self._tell("has dates such as 03/04/2027, which are ambiguous and are not used; give --time-format")
-        return taken.payload
 
-    def set_aside(self, error: Exception) -> None:
-        """It has no lines, so none can be missed."""
-        self.behind = False
-        self._tell(f"is passed over: {error}")
-
-    def _tell(self, message: str) -> None:
-        if message not in self._told:
-            self._told.add(message)
+    def warn(self, message: str) -> None:
+        """Log it, once for this file."""
+        if message not in self._warnings:
+            self._warnings.add(message)
             log.warning("%a %s", self.name, message)

@@ -1,113 +1,121 @@
 """Follows systemd's journal through journalctl. A cursor commits with the entries that it covers."""
 
 import os
-import select
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Generator
+from contextlib import closing
 from itertools import groupby
 
 import msgspec
-from msgspec import Struct, field
+from msgspec import Struct
 
-from ripstop import kernels
-from ripstop.agent.outbox import Outbox
+from ripstop.agent.batcher import Batcher
+from ripstop.agent.gaps import OpenGaps, Problem
 from ripstop.agent.spool import Spool
+from ripstop.collect.journal_entries import FIELDS, Entry, request_of_entries
+from ripstop.common.readable import is_readable
 from ripstop.limits import MiB
-from ripstop.otlp.write import Value, any_value, attributes, request_of, sized, whole, wide
 
 KEY = "journald"
-RETRY_S = 10
-Field = str | list[int | str | list[int] | None] | None  # text; bytes; or several of either
+RETRY_S = 5
+QUIET_S = 1
 
 
-class Entry(Struct):
-    """Only these are asked for. Others can hold a crashed program's environment."""
+class JournalPosition(Struct):
+    """The last entry that was read."""
 
-    cursor: str = field(name="__CURSOR")
-    microseconds: int = field(name="__REALTIME_TIMESTAMP")
-    message: Field = field(default=None, name="MESSAGE")
-    priority: Field = field(default=None, name="PRIORITY")
-    container: Field = field(default=None, name="CONTAINER_NAME")
-    identifier: Field = field(default=None, name="SYSLOG_IDENTIFIER")
-    command: Field = field(default=None, name="_COMM")
-    unit: Field = field(default=None, name="_SYSTEMD_UNIT")
-    pid: Field = field(default=None, name="_PID")
-
-    def service(self) -> bytes:
-        return _bytes(self.container or self.identifier or self.command or "journal")[:256]
-
-
-class Cursor(Struct):
-    text: str
+    text: str  # its cursor
     time: int
 
 
 class Journald:
-    def __init__(self, spool: Spool, directory: str | None) -> None:
-        self._spool, self._outbox, self._cursor = spool, Outbox(spool), spool.get(KEY, Cursor)
-        fields = ",".join(name for name in Entry.__struct_encode_fields__ if not name.startswith("__"))
-        self._command = ["journalctl", "--follow", "--no-tail", "--all", "--output=json", f"--output-fields={fields}"]
-        self._command += [f"--directory={directory}"] if directory else []
+    def __init__(self, spool: Spool, open_gaps: OpenGaps, directory: str | None) -> None:
+        self._spool = spool
+        self._open_gaps = open_gaps
+        self._directory = directory
+        self._batcher = Batcher(spool)
+        self._position = spool.get(KEY, JournalPosition)
+        self._is_verified = False  # the journal is known to have lost nothing after the position
 
     def run(self) -> None:
         while not self._spool.stopping.is_set():
+            self._batcher.flush()
+            if not self._batcher.has_room():
+                self._spool.stopping.wait(0.1)
+                continue
             try:
-                self._follow()
+                self._catch_up_and_follow()
             except (OSError, msgspec.DecodeError) as error:
-                self._outbox.fail("journald", error)
-                self._outbox.flush()
+                since = self._position.time if self._position else self._open_gaps.started
+                self._open_gaps.update(KEY, {KEY: Problem.unreadable("journald", error, since)})
                 self._spool.stopping.wait(RETRY_S)
 
-    def _follow(self) -> None:
-        """It starts at the last entry read, whose absence shows a loss. After a wait it returns, to check again."""
-        expected, self._outbox.waited = self._cursor, False
-        for entries in self._entries([f"--cursor={expected.text}"] if expected else []):
-            if expected and entries[0].cursor == expected.text:
-                del entries[0]
-            elif expected:
-                self._outbox.gap("journald removed entries that may not have been read", expected.time)
-            expected = None
-            self._add(entries)
+    def _catch_up_and_follow(self) -> None:
+        """Read until the spool is full. The journal may remove entries meanwhile, so the next call checks again.
 
-    def _entries(self, arguments: list[str]) -> Iterator[list[Entry]]:
-        with subprocess.Popen([*self._command, *arguments], stdin=subprocess.DEVNULL, stdout=subprocess.PIPE) as child:
-            assert child.stdout
-            pending, decoder = bytearray(), msgspec.json.Decoder(Entry, strict=False)
-            try:
-                while not (self._spool.stopping.is_set() or self._outbox.waited):
-                    if select.select([child.stdout], [], [], 1)[0]:
-                        if not (more := os.read(child.stdout.fileno(), MiB)):
-                            raise OSError(f"journalctl ended with status {child.wait()}")
-                        pending += more
-                        if b"\n" in more:
-                            lines, _, pending = pending.rpartition(b"\n")
-                            yield decoder.decode_lines(lines)
-            finally:
-                child.kill()
+        `--follow` shows only the current boot, so what came before that is read first, without it. `--merge` would
+        lift that limit, but brings in other machines' journals too, unless a directory is named.
+        """
+        self._is_verified = False
+        if self._directory:
+            self._read([f"--directory={self._directory}", "--follow", "--merge", "--boot=all"])
+            return
+        if self._position:
+            self._read([])
+        if self._may_go_on():
+            self._read(["--follow"])
+
+    def _may_go_on(self) -> bool:
+        return self._batcher.has_room() and not self._spool.stopping.is_set()
+
+    def _read(self, options: list[str]) -> None:
+        """Run journalctl from the last entry that was read, whose absence shows a loss."""
+        last = self._position
+        with closing(_journalctl([*options, f"--cursor={last.text}"] if last else options)) as output:
+            for entries in output:
+                if last and entries:
+                    if entries[0].cursor == last.text:
+                        del entries[0]
+                    elif not self._is_verified:
+                        self._batcher.gap("journald removed entries that may not have been read", last.time)
+                    last = None
+                    self._is_verified = True
+                self._add(entries)
+                if "--follow" in options:
+                    self._open_gaps.update(KEY, {})
+                if not self._may_go_on():
+                    return
+        if "--follow" in options:
+            raise OSError("journalctl ended")
 
     def _add(self, entries: list[Entry]) -> None:
-        for service, found in groupby(entries, Entry.service):
-            run = list(found)
-            self._cursor = Cursor(run[-1].cursor, run[-1].microseconds * 1000)
-            resource: dict[str, Value] = {"service.name": service, "host.name": self._spool.node}
-            self._outbox.add(request_of(resource, b"".join(map(_records, run))), KEY, self._cursor)
-        self._outbox.flush()
+        for service, of_service in groupby(entries, Entry.service):
+            run = list(of_service)
+            self._position = JournalPosition(run[-1].cursor, run[-1].time)
+            self._batcher.add(request_of_entries(run, service, self._spool.node), KEY, self._position)
+        self._batcher.flush()
 
 
-def _records(entry: Entry) -> bytes:
-    message, priority, pid = _bytes(entry.message), _bytes(entry.priority), _bytes(entry.pid)
-    labels: dict[str, Value] = {"systemd.unit": _bytes(entry.unit)[:256]} if entry.unit else {}
-    labels |= {"process.pid": int(pid)} if pid.isdigit() and len(pid) < 10 else {}
-    labels |= {"log.partial": True} if len(message) > MiB else {}
-    head = wide(1, entry.microseconds * 1000)
-    head += whole(2, kernels.severity_of_priority(int(priority))) if len(priority) == 1 and priority.isdigit() else b""
-    parts = (message[start : start + MiB] for start in range(0, len(message) or 1, MiB))
-    return b"".join(sized(2, head + sized(5, any_value(part)) + attributes(6, labels)) for part in parts)
-
-
-def _bytes(value: Field) -> bytes:
-    if not isinstance(value, list):
-        return (value or "").encode()
-    if all(isinstance(item, int) for item in value):
-        return bytes(value)  # type: ignore[arg-type]
-    return b"\n".join(map(_bytes, value))  # type: ignore[arg-type]
+def _journalctl(options: list[str]) -> Generator[list[Entry], None, None]:
+    """Yield its entries as they come, and an empty list after each quiet second."""
+    command = ["journalctl", "--no-tail", "--all", "--output=json", f"--output-fields={','.join(FIELDS)}", *options]
+    decoder = msgspec.json.Decoder(Entry, strict=False)
+    with subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE) as child:
+        assert child.stdout
+        pending = bytearray()
+        try:
+            while True:
+                if not is_readable(child.stdout.fileno(), QUIET_S):
+                    yield []
+                    continue
+                more = os.read(child.stdout.fileno(), MiB)
+                if not more:
+                    break
+                pending += more
+                if b"\n" in more:
+                    lines, _, pending = pending.rpartition(b"\n")
+                    yield decoder.decode_lines(lines)
+            if child.wait():
+                raise OSError(f"journalctl ended with status {child.returncode}")
+        finally:
+            child.kill()

@@ -6,66 +6,105 @@ import os
 import stat
 import sys
 from contextlib import suppress
+from typing import NamedTuple
 
 from ripstop.collect.content import MAGIC_BYTES, Content, is_compressed
+from ripstop.limits import MiB
 
 FS_IOC_GETVERSION = 0x80087601
 
-Inode = tuple[int, int]  # with its device, which tells it from others only until the machine restarts
+
+class Inode(NamedTuple):
+    """Tells a file from all others, until it is deleted or the machine restarts."""
+
+    device: int
+    number: int
+
+
+class Identity(NamedTuple):
+    """Tells a file from the others of its filesystem, across restarts."""
+
+    inode: int
+    generation: int  # where it is known, it tells a new file from the deleted one whose inode it got
+
+
+class Version(NamedTuple):
+    """It differs once the file has been written to."""
+
+    size: int
+    modified_ns: int
 
 
 def inode_of(status: os.stat_result) -> Inode:
-    return status.st_dev, status.st_ino
+    return Inode(status.st_dev, status.st_ino)
+
+
+def version_of(status: os.stat_result) -> Version:
+    return Version(status.st_size, status.st_mtime_ns)
 
 
 class LogFile:
-    """Offsets are in its inflated content."""
+    """A regular file that is read by offsets in its inflated content. It is closed when the last reference goes."""
+
+    _descriptor = -1
 
     def __init__(self, path: str) -> None:
-        self._file = open(path, "rb", 0, opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK))  # noqa: SIM115
-        self.status = os.fstat(self._file.fileno())
+        self._descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)  # a pipe in its place must not hang the agent
+        self.status = os.fstat(self._descriptor)
         if not stat.S_ISREG(self.status.st_mode):
             raise OSError(errno.EINVAL, "it is not a regular file")
-        self.inode, self.compressed, self.damage = inode_of(self.status), False, ""
+        self.inode = inode_of(self.status)
+        self.identity = Identity(self.status.st_ino, self._generation())
+        self.damage = ""  # why a compressed file ended early
         self._content: Content | None = None
-        generation = bytes(8)
-        if sys.platform == "linux":
-            with suppress(OSError):  # where it is known, it tells a new file from the deleted one whose inode it got
-                generation = fcntl.ioctl(self._file, FS_IOC_GETVERSION, generation)
-        self.identity = self.status.st_ino, int.from_bytes(generation, "little")
         self._look_inside()
 
+    def current_version(self) -> Version:
+        """Return it as it is now, whereas `status` is as of the last `refresh`."""
+        return version_of(os.fstat(self._descriptor))
+
     def refresh(self) -> bool:
-        """Return whether it has changed."""
-        before, self.status = self.status, os.fstat(self._file.fileno())
-        if changed := (before.st_size, before.st_mtime_ns) != (self.status.st_size, self.status.st_mtime_ns):
+        """Renew `status`, and return whether the file has changed."""
+        before = version_of(self.status)
+        self.status = os.fstat(self._descriptor)
+        changed = version_of(self.status) != before
+        if changed:
             self._look_inside()
         return changed
 
     def read(self, offset: int, size: int) -> bytes:
         if not self.compressed:
-            return os.pread(self._file.fileno(), size, offset)
+            return os.pread(self._descriptor, size, offset)
         if not self._content:
-            self._file.seek(0)
-            self._content = Content(open(self._file.fileno(), "rb", closefd=False))  # noqa: SIM115
-        stretch, self.damage = self._content.read(offset, size), self._content.damage
-        return stretch
+            os.lseek(self._descriptor, 0, os.SEEK_SET)
+            self._content = Content(open(self._descriptor, "rb", closefd=False))  # noqa: SIM115
+        content = self._content.read(offset, size)
+        self.damage = self._content.damage
+        return content
 
     def length(self) -> int:
+        """Return the size of its inflated content."""
         if not self.compressed:
             return self.status.st_size
         offset = 0
-        while stretch := self.read(offset, 2**20):
-            offset += len(stretch)
+        while content := self.read(offset, MiB):
+            offset += len(content)
         return offset
 
-    def rest(self) -> None:
+    def free_buffers(self) -> None:
         """Free what inflating it takes."""
         self._content = None
 
+    def _generation(self) -> int:
+        if sys.platform == "linux":
+            with suppress(OSError):
+                return int.from_bytes(fcntl.ioctl(self._descriptor, FS_IOC_GETVERSION, bytes(8)), "little")
+        return 0
+
     def _look_inside(self) -> None:
-        self.compressed, self._content = is_compressed(os.pread(self._file.fileno(), MAGIC_BYTES, 0)), None
+        self.compressed = is_compressed(os.pread(self._descriptor, MAGIC_BYTES, 0))
+        self._content = None
 
     def __del__(self) -> None:
-        if hasattr(self, "_file"):
-            self._file.close()
+        if self._descriptor >= 0:
+            os.close(self._descriptor)

@@ -1,4 +1,4 @@
-"""The agent's pulse. It sends the host's metrics, or else an empty Batch, so that quiet differs from dead."""
+"""Samples the host's metrics every interval, and every second during a focus."""
 
 import logging
 import time
@@ -12,37 +12,58 @@ from ripstop.otlp.batch import Signal
 
 KEY = "sampled"
 FOCUS_INTERVAL_S = 1
+LATE_INTERVALS = 3  # samples that are further apart than this have a gap between them
 log = logging.getLogger(__name__)
 
 
 class Sampler:
     def __init__(self, spool: Spool, config: Config) -> None:
-        self._spool, self._config, self._host, self._focus_until = spool, config, Host(config.node), 0.0
+        self._spool = spool
+        self._config = config
+        self._host = Host(config.node)
+        self._focus_until = 0.0
+        self._last_sampled = spool.get(KEY, int)
+        self._gap_reason = "the agent was not running"  # if samples were missed since then, why
+        if not config.host_metrics:
+            spool.note(KEY, None)
 
     def focus(self, seconds: float) -> None:
+        """Sample every second, and each busy process too, for this long, if the configuration allows."""
         if self._config.allow_focus:
-            if seconds and time.monotonic() > self._focus_until:
+            if seconds and not self._is_focused():
                 log.info("the server asks for a focus of %.0f s", seconds)
             self._focus_until = time.monotonic() + min(seconds, FOCUS_S_MAX)
 
     def run(self) -> None:
-        spool, config = self._spool, self._config
-        last, excuse = spool.get(KEY, int), "the agent was not running"
         interval_s: float = FOCUS_INTERVAL_S  # utilisation needs a second sample, so that comes soon
-        while True:
-            began, now = time.monotonic(), time.time_ns()
-            if last and not excuse and now - last > 3 * config.interval_s * SECOND:
-                excuse = "the agent was held up, or its host asleep"
-            focused = began < self._focus_until
-            payload = self._host.sample(focused) if config.host_metrics or focused else b""
-            gaps = [spool.gap(excuse, last, Signal.metrics)] if last and excuse and config.host_metrics else []
-            if spool.put(Signal.metrics, payload, gaps, {KEY: now if config.host_metrics else None}):
-                last, excuse = now, ""
-            else:
-                last, excuse = last or now, excuse or "the spool was full, so no samples were taken"
-            while time.monotonic() < began + interval_s:
-                if spool.stopping.wait(min(FOCUS_INTERVAL_S, began + interval_s - time.monotonic())):
-                    return
-                if time.monotonic() < self._focus_until:
-                    break
-            interval_s = config.interval_s
+        while not self._spool.stopping.is_set():
+            began = time.monotonic()
+            if self._config.host_metrics:
+                self._sample()
+            elif self._is_focused():
+                self._spool.put(Signal.metrics, self._host.sample(with_processes=True))
+            self._wait_until(began + interval_s)
+            interval_s = self._config.interval_s
+
+    def _is_focused(self) -> bool:
+        return time.monotonic() < self._focus_until
+
+    def _sample(self) -> None:
+        payload = self._host.sample(with_processes=self._is_focused())
+        now = time.time_ns()
+        last = self._last_sampled
+        if last and not self._gap_reason and now - last > LATE_INTERVALS * self._config.interval_s * SECOND:
+            self._gap_reason = "the agent was held up, or its host asleep"
+        gaps = [self._spool.gap(self._gap_reason, last, Signal.metrics)] if last and self._gap_reason else []
+        if self._spool.put(Signal.metrics, payload, gaps, {KEY: now}):
+            self._last_sampled = now
+            self._gap_reason = ""
+        elif not (last and self._gap_reason):
+            self._last_sampled = last or now
+            self._gap_reason = "the spool was full, so no samples were taken"
+
+    def _wait_until(self, due: float) -> None:
+        """Return sooner if the agent stops, or after a second during a focus."""
+        while (left_s := due - time.monotonic()) > 0:
+            if self._spool.stopping.wait(min(FOCUS_INTERVAL_S, left_s)) or self._is_focused():
+                return

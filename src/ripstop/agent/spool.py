@@ -1,10 +1,11 @@
 """A bounded journal of what awaits delivery. It is also the agent's state, so the two can never disagree.
 
-A Batch's `mark` holds the changes to the state that go with it, and each file starts with the whole state. Only the
-Batches that name a node are for the server.
+Each Batch carries, as JSON in its origin's `mark` field, the changes to the state that go with it, and each file
+starts with the whole state. Only the Batches that name a node are for the server.
 """
 
 import logging
+import sys
 import threading
 import time
 from collections.abc import Iterable, Iterator, Mapping
@@ -24,100 +25,134 @@ from ripstop.system.folder import FolderLock
 
 T = TypeVar("T")
 Changes = Mapping[str, object]  # None removes a key
-SPOOL, WHOLE_STATE = "spool", "state"
+SPOOL = "spool"
+WHOLE_STATE = "state"  # the stream of a Batch that holds it
+REMOVED = Raw(b"null")
 FILE_BYTES_MAX = 8 * MiB
 log = logging.getLogger(__name__)
 
 
-class Stopped(Exception):
-    """The agent was told to stop while this waited for room."""
-
-
 class Spool:
-    """Any thread may call any method."""
+    """Holds Batches until the server has them, and a small key-value state. Any thread may call any method."""
 
-    def __init__(self, folder: Path, node: str, size_max: int) -> None:
-        self.node, self._size_max, self._disk = node, size_max, Disk()
-        self.stopping, self._changed = threading.Event(), threading.Condition()
+    def __init__(self, folder: Path, node: str, size_max: int, disk: Disk | None = None) -> None:
+        self.node = node
+        self.size_max = size_max
+        self.stopping = threading.Event()
+        self._disk = disk or Disk()
+        self._committed = threading.Condition()
+        self._state: dict[str, Raw] = {}
+        self._state_number = 0  # of the Batch that last held the whole state
+        self._state_bytes = 0
+        self._file_has_state = False
+        self._unsaved: dict[str, object] = {}
+        self._unreported: list[Gap] = []
+        self._last_warning = ""
         self._lock = FolderLock(self._disk, folder)
         self._disk.add_folder(folder / SPOOL)
         self._disk.sync_above(folder / SPOOL)
-        self._journal = Journal(self._disk, folder / SPOOL, min(FILE_BYTES_MAX, size_max // 8), 1, JournalFile)
-        self._state: dict[str, Raw] = {}
-        self._unsaved: dict[str, object] = {}
-        self._state_number, self._complaint = 0, ""  # the Batch that last held the whole state
-        had_state = any(path.stat().st_size for path in (folder / SPOOL).iterdir())
+        # The spool closes the files itself, since their size depends on the state's.
+        self._journal = Journal(self._disk, folder / SPOOL, sys.maxsize, 1, JournalFile)
+        self._recover(folder)
+
+    def _recover(self, folder: Path) -> None:
+        written = [status for status in map(Path.stat, (folder / SPOOL).iterdir()) if status.st_size]
         self._journal.recover(self._replay)
-        self._file_has_state = False
-        if had_state and not self._state_number:
-            self.report("the agent's state was damaged, so files were read again; lines may be missing or repeated")
+        if written and not self._state_number:
+            # Nothing changes the folder itself after the first start, so its time is when collection began.
+            began = min(status.st_mtime_ns for status in (folder.stat(), *written))
+            reason = "the agent's state was damaged, so files were read again; lines may be missing or repeated"
+            self.report([self.gap(reason, began, None)])
 
     def get(self, key: str, type: type[T]) -> T | None:
-        return msgspec.json.decode(self._state[key], type=type) if key in self._state else None
+        """Return a value of the state, as it was last committed."""
+        with self._committed:
+            return msgspec.json.decode(self._state[key], type=type) if key in self._state else None
 
     def keys(self, prefix: str) -> list[str]:
-        with self._changed:
+        with self._committed:
             return [key for key in self._state if key.startswith(prefix)]
 
-    def gap(self, reason: str, start: int | None, signal: Signal | None) -> Gap:
-        """Return one that ends now."""
-        text, now = reason.encode(errors="backslashreplace").decode(), time.time_ns()
-        return Gap(text, start and min(max(0, start), now), now, self.node, None if signal is None else signal.name)
+    @property
+    def size(self) -> int:
+        return self._journal.size
 
-    def report(self, reason: str, start: int | None = None) -> None:
-        """Tell of a gap in every signal, even if the spool is full."""
-        self._commit(self._batch(Signal.logs, b"", [self.gap(reason, start, None)], {}))
+    def has_room(self) -> bool:
+        """Return whether collection may go on. A lone file is never too much, since it cannot be deleted."""
+        if len(self._journal.files) > 1 and self.size >= self.size_max:
+            self._warn("the spool is full, so collection waits for the server")
+            return False
+        return True
+
+    def gap(self, reason: str, start: int | None, signal: Signal | None) -> Gap:
+        """Return a gap of this node that ends now."""
+        text = reason.encode(errors="backslashreplace").decode()  # a file's name need not be UTF-8
+        now = time.time_ns()
+        if start is not None:
+            start = min(max(0, start), now)
+        return Gap(text, start, now, self.node, None if signal is None else signal.name)
 
     def put(self, signal: Signal, payload: bytes, gaps: Iterable[Gap] = (), changes: Changes | None = None) -> bool:
-        """Return True once all of it is durable, or False, with none of it kept, if there is no room."""
-        with self._changed:
-            if self._journal.size >= self._size_max and len(self._journal.files) > 1:
-                return self._complain("the spool is full, so collection waits for the server")
-            return self._commit(self._batch(signal, payload, gaps, changes or {}))
+        """Commit a Batch, as `append` does, unless the spool is full."""
+        with self._committed:
+            return self.has_room() and self.append(signal, payload, gaps, changes)
 
-    def put_logs(self, payload: bytes, gaps: list[Gap], changes: Changes) -> bool:
-        """Wait for room, and return whether it had to."""
-        waited = False
-        while not (self.put(Signal.logs, payload, gaps, changes) if payload or gaps else self.save(changes)):
-            if self.stopping.wait(0.1):
-                raise Stopped
-            waited = True
-        return waited
+    def append(self, signal: Signal, payload: bytes, gaps: Iterable[Gap] = (), changes: Changes | None = None) -> bool:
+        """Commit a Batch with changes to the state. Return True once all is durable, or False with none of it kept."""
+        with self._committed:
+            origin = Origin(self.node, mark=_encoded(changes or {}), gaps=(*self._unreported, *gaps))
+            if not self._commit(Batch(signal, payload, origin=origin)):
+                return False
+            self._unreported = []
+            return True
+
+    def report(self, gaps: Iterable[Gap]) -> None:
+        """Commit gaps, even if the spool is full. If the disk fails, they go with the next Batch."""
+        with self._committed:
+            self._unreported += gaps
+            self.append(Signal.logs, b"")
 
     def note(self, key: str, value: object) -> None:
         """Change the state with whatever is committed next."""
-        with self._changed:
+        with self._committed:
             self._unsaved[key] = value
 
     def save(self, changes: Changes | None = None) -> bool:
-        """Change the state now, even if the spool is full."""
-        return self._commit(self._batch(Signal.logs, b"", (), changes or {}, deliver=False))
+        """Change the state now, even if the spool is full. Return whether that is durable."""
+        with self._committed:
+            return self._commit(_state_batch(changes or {}))
 
     def follow(self, number: int) -> Iterator[list[Batch]]:
         """Yield the Batches from this number on, a chunk at a time, and an empty list whenever there are no more."""
-        file, offset = None, 0
+        current = None
+        offset = 0
         while True:
-            following = next((one for one in self._journal.files if one.committed.next_batch > number), None)
-            if following is None:
+            file = next((one for one in self._journal.files if one.committed.next_batch > number), None)
+            if file is None:
                 yield []
                 continue
-            file, offset = following, offset * (following is file)
+            if file is not current:
+                current = file
+                offset = 0
             committed = file.committed
             for chunk in file.chunks(offset, committed):
                 if batches := [batch for _, batch in chunk.batches if batch.number >= number]:
                     yield batches
-            offset, number = committed
+            offset = committed.size
+            number = committed.next_batch
 
     def wait_for(self, number: int, seconds: float) -> None:
-        with self._changed:
-            self._changed.wait_for(lambda: self._journal.next_number > number, seconds)
+        """Return once the Batch of this number is committed, or the time is up."""
+        with self._committed:
+            self._committed.wait_for(lambda: self._journal.next_number > number, seconds)
 
     def release(self, number: int) -> None:
         """Delete the files that lie wholly below this number."""
-        with self._changed:
-            if done := [file for file in self._journal.closed if file.committed.next_batch <= number]:
+        with self._committed:
+            delivered = [file for file in self._journal.closed if file.committed.next_batch <= number]
+            if delivered:
                 self.save()  # on a full disk that fails, and deleting is the only way on
-            for file in done:
+            for file in delivered:
                 if file.committed.next_batch <= self._state_number:
                     self._disk.remove(file.file.path)
                     self._journal.forget(file)
@@ -126,41 +161,62 @@ class Spool:
         self.save()
         self._lock.close()
 
-    def _batch(
-        self, signal: Signal, payload: bytes, gaps: Iterable[Gap], changes: Changes, deliver: bool = True
-    ) -> Batch:
-        mark = msgspec.json.encode(changes).decode()
-        return Batch(signal, payload, origin=Origin(self.node * deliver, mark=mark, gaps=tuple(gaps)))
-
     def _commit(self, batch: Batch) -> bool:
-        with self._changed:
-            batches = [self._batch(Signal.logs, b"", (), self._unsaved, deliver=False)] * bool(self._unsaved) + [batch]
-            if not (self._file_has_state and self._journal.active):
-                whole = Origin(stream=WHOLE_STATE, mark=msgspec.json.encode(self._state).decode())
-                batches.insert(0, Batch(Signal.logs, b"", origin=whole))
-            try:
-                self._journal.commit(batches)
-            except OSError as error:
-                return self._complain(f"the spool cannot be written, so collection waits: {error.strerror}")
-            for committed in batches:
-                self._replay(committed)
-            for gap in batch.origin.gaps:
-                log.warning("gap in %s: %s", gap.signal or "all", ascii(gap.reason)[1:-1])
-            self._unsaved, self._file_has_state = {}, True
-            self._complaint *= not batch.payload
-            self._changed.notify_all()
-            return True
+        batches = []
+        if not (self._file_has_state and self._journal.active):
+            batches.append(_state_batch(self._state, WHOLE_STATE))
+        if self._unsaved:
+            batches.append(_state_batch(self._unsaved))
+        batches.append(batch)
+        try:
+            self._journal.commit(batches)
+        except OSError as error:
+            self._warn(f"the spool cannot be written, so collection waits: {error.strerror}")
+            return False
+        for committed in batches:
+            self._replay(committed)
+        self._unsaved = {}
+        self._file_has_state = True
+        self._close_file_if_large()
+        for gap in batch.origin.gaps:
+            _log_gap(gap)
+        if batch.payload:
+            self._last_warning = ""
+        self._committed.notify_all()
+        return True
+
+    def _close_file_if_large(self) -> None:
+        """A file holds more Batches than state, or with thousands of positions the spool would hold little else."""
+        size_max = min(FILE_BYTES_MAX, self.size_max // 8) + 2 * self._state_bytes
+        if self._journal.active and self._journal.active.committed.size >= size_max:
+            self._journal.close_active()
 
     def _replay(self, batch: Batch) -> None:
         if batch.origin.stream == WHOLE_STATE:
-            self._state, self._state_number = {}, batch.number
+            self._state = {}
+            self._state_number = batch.number
+            self._state_bytes = len(batch.origin.mark)
         for key, value in msgspec.json.decode(batch.origin.mark, type=dict[str, Raw]).items():
-            self._state[key] = value.copy()
-            if value == Raw(b"null"):
-                del self._state[key]
+            if value == REMOVED:
+                self._state.pop(key, None)
+            else:
+                self._state[key] = value.copy()
 
-    def _complain(self, message: str) -> bool:
-        if message != self._complaint:
+    def _warn(self, message: str) -> None:
+        if message != self._last_warning:
             log.warning("%s", message)
-        self._complaint = message
-        return False
+        self._last_warning = message
+
+
+def _encoded(changes: Changes) -> str:
+    return msgspec.json.encode(changes).decode()
+
+
+def _state_batch(changes: Changes, stream: str = "") -> Batch:
+    """Return a Batch that only changes the state, and is not for the server."""
+    return Batch(Signal.logs, b"", origin=Origin(stream=stream, mark=_encoded(changes)))
+
+
+def _log_gap(gap: Gap) -> None:
+    kind = "open gap" if gap.end is None else "gap"
+    log.warning("%s in %s: %s", kind, gap.signal or "all", ascii(gap.reason)[1:-1])

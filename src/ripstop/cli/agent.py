@@ -3,25 +3,35 @@
 import logging
 import os
 import signal
+import socket
 import threading
+from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from ripstop import limits
+from ripstop.cli.config import config_option, tables_in
 from ripstop.cli.options import Data, Encoding, Multiline, Node, Server, Service, Tail, TimeFormat, Timezone, client_for
 from ripstop.cli.terminal import harmless, log_to_stderr
+from ripstop.common.units import SECOND, format_size, parse_duration, parse_size
 from ripstop.errors import BadInput
 from ripstop.system.folder import TOKEN_VARIABLE
 
+if TYPE_CHECKING:
+    from ripstop.agent.config import FileInput
+    from ripstop.client.link import Link
+
 app = typer.Typer()
-ANSWER_PATIENCE_S = 60
+Interval = Annotated[str, typer.Option(metavar="DURATION", help="Between samples, and signs of life.")]
+SPOOL = format_size(limits.SPOOL_BYTES)
 
 
 @app.command()
 def agent(
     context: typer.Context,
-    config: Annotated[Path | None, typer.Option(metavar="FILE", help="TOML, with these options as its keys.")] = None,
+    config: Annotated[Path | None, config_option(tables=["files"])] = None,
     server: Annotated[str | None, typer.Option(envvar="RIPSTOP_SERVER", metavar="URL", help="Where to send.")] = None,
     state: Annotated[str | None, typer.Option(metavar="DIR", help="For the spool and the files' positions.")] = None,
     token_file: Annotated[str | None, typer.Option(metavar="FILE", help="[default: RIPSTOP_TOKEN]")] = None,
@@ -39,34 +49,70 @@ def agent(
     journald: Annotated[bool, typer.Option("--journald", help="Follow systemd's journal.")] = False,
     journald_directory: Annotated[str | None, typer.Option(metavar="DIR", help="Follow the journal there.")] = None,
     host_metrics: Annotated[bool, typer.Option(help="Sample CPU, memory, disks and network.")] = True,
-    interval: Annotated[str, typer.Option(metavar="DURATION", help="Between samples, and signs of life.")] = "10s",
+    interval: Interval = f"{limits.AGENT_INTERVAL_S}s",
     allow_focus: Annotated[bool, typer.Option("--allow-focus", help="Obey `ripstop focus`.")] = False,
     relay: Annotated[str | None, typer.Option(metavar="HOST:PORT", help="Take local OTLP over HTTP.")] = None,
     grpc_relay: Annotated[str | None, typer.Option(metavar="HOST:PORT", help="Take local OTLP over gRPC.")] = None,
-    spool: Annotated[str, typer.Option(metavar="SIZE", help="How much to keep while the server is away.")] = "1GiB",
+    spool: Annotated[str, typer.Option(metavar="SIZE", help="How much to keep while the server is away.")] = SPOOL,
 ) -> None:
     """Collect this host's log files and metrics, and send them to a server."""
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)  # a closed terminal sends it, and so do scripts that rotate logs
     from ripstop.agent.agent import Agent
-    from ripstop.agent.config import read_config
-    from ripstop.client.remote import RemoteLink
-    from ripstop.client.trust import Trust
+    from ripstop.agent.config import Config
 
-    given = {name for name in context.params if getattr(context.get_parameter_source(name), "name", "") != "DEFAULT"}
-    settings = read_config(config, {name: context.params[name] for name in given - {"config"}})
-    if not (settings.server and settings.state):
+    settings = Config(
+        node=socket.gethostname() if node is None else node,
+        tail=tuple(tail or ()),
+        exclude=tuple(exclude or ()),
+        files=_file_inputs(context, config),
+        service=service,
+        timezone=timezone,
+        time_format=time_format,
+        encoding=encoding,
+        multiline=multiline,
+        journald=journald,
+        journald_directory=journald_directory,
+        host_metrics=host_metrics,
+        interval_s=parse_duration(interval) / SECOND,
+        allow_focus=allow_focus,
+        relay=relay,
+        grpc_relay=grpc_relay,
+        spool_bytes=parse_size(spool),
+    )
+    if not (server and state):
         raise BadInput("an agent needs --server URL and --state DIR, or those keys in its --config file")
-    token = Path(settings.token_file).read_text("utf-8-sig") if settings.token_file else os.environ.get(TOKEN_VARIABLE)
-    if not (token := (token or "").strip()):
-        raise BadInput(f"an agent needs a token, in {TOKEN_VARIABLE} or a --token-file")
+    connect = partial(_link_to, server, token_file, ca_file)
+    connect()  # so that a mistake in them is told at once
     log_to_stderr()
     stopping = threading.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: stopping.set())
-    link = RemoteLink(settings.server, token, ANSWER_PATIENCE_S, Trust.from_environment(settings.ca_file))
-    with Agent(settings, Path(settings.state).expanduser(), link):
-        logging.info("collecting as %s, for %s", settings.node, settings.server)
+    with Agent(settings, Path(state).expanduser(), connect):
+        logging.info("collecting as %s, for %s", settings.node, server)
         while not stopping.wait(1):  # a signal that lands on another thread does not end a wait
             pass
+
+
+def _file_inputs(context: typer.Context, path: Path | None) -> "tuple[FileInput, ...]":
+    import msgspec
+
+    from ripstop.agent.config import FileInput
+
+    try:
+        return msgspec.convert(tables_in(context).get("files", ()), tuple[FileInput, ...])
+    except msgspec.ValidationError as error:
+        raise BadInput(f"{path}: in [[files]]: {error}") from None
+
+
+def _link_to(server: str, token_file: str | None, ca_file: str | None) -> "Link":
+    """Return a link with the token and the authorities that these files hold now."""
+    from ripstop.client.remote import RemoteLink
+    from ripstop.client.trust import Trust
+
+    token = Path(token_file).read_text("utf-8-sig", "replace") if token_file else os.environ.get(TOKEN_VARIABLE, "")
+    if not token.strip():
+        raise BadInput(f"an agent needs a token, in {TOKEN_VARIABLE} or a --token-file")
+    return RemoteLink(server, token.strip(), limits.AGENT_PATIENCE_S, Trust.from_environment(ca_file))
 
 
 @app.command()

@@ -1,30 +1,59 @@
-"""Lets a command's flags come from a TOML file."""
+"""Lets a command's flags come from a TOML file. A flag wins over its variable, and that over the file."""
 
+from collections.abc import Collection
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from ripstop.errors import BadInput
 
+TABLES = "ripstop.tables"  # in a context's `meta`
 
-def _load(context: typer.Context, path: Path | None) -> None:
-    if path is None:
-        return
-    from ripstop.common.toml import read_toml
 
-    flags = {flag.name: flag for flag in context.command.params if flag.name != "config"}
-    context.default_map = {}
-    for key, value in read_toml(path).items():
-        if not (flag := flags.get(key.replace("-", "_"))):
-            raise BadInput(f"{path}: there is no setting {key!r}; they are {', '.join(map(str, flags))}")
-        if isinstance(value, dict) or (isinstance(value, list) and not flag.multiple):
+def config_option(tables: Collection[str] = ()) -> Any:
+    """Return a `--config` option. `tables` names the arrays of tables, such as `[[files]]`, that its file may have."""
+
+    def load(context: typer.Context, path: Path | None) -> None:
+        settings = _read_toml(path) if path else {}
+        context.meta[TABLES] = {name: settings.pop(name) for name in tables if name in settings}
+        context.default_map = _defaults_from(settings, context, path)
+
+    return typer.Option(metavar="FILE", help="TOML, with these options as its keys.", callback=load, is_eager=True)
+
+
+ConfigFile = Annotated[Path | None, config_option()]
+
+
+def tables_in(context: typer.Context) -> dict[str, Any]:
+    """Return the arrays of tables that the command's file has, by name. The caller checks what is in them."""
+    return dict(context.meta[TABLES])
+
+
+def _read_toml(path: Path) -> dict[str, Any]:
+    import tomllib
+
+    try:
+        return tomllib.loads(path.read_text("utf-8-sig"))
+    except (tomllib.TOMLDecodeError, UnicodeError) as error:
+        raise BadInput(f"{path} is not TOML in UTF-8: {error}") from None
+
+
+def _defaults_from(settings: dict[str, Any], context: typer.Context, path: Path | None) -> dict[str, str | list[str]]:
+    """Return the settings as they would be typed, so that they are checked as flags are."""
+    flags = {str(flag.name): flag for flag in context.command.params if flag.name != "config"}
+    defaults: dict[str, str | list[str]] = {}
+    for key, value in settings.items():
+        name = key.replace("-", "_")
+        if name not in flags:
+            raise BadInput(f"{path}: there is no setting {key!r}; they are {', '.join(flags)}")
+        values = value if isinstance(value, list) else [value]
+        if any(isinstance(one, dict | list) for one in values):
+            raise BadInput(f"{path}: {key} takes text, a number, true or false")
+        if flags[name].multiple:
+            defaults[name] = list(map(str, values))
+        elif isinstance(value, list):
             raise BadInput(f"{path}: {key} takes one value")
-        texts = list(map(str, value if isinstance(value, list) else [value]))
-        context.default_map[str(flag.name)] = texts if flag.multiple else texts[0]
-
-
-ConfigFile = Annotated[
-    Path | None,
-    typer.Option(metavar="FILE", help="TOML, with these options as its keys.", callback=_load, is_eager=True),
-]
+        else:
+            defaults[name] = str(value)
+    return defaults

@@ -11,7 +11,7 @@ from ripstop.cli.terminal import complain, harmless, progress_bar
 from ripstop.errors import Conflict, RipstopError, Unauthorized, Unreachable
 
 if TYPE_CHECKING:
-    from ripstop.collect.importer import Importer, Outcome
+    from ripstop.collect.importer import ImportCounts, Importer
 
 app = typer.Typer()
 
@@ -29,7 +29,7 @@ def import_files(
     time_format: TimeFormat = None,
     encoding: Encoding = None,
     multiline: Multiline = False,
-    again: Annotated[bool, typer.Option("--again", help="Load log files whole, even if they were before.")] = False,
+    again: Annotated[bool, typer.Option("--again", help="Load them whole, even if they were before.")] = False,
     data: Data = None,
     server: Server = None,
 ) -> None:
@@ -49,14 +49,14 @@ def import_files(
 
 
 def _load(importer: "Importer", name: str, named: bool) -> bool:
-    """A file that fails stops no other."""
-    from ripstop.collect.importer import Outcome
+    """Load one file, and return whether that went well. A file that fails stops no other."""
+    from ripstop.collect.importer import ImportCounts
     from ripstop.collect.lines import NotText
 
-    outcome = Outcome()
+    counts = ImportCounts()
     try:
         with progress_bar(name) as advance:
-            importer.load(name, outcome, advance)
+            importer.load(name, counts, advance)
     except (Unreachable, Unauthorized):
         raise
     except Conflict:
@@ -64,28 +64,34 @@ def _load(importer: "Importer", name: str, named: bool) -> bool:
         return False
     except (RipstopError, OSError) as error:
         skipped = isinstance(error, NotText) and not named
-        complain(f"{name}: {'skipped: ' * skipped}{getattr(error, 'strerror', None) or error}")
-        if outcome.rows:
+        reason = getattr(error, "strerror", None) or error
+        complain(f"{name}: skipped: {reason}" if skipped else f"{name}: {reason}")
+        if counts.rows:
             complain(f"{name}: what came before that is stored, and another import will go on from there")
         return skipped
-    _summarise(name, outcome, importer.style.time_format == "none")
-    return True
+    _summarise(name, counts, importer.style.time_format == "none")
+    return not counts.dropped
 
 
-def _summarise(name: str, outcome: "Outcome", times_unwanted: bool) -> None:
-    counts = {"without a time of their own": outcome.timeless, "with undecodable bytes": outcome.undecodable}
-    print(
-        f"{harmless(name)}: {outcome.rows} {outcome.unit}{', after what was already stored' * outcome.resumed}"
-        + "".join(f"; {count} {what}" for what, count in counts.items() if count)
-    )
-    if outcome.rows and outcome.timeless == outcome.rows and not (outcome.resumed or times_unwanted):
+def _summarise(name: str, counts: "ImportCounts", times_unwanted: bool) -> None:
+    summary = f"{harmless(name)}: {counts.rows} {counts.unit}"
+    if counts.resumed:
+        summary += ", after what was already stored"
+    if counts.timeless:
+        summary += f"; {counts.timeless} without a time of their own"
+    if counts.undecodable:
+        summary += f"; {counts.undecodable} with undecodable bytes"
+    print(summary)
+    if counts.dropped:
+        complain(f"{name}: the server refused {counts.dropped} of its records, and has a gap for each that says why")
+    if counts.rows and counts.timeless == counts.rows and not (counts.resumed or times_unwanted):
         complain(
             f"{name}: no line has a time that can be read in only one way, so they have the time of this import. "
             "If they do state one, describe it with --time-format, and add --again to load them once more"
         )
-    if outcome.yearless:
+    if counts.yearless:
         complain(f"{name}: its times have no year, so each is the last such date before the file was changed")
-    if outcome.undecodable:
+    if counts.undecodable:
         complain(
             f"{name}: the undecodable bytes are kept, and shown as \ufffd. If the file is in another encoding, "
             "name it with --encoding, and add --again to load it once more"

@@ -101,7 +101,7 @@ def serve(
         if tail or host_metrics:
             own_files = glob.escape(str(store.folder.resolve())) + "/*"
             collected = Config(tail=tuple(tail or ()), exclude=(own_files,), allow_focus=True)
-            stack.enter_context(Agent(collected, store.folder / "agent", LocalLink(store)))
+            stack.enter_context(Agent(collected, store.folder / "agent", lambda: LocalLink(store)))
         # Output that is not a terminal may be collected, and read by others.
         serve(store, listening, print_console_address=sys.stdout.isatty())
 

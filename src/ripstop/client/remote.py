@@ -1,23 +1,28 @@
 """A link to a server."""
 
-import select
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from http.client import HTTPConnection, HTTPException, HTTPResponse, HTTPSConnection
+from ssl import SSLEOFError
 from typing import Any
 from urllib.parse import quote, urlencode, urlsplit
 
 import msgspec
 
 from ripstop.client.trust import PLAIN_HTTP_VARIABLE, Trust
+from ripstop.common.readable import is_readable
 from ripstop.errors import BadInput, RipstopError, Unreachable, error_for_status
+from ripstop.limits import MiB
 from ripstop.protocol.shipment import MEDIA_TYPE, Item, Receipt, Shipment
 from ripstop.system.hosts import is_loopback
 
 CONNECT_TIMEOUT_S = 10
+BODY_PART_BYTES = MiB // 4  # `patience_s` is for each, so that a large body gets through a slow line
 
 
 class RemoteLink:
+    """One connection to a server, which is opened again whenever it has been closed."""
+
     is_remote = True
 
     def __init__(
@@ -31,7 +36,9 @@ class RemoteLink:
             usable = False
         if not usable:
             raise BadInput("a server's address is written like http://127.0.0.1:4318, with the token given apart")
-        self.url, self._prefix, self._patience_s = url, parts.path.rstrip("/"), patience_s
+        self.url = url
+        self._prefix = parts.path.rstrip("/")
+        self._patience_s = patience_s
         trust = trust or Trust.from_environment()
         if parts.scheme == "http" and not (trust.plain_http or is_loopback(str(parts.hostname))):
             raise BadInput(f"the token would travel in the clear to {url}; use https, or set {PLAIN_HTTP_VARIABLE}=1")
@@ -45,40 +52,48 @@ class RemoteLink:
         self._headers = {"Authorization": f"Bearer {token}"} if token else {}
 
     def call(self, name: str, request: dict[str, Any], method: str = "POST") -> bytes:
-        with self._exchange(method, name, request) as response:
+        with self._ask(method, name, request) as response:
             return response.read()
 
     def stream(self, name: str, request: dict[str, Any]) -> Iterator[Item]:
         decoder = msgspec.msgpack.Decoder(Item)
-        with self._exchange("POST", name, request) as response:
+        with self._ask("POST", name, request) as response:
             while size := int.from_bytes(_read_exactly(response, 4)):
                 yield decoder.decode(_read_exactly(response, size))
             response.read()
 
     def send(self, shipments: list[Shipment]) -> Receipt:
-        with self._exchange("POST", "batches", shipments) as response:
+        with self._exchange("POST", "batches", msgspec.msgpack.encode(shipments), MEDIA_TYPE) as response:
             try:
                 return msgspec.msgpack.decode(response.read(), type=Receipt)
             except msgspec.DecodeError:  # a proxy's sign-in page, say, which must not pass for an acknowledgement
                 raise HTTPException("what answered is not Ripstop") from None
 
+    def _ask(self, method: str, name: str, request: dict[str, Any]) -> AbstractContextManager[HTTPResponse]:
+        """Send a question as JSON or, with any other method than POST, in the address."""
+        if method == "POST":
+            return self._exchange(method, name, msgspec.json.encode(request), "application/json")
+        parameters = {key: value for key, value in request.items() if value is not None}
+        if "id" in parameters:
+            name += "/" + quote(parameters.pop("id"), safe="")
+        return self._exchange(method, f"{name}?{urlencode(parameters)}")
+
     @contextmanager
-    def _exchange(self, method: str, name: str, request: dict[str, Any] | list[Shipment]) -> Iterator[HTTPResponse]:
-        connection, path, body, headers = self._connection, f"{self._prefix}/api/{name}", None, dict(self._headers)
-        if isinstance(request, list):
-            body, headers["Content-Type"] = msgspec.msgpack.encode(request), MEDIA_TYPE
-        elif method == "POST":
-            body, headers["Content-Type"] = msgspec.json.encode(request), "application/json"
-        else:
-            request = dict(request)
-            path += "/" + quote(request.pop("id"), safe="") if "id" in request else ""
-            path += "?" + urlencode({key: value for key, value in request.items() if value is not None})
+    def _exchange(self, method: str, path: str, body: bytes = b"", media_type: str = "") -> Iterator[HTTPResponse]:
+        """Yield the response to a request under /api if it is a 200, and otherwise raise its error."""
+        connection = self._connection
+        headers = dict(self._headers)
+        if body:
+            headers |= {"Content-Type": media_type, "Content-Length": str(len(body))}
+        parts = [memoryview(body)[start : start + BODY_PART_BYTES] for start in range(0, len(body), BODY_PART_BYTES)]
         try:
-            if not connection.sock or select.select([connection.sock], [], [], 0)[0]:  # the server closes idle ones
+            if not connection.sock or is_readable(connection.sock.fileno(), 0):  # the server closes idle ones
                 connection.close()
                 connection.connect()
                 connection.sock.settimeout(self._patience_s)
-            connection.request(method, path, body, headers)
+            # A server or a proxy that refuses a body may answer and hang up before all of it is sent.
+            with suppress(BrokenPipeError, ConnectionResetError, SSLEOFError):
+                connection.request(method, f"{self._prefix}/api/{path}", parts or None, headers)
             response = connection.getresponse()
             if response.status != 200:
                 raise _error_in(response.status, response.read())
@@ -97,7 +112,7 @@ class RemoteLink:
 
 
 def sign_in_address(url: str, code: str) -> str:
-    """A browser sends nothing after the `#`, so no proxy logs the code."""
+    """Return the address that signs in with a code. A browser sends nothing after the `#`, so no proxy logs it."""
     return f"{url.rstrip('/')}/#code={code}"
 
 

@@ -6,6 +6,7 @@ import secrets
 import sys
 import time
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice
 
@@ -13,35 +14,44 @@ from ripstop.client.client import Client
 from ripstop.client.tar import is_export, read_export
 from ripstop.collect.content import Content
 from ripstop.collect.lines import Lines, Place
-from ripstop.collect.marks import HEAD_BYTES, Mark, find_earlier
+from ripstop.collect.marks import HEAD_BYTES, EarlierImport, FileMark, find_earlier
 from ripstop.collect.names import family_of
-from ripstop.collect.sender import Sender
+from ripstop.collect.sender import Sender, StreamPosition
 from ripstop.collect.style import Style
 from ripstop.errors import BadInput, RipstopError
+from ripstop.limits import LINE_BYTES_MAX
 from ripstop.protocol.shipment import Shipment
 from ripstop.system.folder import LOCK
 
 
 @dataclass
-class Outcome:
+class ImportCounts:
+    """What was stored of one file."""
+
     unit: str = "rows"
     rows: int = 0
     timeless: int = 0
     undecodable: int = 0
+    dropped: int = 0
     yearless: bool = False
     resumed: bool = False
 
 
 def files_in(folder: str) -> Iterator[str]:
-    """Oldest first, in each folder. What is hidden is passed over, and so is a data folder, which holds a token."""
+    """Yield the files below a folder, oldest first in each.
+
+    What is hidden is passed over, and so is a data folder, which holds a token.
+    """
 
     def refuse(error: OSError) -> None:
         raise error
 
     for parent, folders, names in os.walk(folder, onerror=refuse):
-        is_store = LOCK in names and "journal" in folders
-        folders[:] = sorted(name for name in folders if not (is_store or name.startswith(".")))
-        paths = (os.path.join(parent, name) for name in names if not (is_store or name.startswith(".")))
+        if LOCK in names and "journal" in folders:
+            folders.clear()
+            continue
+        folders[:] = sorted(name for name in folders if not name.startswith("."))
+        paths = (os.path.join(parent, name) for name in names if not name.startswith("."))
         yield from sorted(filter(os.path.isfile, paths), key=lambda path: (os.path.getmtime(path), path))
 
 
@@ -53,55 +63,58 @@ class Importer:
     again: bool
     tell: Callable[[str], None]
 
-    def load(self, name: str, outcome: Outcome, advance: Callable[[int, int | None], None]) -> None:
-        """`outcome` counts what was stored, also if it then fails."""
-        with open(sys.stdin.fileno() if name == "-" else name, "rb", closefd=name != "-") as file:
+    def load(self, name: str, counts: ImportCounts, advance: Callable[[int, int | None], None]) -> None:
+        """Load a log file or an export. `counts` has what was stored, also if it then fails."""
+        is_stdin = name == "-"
+        with open(sys.stdin.fileno() if is_stdin else name, "rb", closefd=not is_stdin) as file:
             size = os.fstat(file.fileno()).st_size
             content = Content(file)
             load = self._load_export if is_export(content.read(0, HEAD_BYTES)) else self._load_lines
-            for _ in load(name, content, outcome):
-                advance(file.tell() if size else outcome.rows, size or None)
+            for _ in load(name, content, counts):
+                advance(file.tell() if size else counts.rows, size or None)
 
-    def _load_export(self, name: str, content: Content, outcome: Outcome) -> Iterator[None]:
+    @contextmanager
+    def _sending(self, stream: str, position: StreamPosition, counts: ImportCounts) -> Iterator[Sender]:
+        counts.resumed = bool(position.reached)
+        with Sender(self.client, stream, position, self.tell) as sender:
+            yield sender
+        counts.dropped = sender.dropped
+
+    def _load_export(self, name: str, content: Content, counts: ImportCounts) -> Iterator[None]:
+        """Send an export's Batches. Its stream's mark is how many of them are stored."""
         export, shipments = read_export(content.from_start(), name)
-        stream = f"export {export}"
-        mark = self.client.marks(stream).get(stream, "")
-        outcome.unit, outcome.resumed = "Batches", bool(mark)
-        with Sender(self.client, stream, mark, self.tell) as sender:
-            for count, shipment in islice(enumerate(shipments, 1), int(mark or 0), None):
+        stream = f"export {export} {secrets.token_hex(4)}" if self.again else f"export {export}"
+        position = StreamPosition.parse(self.client.marks(stream).get(stream, ""))
+        finished = int((position.before if position.pending else position.reached) or 0)
+        counts.unit = "Batches"
+        with self._sending(stream, position, counts) as sender:
+            for count, shipment in islice(enumerate(shipments, 1), finished, None):
                 sender.add(shipment, str(count))
-                outcome.rows += 1
+                counts.rows += 1
                 yield
 
-    def _load_lines(self, name: str, content: Content, outcome: Outcome) -> Iterator[None]:
+    def _load_lines(self, name: str, content: Content, counts: ImportCounts) -> Iterator[None]:
         path = os.path.realpath(name) if name != "-" and os.path.isfile(name) else ""
-        head, family, stream, mark = content.read(0, HEAD_BYTES), family_of(path), "", ""
-        place, digest = Place(), hashlib.sha256()
-        if path:
-            prefix = f"import {self.node!a} {family!a} "
-            streams, stream = self.client.marks(prefix), prefix + secrets.token_hex(4)
-            if not self.again:
-                stream = prefix + str(len(streams))  # of two imports that start at once, the store then refuses one
-                if earlier := find_earlier(path, content, streams):
-                    stream, mark, place, digest = (
-                        earlier.stream,
-                        streams[earlier.stream],
-                        earlier.mark.place,
-                        earlier.digest,
-                    )
-        lines, outcome.resumed = Lines(self.style, path or None, self.node, place), bool(mark)
-        with Sender(self.client, stream, mark, self.tell) as sender:
-            while raw := content.read(lines.place.offset, wanted := lines.wanted):
+        head = content.read(0, HEAD_BYTES)
+        stream, position, earlier = self._stream_for(path, content)
+        digest = earlier.digest if earlier else hashlib.sha256()
+        lines = Lines(self.style, path or None, self.node, earlier.mark.place if earlier else Place())
+        with self._sending(stream, position, counts) as sender:
+            if position.pending:
+                sender.add(self._unfinished_batch(path, content, position), position.reached)
+            while raw := content.read(lines.place.offset, lines.wanted):
+                wanted = lines.wanted
                 closing = content.ended and not content.damage
                 taken = lines.take(raw, closing, os.path.getmtime(path) if path else time.time())
                 if taken.ambiguous:
-                    raise _ambiguity(taken.ambiguous, outcome.rows)
+                    raise _ambiguity(taken.ambiguous, counts.rows)
                 digest.update(memoryview(raw)[: taken.size])
                 if taken.rows:
-                    sender.add(Shipment("logs", taken.payload), str(Mark.of(path, lines.place, head, digest)))
-                outcome.rows, outcome.yearless = outcome.rows + taken.rows, lines.clock.yearless
-                outcome.timeless += taken.timeless
-                outcome.undecodable += taken.undecodable
+                    sender.add(Shipment("logs", taken.payload), str(FileMark.of(path, lines.place, head, digest)))
+                counts.rows += taken.rows
+                counts.timeless += taken.timeless
+                counts.undecodable += taken.undecodable
+                counts.yearless = lines.clock.yearless
                 if len(raw) < wanted and not content.ended:  # a pipe has paused
                     sender.flush()
                 elif not taken.size and lines.wanted == wanted:
@@ -112,11 +125,38 @@ class Importer:
         if raw:
             raise RipstopError(f"it ends in the middle of a character of {lines.place.codec}; check --encoding")
 
+    def _stream_for(self, path: str, content: Content) -> tuple[str, StreamPosition, EarlierImport | None]:
+        """Return the stream that a file goes to, and where that stands. A pipe has none."""
+        if not path:
+            return "", StreamPosition(), None
+        prefix = f"import {self.node!a} {family_of(path)!a} "
+        if self.again:
+            return prefix + secrets.token_hex(4), StreamPosition(), None
+        positions = {stream: StreamPosition.parse(mark) for stream, mark in self.client.marks(prefix).items()}
+        marks = {stream: FileMark.parse(position.reached) for stream, position in positions.items()}
+        if earlier := find_earlier(path, content, marks):
+            return earlier.stream, positions[earlier.stream], earlier
+        # Two imports that start at once choose the same name, and the store then refuses one.
+        return prefix + str(len(positions)), StreamPosition(), None
+
+    def _unfinished_batch(self, path: str, content: Content, position: StreamPosition) -> Shipment:
+        """Read again the Batch of which an earlier import stored only some pieces."""
+        start = FileMark.parse(position.before).place if position.before else Place()
+        end = FileMark.parse(position.reached).place
+        lines = Lines(self.style, path, self.node, start)
+        lines.wanted = LINE_BYTES_MAX
+        raw = content.read(start.offset, end.offset - start.offset)
+        return Shipment("logs", lines.take(raw, True, os.path.getmtime(path)).payload)
+
 
 def _ambiguity(written: str, rows: int) -> BadInput:
-    mark = next(character for character in written if not character.isdigit())
-    clock = ("," * ("," in written[:11])) + " %H:%M" + ":%S" * (written.count(":") > 1)
+    """Return the error for a date such as 03/04/2027, with the two formats that would settle it."""
+    separator = next(character for character in written if not character.isdigit())
+    comma = "," if "," in written[:11] else ""
+    seconds = ":%S" if written.count(":") > 1 else ""
+    rest = f"{separator}%Y{comma} %H:%M{seconds}"
+    where = f", after row {rows}," if rows else ""
     return BadInput(
-        f"the date in {written!r}{f', after row {rows},' * bool(rows)} is ambiguous. Say which it is: --time-format "
-        f"'%d{mark}%m{mark}%Y{clock}' if the day comes first, or '%m{mark}%d{mark}%Y{clock}' if the month does"
+        f"the date in {written!r}{where} is ambiguous. Say which it is: --time-format "
+        f"'%d{separator}%m{rest}' if the day comes first, or '%m{separator}%d{rest}' if the month does"
     )

@@ -1,0 +1,71 @@
+"""Gathers lines, gaps and the positions that they lead to, so that one Batch commits them together."""
+
+from msgspec.structs import replace
+
+from ripstop.agent.spool import Spool
+from ripstop.collect.lines import RECORDS_BYTES
+from ripstop.otlp.batch import Signal
+from ripstop.protocol.shipment import Gap
+
+GAPS_MAX = 100  # in one Batch. More are merged into the last.
+OVERFLOW_SHARE = 1 / 8  # of a full spool's size, that positions and gaps may add to it
+
+
+class Batcher:
+    """One source's next Batch. It never waits: a source reads lines only while `has_room`."""
+
+    def __init__(self, spool: Spool) -> None:
+        self.spool = spool
+        self.is_stuck = False  # what it holds could not be committed, and would not survive a crash
+        self._payloads: list[bytes] = []
+        self._payload_bytes = 0
+        self._gaps: list[Gap] = []
+        self._changes: dict[str, object] = {}
+        self._overflow_bytes = 0
+
+    def has_room(self) -> bool:
+        return not self.is_stuck and self.spool.has_room()
+
+    def add(self, payload: bytes, key: str, position: object) -> None:
+        """Add lines, and the position after them."""
+        if self._payload_bytes and self._payload_bytes + len(payload) > RECORDS_BYTES:
+            self.flush()
+        self._payloads.append(payload)
+        self._payload_bytes += len(payload)
+        self.change(key, position)
+
+    def change(self, key: str, value: object) -> None:
+        """Set a key of the state, or with None remove it."""
+        self._changes[key] = value
+
+    def gap(self, reason: str, start: int) -> None:
+        """Add a gap in logs that ends now."""
+        if len(self._gaps) < GAPS_MAX:
+            self._gaps.append(self.spool.gap(reason, start, Signal.logs))
+            return
+        merged = self.spool.gap("more files may have had lines that were not read", start, Signal.logs)
+        self._gaps[-1] = replace(merged, start=min(merged.start or 0, self._gaps[-1].start or 0))
+
+    def flush(self) -> None:
+        """Commit what it holds, if that can be done now."""
+        if not (self._changes or self._gaps):
+            return
+        size_before = self.spool.size
+        is_overflow = not (self._payload_bytes or self.spool.has_room())
+        if is_overflow and self._overflow_bytes > OVERFLOW_SHARE * self.spool.size_max:
+            self.is_stuck = True
+        else:
+            self.is_stuck = not self._commit()
+        self._overflow_bytes = self._overflow_bytes + self.spool.size - size_before if is_overflow else 0
+
+    def _commit(self) -> bool:
+        if self._payload_bytes or self._gaps:
+            done = self.spool.append(Signal.logs, b"".join(self._payloads), self._gaps, self._changes)
+        else:
+            done = self.spool.save(self._changes)
+        if done:
+            self._payloads = []
+            self._payload_bytes = 0
+            self._gaps = []
+            self._changes = {}
+        return done
