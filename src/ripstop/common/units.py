@@ -22,18 +22,24 @@ DURATION_PART = AMOUNT + f"({'|'.join(DURATIONS)})"
 
 
 def parse_size(text: str) -> int:
+    """Return the bytes in a size such as `256MiB` or `20GB`."""
     found = re.fullmatch(AMOUNT + r" ?([a-z]*)", text.strip().lower())
     if not found or found[2] not in SIZES:
         raise BadInput(f"{text!r} is not a size; write one like 256MiB or 20GB")
-    return int(Decimal(found[1]) * SIZES[found[2]])
+    amount, unit = found.groups()
+    return int(Decimal(amount) * SIZES[unit])
 
 
 def format_size(size: float) -> str:
-    power = min(4, max(0, (int(size).bit_length() - 1) // 10))
-    return f"{size / 1024**power:.4g} {('B', 'KiB', 'MiB', 'GiB', 'TiB')[power]}"
+    for unit in ("B", "KiB", "MiB", "GiB"):
+        if abs(size) < 1024:
+            return f"{size:.4g} {unit}"
+        size /= 1024
+    return f"{size:.4g} TiB"
 
 
 def parse_duration(text: str) -> int:
+    """Return the nanoseconds in a duration such as `90s` or `1h30m`."""
     if not re.fullmatch(f"(?:{DURATION_PART})+", text):
         raise BadInput(f"{text!r} is not a duration; write one like 90s, 1h30m or 7d")
     return sum(int(Decimal(amount) * DURATIONS[unit]) for amount, unit in re.findall(DURATION_PART, text))
@@ -46,7 +52,12 @@ def parse_time(value: int | str, now: int) -> int:
     if value == "now":
         return now
     if offset := re.fullmatch(r"(?:now)?([-+])(.+)", value):
-        return now + parse_duration(offset[2]) * (-1 if offset[1] == "-" else 1)
+        sign, duration = offset.groups()
+        return now - parse_duration(duration) if sign == "-" else now + parse_duration(duration)
+    return _parse_rfc3339(value)
+
+
+def _parse_rfc3339(value: str) -> int:
     try:
         moment = datetime.fromisoformat(value.upper())
     except ValueError:
@@ -61,4 +72,7 @@ def parse_time(value: int | str, now: int) -> int:
 
 
 def format_time(ns: int) -> str:
-    return f"{(EPOCH + timedelta(seconds=ns // SECOND)).isoformat()[:19]}.{ns % SECOND:09d}Z"
+    """Write RFC 3339 in UTC, with all nine digits of the fraction."""
+    seconds, fraction = divmod(ns, SECOND)
+    moment = (EPOCH + timedelta(seconds=seconds)).isoformat().removesuffix("+00:00")
+    return f"{moment}.{fraction:09d}Z"

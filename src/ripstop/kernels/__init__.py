@@ -10,14 +10,14 @@ if TYPE_CHECKING:
     from ripstop.kernels.doors.loki_protobuf import otlp_of_loki_protobuf
     from ripstop.kernels.doors.otlp_json import ENUMS, protobuf_of_json
     from ripstop.kernels.doors.otlp_protobuf import validate_sent
-    from ripstop.kernels.json.values import go_unescaped
     from ripstop.kernels.json.write import escaped
+    from ripstop.kernels.labels.go_strings import go_unescaped
     from ripstop.kernels.labels.names import label_name
     from ripstop.kernels.labels.parse import parsed_label
     from ripstop.kernels.lines.reader import LineReader
     from ripstop.kernels.lines.severity import severity_of_priority
     from ripstop.kernels.lines.time_parser import TimeParser
-    from ripstop.kernels.otlp.entries import Listing, digest_entries, number_words
+    from ripstop.kernels.otlp.entries import Listing, digest_entries, distinct_words
     from ripstop.kernels.otlp.locate import Locator
     from ripstop.kernels.otlp.outline import join_request, outlines_of
     from ripstop.kernels.otlp.rebuild import Rebuilder

@@ -18,50 +18,67 @@ TIME = pa.timestamp("ns", "UTC")
 LABEL = pa.dictionary(pa.int32(), TEXT)
 INTEGERS = {1: pa.int8(), 2: pa.int16(), 4: pa.int32(), 8: INT}  # by their bytes
 NUMPY_TYPES = {type.id: np.dtype(str(type)) for type in (DOUBLE, UINT, *INTEGERS.values())} | {TIME.id: np.dtype("i8")}
-NO_CELLS = kernels.View()
+NO_CELLS = kernels.View()  # of a column that is all null
+PYTHON_TEXT_BYTES = 64  # what a text takes in `values`, beyond its own bytes
 
 
 def from_numpy(values: Numbers, type: pa.DataType) -> pa.Array:
+    """Return an Arrow array, with no nulls, over the same bytes."""
     return pa.Array.from_buffers(type, len(values), [None, pa.py_buffer(np.ascontiguousarray(values))], 0)
 
 
 def from_codes(codes: Numbers, dictionary: pa.Array) -> pa.Array:
-    return pa.DictionaryArray.from_arrays(
-        from_numpy(codes.astype(np.int32, copy=False), pa.int32()), dictionary, safe=False
-    )
+    """Return a dictionary array, with no nulls. The codes are not checked."""
+    indices = from_numpy(codes.astype(np.int32, copy=False), pa.int32())
+    return pa.DictionaryArray.from_arrays(indices, dictionary, safe=False)
 
 
 def from_kernel(column: kernels.Column, type: pa.DataType) -> pa.Array:
+    """Return a column that a kernel has filled as an Arrow array of this type."""
     if type == LABEL:
         return coded(column, TEXT)
     if type == BOOL:
         return from_kernel(column, INT).cast(BOOL)
-    rows, listed = column.rows, pa.types.is_list(type)
-    valid, *buffers = map(pa.py_buffer, column.texts() if listed or type in (TEXT, BINARY) else column.numbers())
-    valid = valid if column.filled < rows else None
-    if not listed:
-        return pa.Array.from_buffers(type, rows, [valid, *buffers], rows - column.filled)
-    offsets = pa.py_buffer(np.frombuffer(buffers[0], np.int32) // 8)
-    items = pa.Array.from_buffers(type.value_type, buffers[1].size // 8, [None, buffers[1]])
-    return pa.Array.from_buffers(type, rows, [valid, offsets], children=[items])
+    if pa.types.is_list(type):
+        return _lists(column, type)
+    valid, *buffers = column.texts() if type in (TEXT, BINARY) else column.numbers()
+    return _array_of(column, type, valid, buffers)
 
 
 def coded(column: kernels.Column, type: pa.DataType) -> pa.Array:
-    """Return texts as a dictionary of the distinct ones."""
+    """Return a column of texts as a dictionary array of the distinct ones."""
     valid, codes, distinct = column.coded()
-    buffers = [pa.py_buffer(valid) if column.filled < column.rows else None, pa.py_buffer(codes)]
-    indices = pa.Array.from_buffers(INTEGERS[4], column.rows, buffers, column.rows - column.filled)
+    indices = _array_of(column, INTEGERS[4], valid, [codes])
     return pa.DictionaryArray.from_arrays(indices, from_kernel(distinct, type), safe=False)
+
+
+def _lists(column: kernels.Column, type: pa.DataType) -> pa.Array:
+    """A kernel writes a list of 64-bit numbers as a run of bytes."""
+    valid, byte_offsets, data = column.texts()
+    offsets = np.frombuffer(byte_offsets, np.int32) // 8
+    items = pa.Array.from_buffers(type.value_type, len(data) // 8, [None, pa.py_buffer(data)])
+    return _array_of(column, type, valid, [offsets], [items])
+
+
+def _array_of(
+    column: kernels.Column, type: pa.DataType, valid: Any, buffers: list[Any], children: list[pa.Array] | None = None
+) -> pa.Array:
+    nulls = column.rows - column.filled
+    validity = pa.py_buffer(valid) if nulls else None
+    return pa.Array.from_buffers(type, column.rows, [validity, *map(pa.py_buffer, buffers)], nulls, children=children)
 
 
 def distinct_numbers(values: Numbers) -> tuple[Numbers, Numbers]:
     """Return the distinct ones of 64-bit integers, and each one's place among them."""
-    distinct, codes = kernels.number_words(values.view(np.uint64))
+    distinct, codes = kernels.distinct_words(values.view(np.uint64))
     return np.frombuffer(distinct, values.dtype), np.frombuffer(codes, np.int32)
 
 
 class Cells:
-    """An array that starts at the start of its buffers, as a freshly read or decoded one does."""
+    """An Arrow array, with views of it for NumPy and the kernels that are made when first asked for.
+
+    The array must start at the start of its buffers, as a freshly read or decoded one does.
+    """
 
     def __init__(self, array: pa.Array) -> None:
         self.array = array
@@ -75,17 +92,25 @@ class Cells:
         numbers, width = kernels.narrowed(self.view)
         valid = array.buffers()[0] if array.null_count else None
         narrow = pa.Array.from_buffers(INTEGERS[width], len(array), [valid, pa.py_buffer(numbers)], array.null_count)
-        return Cells(pa.DictionaryArray.from_arrays(narrow, array.dictionary, safe=False) if self.coded else narrow)
+        if self.coded:
+            narrow = pa.DictionaryArray.from_arrays(narrow, array.dictionary, safe=False)
+        return Cells(narrow)
 
     def size(self) -> int:
         """Return the bytes that it may come to hold, with all that is worked out on demand."""
         array = self.array
-        size: int = array.get_total_buffer_size() + len(array) * (bool(array.null_count) + (array.type == BOOL))
-        return size + (self.dictionary.size() + 64 * len(array.dictionary) if self.coded else 0)
+        size: int = array.get_total_buffer_size()
+        if array.null_count:
+            size += len(array)  # for `valid`
+        if array.type == BOOL:
+            size += len(array)  # for `view`
+        if self.coded:
+            size += self.dictionary.size() + PYTHON_TEXT_BYTES * len(array.dictionary)
+        return size
 
     @cached_property
     def valid(self) -> Mask | None:
-        """None if no cell is null."""
+        """Which cells are not null, or None if none is null."""
         return _unpacked(self.array.buffers()[0], len(self.array)) if self.array.null_count else None
 
     @cached_property
@@ -108,7 +133,7 @@ class Cells:
 
 
 def mask_of(flags: pa.Array) -> Mask:
-    """What stands for a null flag means nothing."""
+    """Return Arrow's booleans as NumPy's. What stands for a null flag means nothing."""
     return _unpacked(flags.buffers()[1], len(flags))
 
 
@@ -117,6 +142,7 @@ def _unpacked(bits: pa.Buffer, count: int) -> Mask:
 
 
 def view_of(array: pa.Array | None) -> kernels.View:
+    """Return an array as the kernels read it. None stands for one that is all null."""
     return kernels.View(array.cast(INTEGERS[1]) if isinstance(array, pa.BooleanArray) else array)
 
 

@@ -1,4 +1,4 @@
-"""Turns found records into columns, and columns back into records."""
+"""Turns located records into columns, and columns back into records."""
 
 from functools import lru_cache
 from typing import Any
@@ -36,14 +36,15 @@ Contexts = list[tuple[kernels.Records, Numbers]]  # of resources, scopes and met
 
 
 def list_contexts(signal: Signal, entries: Numbers) -> list[tuple[Numbers, Numbers]]:
-    """Return, for each level, the extents of the distinct ones and each row's place among them."""
-    return [distinct_numbers(level) for level in entries["contexts"].T[: len(tables.context_layouts(signal))]]
+    """Return, for each kind of context, the extents of the distinct ones and each row's place among them."""
+    kinds = len(tables.context_layouts(signal))
+    return [distinct_numbers(extents) for extents in entries["contexts"].T[:kinds]]
 
 
 def decode_piece(
     signal: Signal, piece: Piece, data: Any, choices: Choices = NO_CHOICES
 ) -> tuple[Columns, kernels.Records]:
-    """For records that all lie in `data`."""
+    """Return the columns of records that all lie in `data`, and the records themselves."""
     listing = listing_of(piece.entries)
     records = kernels.Records(data, listing.records)
     contexts = [(in_buffer(piece.contexts, extents), codes) for extents, codes in list_contexts(signal, piece.entries)]
@@ -53,6 +54,7 @@ def decode_piece(
 def decode(
     signal: Signal, listing: kernels.Listing, records: kernels.Records, contexts: Contexts, choices: Choices
 ) -> Columns:
+    """Return all the columns of some rows: their keys, their own fields, and those of their contexts."""
     columns = shred_records(signal, records, listing.messages, choices)
     for (name, type), numbers in zip(tables.KEY.items(), listing.keys, strict=True):
         columns[name] = pa.Array.from_buffers(type, listing.rows, [None, pa.py_buffer(numbers)], 0)
@@ -74,46 +76,54 @@ def shred_records(signal: Signal, records: kernels.Records, messages: Any, choic
     return columns | {"shape": shapes}
 
 
-def rebuilder(holes: list[str], columns: Columns) -> kernels.Rebuilder:
-    """`holes` names the columns in the order in which the shapes number them."""
-    keys = [attribute.key.encode() if (attribute := Attribute.of_column(name)) else b"" for name in holes]
-    views = [view_of(columns.get(name)) for name in holes]
+def rebuilder(shape_columns: list[str], columns: Columns) -> kernels.Rebuilder:
+    """Return what makes these rows records again. `shape_columns` names the columns as the shapes number them."""
+    attributes = map(Attribute.of_column, shape_columns)
+    keys = [attribute.key.encode() if attribute else b"" for attribute in attributes]
+    views = [view_of(columns.get(name)) for name in shape_columns]
     return kernels.Rebuilder(views, keys, view_of(columns["time"]), view_of(columns["shape"]))
 
 
-def make_exact(holes: list[str], columns: Columns, records: kernels.Records) -> None:
+def make_exact(shape_columns: list[str], columns: Columns, records: kernels.Records) -> None:
     """Rebuild every record and compare. One that differs, such as a NaN with a payload, is kept whole in its shape."""
-    if mended := rebuilder(holes, columns).mended_shapes(records):
+    if mended := rebuilder(shape_columns, columns).mended_shapes(records):
         columns["shape"] = coded(mended, BINARY)
 
 
 def _shred(
     signal: Signal, layout: Layout, choices: Choices, records: kernels.Records, messages: Any
 ) -> tuple[Columns, pa.Array]:
-    plan, types = _plan(tuple(layout), choices.attributes)
-    shredder = kernels.Shredder(plan, records.count)
+    column_map, attribute_layout = _column_map(tuple(layout), choices.attributes)
+    shredder = kernels.Shredder(column_map, records.count)
     shape_numbers, shapes = shredder.shred(records, messages)
     columns: Columns = {}
-    for (name, type), column in zip((layout | types).items(), shredder.columns, strict=True):
+    for (name, type), column in zip((layout | attribute_layout).items(), shredder.columns, strict=True):
         if names := tables.ENUM_NAMES[signal].get(name):
-            numbers = Cells(from_kernel(column, INT)).numbers
-            distinct, codes = distinct_numbers(np.where((numbers >= 0) & (numbers < len(names)), numbers, 0))
-            columns[name] = from_codes(codes, pa.array([names[number] for number in distinct]))
+            columns[name] = _enum_column(column, names)
         elif column.filled:
             columns[name] = from_kernel(column, LABEL if name in choices.repetitive else type)
     return columns, from_codes(np.frombuffer(shape_numbers, np.int32), from_kernel(shapes, BINARY))
 
 
+def _enum_column(column: kernels.Column, names: list[str]) -> pa.Array:
+    """Replace an enum's numbers by their names. One that has none takes the first."""
+    numbers = Cells(from_kernel(column, INT)).numbers
+    named = (numbers >= 0) & (numbers < len(names))
+    distinct, codes = distinct_numbers(np.where(named, numbers, 0))
+    return from_codes(codes, pa.array([names[number] for number in distinct]))
+
+
 @lru_cache(16)
-def _plan(names: tuple[str, ...], attributes: tuple[Attribute, ...]) -> tuple[kernels.ColumnMap, Layout]:
-    routes = [(key.encode(), tables.ATTRIBUTE_TYPES[type][0]) for type, key in attributes]
+def _column_map(names: tuple[str, ...], attributes: tuple[Attribute, ...]) -> tuple[kernels.ColumnMap, Layout]:
+    routes = [(key.encode(), tables.ATTRIBUTE_TYPES[type].value_field) for type, key in attributes]
     return kernels.ColumnMap(list(names), routes), tables.attribute_layout(attributes)
 
 
 def _clear_unrecorded(columns: Columns) -> None:
+    """Make null the measurements of points that are flagged as having no recorded value."""
     if "flags" not in columns:
         return
-    unrecorded = Cells(columns["flags"]).numbers & NO_RECORDED_VALUE != 0
+    unrecorded = (Cells(columns["flags"]).numbers & NO_RECORDED_VALUE) != 0
     if unrecorded.any():
         for name in MEASUREMENTS:
             if name in columns:

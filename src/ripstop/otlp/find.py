@@ -1,5 +1,6 @@
 """Finds the records in Batches, in pieces of bounded size."""
 
+import time
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
@@ -43,9 +44,12 @@ NodesSeen = dict[str, NodeSeen]
 
 
 def merge_nodes_seen(known: NodesSeen, more: NodesSeen) -> None:
+    """Add to `known` what else has been seen of each node."""
+    now = time.time_ns()
     for node, new in more.items():
         if old := known.get(node):
-            last = max(old, new, key=lambda seen: (seen.received, seen.tracked, seen.clock))
+            # A receive time in the future came from a clock that was wrong, and would otherwise never be replaced.
+            last = max(old, new, key=lambda seen: (seen.received <= now, seen.received, seen.tracked, seen.clock))
             new = NodeSeen(max(old.newest, new.newest), last.received, last.clock, old.tracked or new.tracked)
         known[node] = new
 
@@ -56,7 +60,9 @@ def agents_in(batches: Iterable[Batch]) -> NodesSeen:
 
 
 class Piece(NamedTuple):
-    entries: Numbers
+    """Some consecutive records, located but not yet decoded."""
+
+    entries: Numbers  # an ENTRY for each
     contexts: Any  # the bytes that the entries' contexts point into
     nodes: NodesSeen
 
@@ -70,15 +76,17 @@ class Bookmark(NamedTuple):
 
     @classmethod
     def after(cls, entries: Numbers) -> "Bookmark":
-        last, extent = entries[-1], int(entries[-1]["record"])
-        return cls(int(last["batch"]), int(last["index"]) + 1, (extent & 0xFFFFFFFF) + (extent >> 32))
+        """Return the place after the last of these entries."""
+        last = entries[-1]
+        size, offset = divmod(int(last["record"]), 2**32)
+        return cls(int(last["batch"]), int(last["index"]) + 1, offset + size)
 
 
 BEGINNING = Bookmark()
 
 
 def find_records(signal: Signal, batches: Iterable[tuple[int, Batch]], start: Bookmark = BEGINNING) -> Iterator[Piece]:
-    """`batches` pairs each Batch with the offset of its payload. Those of other signals are passed over."""
+    """Locate one signal's records from `start` on. `batches` pairs each Batch with the offset of its payload."""
     wanted = [(offset, batch) for offset, batch in batches if batch.signal == signal and batch.number >= start.batch]
     locator = kernels.Locator(kernels.Requests(wanted))
     locator.skip(*start)
@@ -89,13 +97,17 @@ def find_records(signal: Signal, batches: Iterable[tuple[int, Batch]], start: Bo
 
 
 def _take(locator: kernels.Locator) -> Piece:
-    entries, contexts, names, sightings = locator.take()
-    times = np.frombuffer(sightings, np.int64).reshape(-1, 3).tolist()
-    nodes = {name.decode(): NodeSeen(seen[0], seen[1], seen[2]) for name, seen in zip(names, times, strict=True)}
+    entries, contexts, names, node_times = locator.take()
+    times = np.frombuffer(node_times, np.int64).reshape(-1, 3).tolist()
+    nodes = {
+        name.decode(): NodeSeen(newest, received, latest)
+        for name, (newest, received, latest) in zip(names, times, strict=True)
+    }
     return Piece(np.frombuffer(entries, ENTRY), contexts, nodes)
 
 
 def listing_of(entries: Numbers) -> kernels.Listing:
+    """Take entries apart into a column for each of their parts."""
     return kernels.Listing(entries.view(np.uint8))
 
 
@@ -105,4 +117,5 @@ def extent_bytes(extents: Numbers) -> Numbers:
 
 
 def in_buffer(data: Any, extents: Numbers) -> kernels.Records:
+    """Return the records that lie at these extents of `data`."""
     return kernels.Records(data, extent_bytes(extents))

@@ -4,22 +4,31 @@ import numpy as np
 import pyarrow as pa
 
 from ripstop.common.levels import LEVELS, RANKS
-from ripstop.otlp.arrays import Cells, Columns, from_codes
+from ripstop.otlp.arrays import Cells, Columns, Numbers, from_codes
 
 LEVEL_NAMES = pa.array(LEVELS)
 
 
 def rank_of(text: str) -> int:
+    """Return the place in LEVELS of a severity text, such as `Warning` or `INFO2`."""
     return RANKS.get(text.strip().lower().rstrip("234"), 0)
 
 
 def level_column(columns: Columns, rows: int) -> pa.Array:
     ranks = np.zeros(rows, np.int32)
     if "severity_number" in columns:
-        numbers = Cells(columns["severity_number"]).numbers
-        ranks = np.where((numbers > 0) & (numbers <= 24), (numbers + 3) >> 2, 0)
+        ranks = _ranks_of_numbers(Cells(columns["severity_number"]).numbers)
     if "severity_text" in columns and not ranks.all():
-        texts = Cells(columns["severity_text"])
-        named = np.array([rank_of(text) for text in texts.dictionary.values]).take(texts.numbers, mode="clip")
-        ranks = np.where(ranks > 0, ranks, named if texts.valid is None else named * texts.valid)
+        ranks = np.where(ranks > 0, ranks, _ranks_of_texts(Cells(columns["severity_text"])))
     return from_codes(ranks, LEVEL_NAMES)
+
+
+def _ranks_of_numbers(numbers: Numbers) -> Numbers:
+    """OTLP gives each level four numbers, from 1 to 24."""
+    return np.where((numbers > 0) & (numbers <= 24), (numbers + 3) >> 2, 0)
+
+
+def _ranks_of_texts(texts: Cells) -> Numbers:
+    distinct_ranks = np.array([rank_of(text) for text in texts.dictionary.values])
+    ranks: Numbers = distinct_ranks.take(texts.numbers, mode="clip")
+    return ranks if texts.valid is None else np.where(texts.valid, ranks, 0)

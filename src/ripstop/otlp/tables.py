@@ -58,8 +58,20 @@ ENUM_NAMES: dict[Signal, dict[str, list[str]]] = {
     },
 }
 
-# For each type of attribute that can have a column: its field in AnyValue, and the column's type.
-ATTRIBUTE_TYPES = {"string": (1, TEXT), "bool": (2, BOOL), "int": (3, INT), "double": (4, DOUBLE)}
+
+class AttributeType(NamedTuple):
+    """A type of attribute that can have a column."""
+
+    value_field: int  # its number in AnyValue
+    column_type: pa.DataType
+
+
+ATTRIBUTE_TYPES = {
+    "string": AttributeType(1, TEXT),
+    "bool": AttributeType(2, BOOL),
+    "int": AttributeType(3, INT),
+    "double": AttributeType(4, DOUBLE),
+}
 
 
 class Attribute(NamedTuple):
@@ -74,11 +86,15 @@ class Attribute(NamedTuple):
 
     @classmethod
     def of_column(cls, name: str) -> "Attribute | None":
-        return cls(*name.split(".", 2)[1:]) if name.startswith("attr.") else None
+        """Return the attribute that a column holds, or None if it is not such a column."""
+        if not name.startswith("attr."):
+            return None
+        _, type, key = name.split(".", 2)
+        return cls(type, key)
 
 
 class Choices(NamedTuple):
-    """What is particular to one table."""
+    """How one table's columns are fitted to its rows."""
 
     attributes: tuple[Attribute, ...] = ()
     repetitive: frozenset[str] = frozenset()  # columns of texts that repeat enough for a dictionary
@@ -88,20 +104,30 @@ NO_CHOICES = Choices()
 
 
 def attribute_layout(attributes: tuple[Attribute, ...]) -> Layout:
-    return {attribute.column: ATTRIBUTE_TYPES[attribute.type][1] for attribute in attributes}
+    return {attribute.column: ATTRIBUTE_TYPES[attribute.type].column_type for attribute in attributes}
 
 
 def context_layouts(signal: Signal) -> list[tuple[str, Layout]]:
-    return list(CONTEXTS.items())[: 3 if signal == Signal.metrics else 2]
+    """Return the name and the columns of each message that describes what lies around this signal's records."""
+    return [(name, layout) for name, layout in CONTEXTS.items() if signal == Signal.metrics or name != "MetricContext"]
 
 
 def record_layout(signal: Signal, attributes: tuple[Attribute, ...]) -> Layout:
-    """Shapes name columns by their place here."""
+    """Return the columns that records themselves fill. Shapes name columns by their place here."""
     return RECORDS[signal] | attribute_layout(attributes)
 
 
 def table_layout(signal: Signal, attributes: tuple[Attribute, ...]) -> Layout:
-    layout = KEY | {"node": LABEL, "service": LABEL} | ({"level": LABEL} if signal == Signal.logs else {})
-    for part in (record_layout(signal, attributes), *(layout for _, layout in context_layouts(signal))):
-        layout |= dict([*list(part.items())[1:], next(iter(part.items()))])
+    """Return all of a table's columns, in the order in which they are stored."""
+    layout = KEY | {"node": LABEL, "service": LABEL}
+    if signal == Signal.logs:
+        layout["level"] = LABEL
+    layout |= _remainder_last(record_layout(signal, attributes))
+    for _, context in context_layouts(signal):
+        layout |= _remainder_last(context)
     return layout | {"shape": SHAPE}
+
+
+def _remainder_last(layout: Layout) -> Layout:
+    remainder, *others = layout.items()
+    return dict([*others, remainder])

@@ -6,9 +6,13 @@ from typing import Any
 
 Value = str | bytes | bool | int | float | list[Any] | dict[str, Any] | None
 
+VARINT, WIDE, SIZED = 0, 1, 2  # protobuf's wire types
+
 
 def varint(number: int) -> bytes:
-    number, digits = number % 2**64, bytearray()
+    """Encode a number in protobuf's seven bits to a byte. A negative one takes all 64 bits."""
+    number %= 2**64
+    digits = bytearray()
     while number > 127:
         digits.append(number & 127 | 128)
         number >>= 7
@@ -16,35 +20,48 @@ def varint(number: int) -> bytes:
 
 
 def whole(field: int, number: int) -> bytes:
-    return varint(field << 3) + varint(number)
+    """Encode a field that is a varint."""
+    return varint(field << 3 | VARINT) + varint(number)
 
 
 def wide(field: int, number: int | float) -> bytes:
-    return varint(field << 3 | 1) + (
-        struct.pack("<d", number) if isinstance(number, float) else (number % 2**64).to_bytes(8, "little")
-    )
+    """Encode a field of eight bytes: a double, or a fixed integer such as a time."""
+    content = struct.pack("<d", number) if isinstance(number, float) else struct.pack("<Q", number % 2**64)
+    return varint(field << 3 | WIDE) + content
 
 
 def sized(field: int, content: bytes | str) -> bytes:
-    content = content.encode(errors="surrogateescape") if isinstance(content, str) else content
-    return varint(field << 3 | 2) + varint(len(content)) + content
+    """Encode a field that has a length: a text, bytes or a message."""
+    if isinstance(content, str):
+        content = content.encode(errors="surrogateescape")
+    return varint(field << 3 | SIZED) + varint(len(content)) + content
 
 
 def any_value(value: Value) -> bytes:
-    """Bytes are text whose encoding is not to be trusted."""
+    """Encode the content of an AnyValue. Bytes are taken for text whose encoding is not to be trusted."""
     if isinstance(value, str | bytes):
         return sized(1, value)
+    if isinstance(value, bool):
+        return whole(2, value)
     if isinstance(value, int):
-        return whole(2 if isinstance(value, bool) else 3, value)
+        return whole(3, value)
+    if isinstance(value, float):
+        return wide(4, value)
     if isinstance(value, list):
         return sized(5, b"".join(sized(1, any_value(item)) for item in value))
-    return b"" if value is None else wide(4, value) if isinstance(value, float) else sized(6, attributes(1, value))
+    if value is None:
+        return b""
+    return sized(6, attributes(1, value))
 
 
 def attributes(field: int, values: Mapping[str, Value]) -> bytes:
+    """Encode a repeated field of KeyValues."""
     return b"".join(sized(field, sized(1, key) + sized(2, any_value(value))) for key, value in values.items())
 
 
 def request_of(resource: Mapping[str, Value], members: bytes) -> bytes:
-    """`members` are those of one scope: log records, or metrics. Requests joined end to end are a request."""
+    """Encode a request of one resource and one scope, whose `members` are log records, spans or metrics.
+
+    Requests joined end to end are a request.
+    """
     return sized(1, sized(1, attributes(1, resource)) + sized(2, members))

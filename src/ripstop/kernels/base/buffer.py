@@ -41,7 +41,16 @@ def load_u32(at: Bytes) -> U32:
 @cfunc
 @inline
 @nogil
+def bit_at(bits: Bytes, place: Size) -> Flag:
+    """Read a bitmap as Arrow and Parquet lay one out, lowest bit first."""
+    return (bits[place >> 3] >> (place & 7)) & 1
+
+
+@cfunc
+@inline
+@nogil
 def write_varint(at: cython.p_uchar, value: U64) -> cython.p_uchar:
+    """Write a varint, and return where it ends."""
     while value > 127:
         at[0] = value & 127 | 128
         at += 1
@@ -50,10 +59,24 @@ def write_varint(at: cython.p_uchar, value: U64) -> cython.p_uchar:
     return at + 1
 
 
+@cfunc
+@inline
+@nogil
+def varint_size(value: U64) -> Size:
+    size: Size = 1
+    while value > 127:
+        size += 1
+        value >>= 7
+    return size
+
+
 @final
 @cclass
 class Buffer:
-    """A write that would pass `limit` is dropped and remembered, so loops need no checks: reading the result raises."""
+    """A growing run of bytes.
+
+    A write that would pass `limit` is dropped and remembered, so loops need no checks: reading the result raises.
+    """
 
     data: cython.p_uchar
     size: Size
@@ -83,6 +106,7 @@ class Buffer:
 
     @cython.ccall
     def check(self) -> object:
+        """Raise MemoryError if a write was dropped."""
         if self.overflowed:
             raise MemoryError(f"a kernel needed more than {self.capacity} bytes")
         return None
@@ -103,6 +127,7 @@ class Buffer:
     @inline
     @nogil
     def room(self, size: Size) -> Flag:
+        """Make room for so many more bytes, and return whether that could be done."""
         return self.size + size <= self.capacity or self.grow(self.size + size)
 
     @cfunc
@@ -168,27 +193,28 @@ class Buffer:
     @inline
     @nogil
     def open_length(self) -> Size:
-        """Leave room for the length of what follows, and return a mark for `close_length`."""
+        """Leave room for the length of what follows, and return where that starts, for `close_length`."""
         self.put_byte(0)
         return self.size
 
     @cfunc
     @inline
     @nogil
-    def close_length(self, mark: Size) -> Void:
-        size = self.size - mark
+    def close_length(self, start: Size) -> Void:
+        """Write the length of all since `start`. If that needs more than its one byte, the content moves up."""
+        size = self.size - start
         if self.overflowed:
             return
         if size >= 128:
-            wider: Size = 1 + (size >= 1 << 14) + (size >= 1 << 21) + (size >= 1 << 28)
+            wider = varint_size(size) - 1
             if not self.room(wider):
                 return
-            memmove(self.data + mark + wider, self.data + mark, size)
+            memmove(self.data + start + wider, self.data + start, size)
             self.size += wider
-        write_varint(self.data + mark - 1, size)
+        write_varint(self.data + start - 1, size)
 
     @cfunc
     @inline
     @nogil
-    def since(self, mark: Size) -> Text:
-        return Text(self.data + mark, self.size - mark)
+    def since(self, start: Size) -> Text:
+        return Text(self.data + start, self.size - start)

@@ -3,7 +3,7 @@
 import cython
 from cython import cast, cclass, cfunc, declare, final, inline, nogil
 
-from ripstop.kernels.base.buffer import Buffer
+from ripstop.kernels.base.buffer import Buffer, bit_at
 from ripstop.kernels.base.hashing import Interner
 from ripstop.kernels.base.types import U64, Filled, Size, Text, Void
 
@@ -21,15 +21,20 @@ class Column:
     last_row: Size
 
     def __init__(self, rows: Size, capacity: Size = 64) -> None:
-        self.rows, self.last_row = rows, -1
-        self.valid, self.slots, self.data = Buffer(rows // 8 + 1), Buffer(8 * rows + 8), Buffer(capacity)
+        self.rows = rows
+        self.last_row = -1
+        self.valid = Buffer(rows // 8 + 1)
         self.valid.put_zeros(rows // 8 + 1)
+        self.slots = Buffer(8 * rows + 8)
+        self.data = Buffer(capacity)
 
     def numbers(self) -> list[Filled]:
+        """Return Arrow's buffers for a column that was filled by `set`."""
         self.slots.put_zeros(8 * self.rows - self.slots.size)
         return [self.valid, self.slots]
 
     def texts(self) -> list[Filled]:
+        """Return Arrow's buffers for a column that was filled by `start`."""
         self.start_cells(self.rows)
         return [self.valid, self.slots, self.data]
 
@@ -37,17 +42,19 @@ class Column:
         """Return which rows have a text, its number among the distinct ones, in 32 bits, and those."""
         self.start_cells(self.rows)
         self.data.check()
-        ends, distinct, codes = cast(cython.p_int, self.slots.data), Interner(), Buffer(4 * self.rows)
+        offsets = cast(cython.p_int, self.slots.data)
+        distinct = Interner()
+        codes = Buffer(4 * self.rows)
         with nogil:
             for row in range(self.rows):
-                text = Text(self.data.data + ends[row], ends[row + 1] - ends[row])
-                codes.put_u32(distinct.add(text) if self.valid.data[row >> 3] >> (row & 7) & 1 else 0)
+                text = Text(self.data.data + offsets[row], offsets[row + 1] - offsets[row])
+                codes.put_u32(distinct.add(text) if bit_at(self.valid.data, row) else 0)
         return self.valid, codes, column_of(distinct)
 
     @cfunc
     @inline
     @nogil
-    def mark(self, row: Size) -> Void:
+    def set_valid(self, row: Size) -> Void:
         valid = self.valid.data
         valid[row >> 3] |= 1 << (row & 7)
         self.filled += 1
@@ -57,7 +64,9 @@ class Column:
     @inline
     @nogil
     def start_cells(self, last: Size) -> Void:
-        offsets, end = cast(cython.p_int, self.slots.data), self.data.size
+        """Start the cells of all rows up to `last` at the present end of `data`."""
+        offsets = cast(cython.p_int, self.slots.data)
+        end = self.data.size
         for row in range(self.slots.size >> 2, last + 1):
             offsets[row] = end
         self.slots.size = 4 * last + 4
@@ -66,9 +75,9 @@ class Column:
     @inline
     @nogil
     def start(self, row: Size) -> Void:
-        """What is next put in `data` is this row's cell."""
+        """Begin a row's cell, which is whatever is next put in `data`."""
         self.start_cells(row)
-        self.mark(row)
+        self.set_valid(row)
 
     @cfunc
     @inline
@@ -79,7 +88,7 @@ class Column:
             numbers[skipped] = 0
         numbers[row] = value
         self.slots.size = 8 * row + 8
-        self.mark(row)
+        self.set_valid(row)
 
 
 @cfunc

@@ -25,8 +25,9 @@ def mix(state: U64, word: U64) -> U64:
 @inline
 @nogil
 def hash_text(text: Text, seed: U64) -> U64:
-    """Stored filters and digests depend on this function: it is part of the Segment format."""
-    at, size = text.start, text.size
+    """Hash a text. Stored filters and digests depend on this function: it is part of the Segment format."""
+    at = text.start
+    size = text.size
     left: U64 = mix(seed, size)
     right: U64 = ~left
     if size >= 8:
@@ -54,8 +55,10 @@ def hash_record(record: Text, time: U64, batch: U64, index: U64) -> U64:
 @nogil
 def same_text(left: Text, right: Text) -> Flag:
     size = left.size
-    if size != right.size or not 8 <= size <= 64:
-        return size == right.size and memcmp(left.start, right.start, size) == 0
+    if size != right.size:
+        return False
+    if not 8 <= size <= 64:  # between those, a call costs more than comparing words here
+        return memcmp(left.start, right.start, size) == 0
     difference = load_u64(left.start + size - 8) ^ load_u64(right.start + size - 8)
     place: Size = 0
     while place < size - 8 and not difference:
@@ -67,6 +70,8 @@ def same_text(left: Text, right: Text) -> Flag:
 @final
 @cclass
 class Interner:
+    """Numbers distinct texts in order of first appearance."""
+
     texts: Buffer
     extents: Buffer
     slots: Buffer  # open addressing; a slot holds a text's number plus one
@@ -102,10 +107,12 @@ class Interner:
     @inline
     @nogil
     def slot(self, text: Text) -> cython.p_uint:
-        slots, mask = cast(cython.p_uint, self.slots.data), self.slots.size // 4 - 1
+        """Return the slot that holds this text, or the empty one where it would go."""
+        slots = cast(cython.p_uint, self.slots.data)
+        mask = self.slots.size // 4 - 1
         place: Size = hash_text(text, TABLE_SEED) & mask
         while slots[place] and not same_text(self.get(slots[place] - 1), text):
-            place = place + 1 & mask
+            place = (place + 1) & mask
         return slots + place
 
     @cfunc
@@ -130,8 +137,9 @@ class Interner:
         slot = self.slot(text)
         if slot[0]:
             return slot[0] - 1
-        crowded: Flag = 8 * (self.count + 1) > self.slots.size
-        if not (self.texts.room(text.size) and self.extents.room(8) and self.slots.room(crowded * self.slots.size)):
+        crowded: Flag = 8 * (self.count + 1) > self.slots.size  # over half full
+        slot_growth = self.slots.size if crowded else 0
+        if not (self.texts.room(text.size) and self.extents.room(8) and self.slots.room(slot_growth)):
             self.texts.overflowed = True
             return 0
         self.extents.put_u32(self.texts.size)
@@ -139,10 +147,16 @@ class Interner:
         self.texts.put_text(text)
         self.count += 1
         if crowded:
-            doubled, self.slots.size = 2 * self.slots.size, 0
-            self.slots.put_zeros(doubled)
-            for number in range(self.count):
-                self.slot(self.get(number))[0] = number + 1
+            self.double_slots()
         else:
             slot[0] = self.count
         return self.count - 1
+
+    @cfunc
+    @nogil
+    def double_slots(self) -> Void:
+        doubled = 2 * self.slots.size
+        self.slots.size = 0
+        self.slots.put_zeros(doubled)
+        for number in range(self.count):
+            self.slot(self.get(number))[0] = number + 1

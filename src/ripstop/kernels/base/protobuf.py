@@ -6,6 +6,7 @@ from cython import address, cast, cfunc, declare, inline, nogil
 from ripstop.kernels.base.buffer import Buffer, load_u32, load_u64
 from ripstop.kernels.base.types import I64, U32, U64, Code, Cursor, CursorRef, Flag, Size, Text, Void
 
+# The wire types.
 VARINT = declare(Code, 0)
 WIDE = declare(Code, 1)
 SIZED = declare(Code, 2)
@@ -20,6 +21,7 @@ GROUP_DEPTH_MAX = declare(Code, 100)  # the reference parser's
 @inline
 @nogil
 def enter(text: Text) -> Cursor:
+    """Return a cursor at the start of a text."""
     return Cursor(text.start, text.start + text.size, text.start, text.start, 0, 0, 0, False)
 
 
@@ -27,6 +29,7 @@ def enter(text: Text) -> Cursor:
 @inline
 @nogil
 def payload(cursor: CursorRef) -> Text:
+    """Return the content of the field or token just passed."""
     return Text(cursor.start, cursor.at - cursor.start)
 
 
@@ -34,6 +37,7 @@ def payload(cursor: CursorRef) -> Text:
 @inline
 @nogil
 def whole_field(cursor: CursorRef) -> Text:
+    """Return the field just passed, with its tag."""
     return Text(cursor.tag, cursor.at - cursor.tag)
 
 
@@ -92,11 +96,13 @@ def read_value(cursor: CursorRef) -> Flag:
 @nogil
 def skip_group(cursor: Cursor, depth: Size) -> Size:
     """Return the size of the group that `cursor` has just opened, or 0 if it is malformed."""
-    number, start = cursor.number, cursor.at
+    number = cursor.number
+    start = cursor.at
     while depth < GROUP_DEPTH_MAX and read_tag(address(cursor)):
         if cursor.kind == GROUP_END:
             return cursor.at - start if cursor.number == number else 0
-        if cursor.kind == GROUP and (size := skip_group(cursor, depth + 1)):
+        size = skip_group(cursor, depth + 1) if cursor.kind == GROUP else 0
+        if size:
             cursor.at += size
         elif not read_value(address(cursor)):
             break
@@ -113,14 +119,17 @@ def advance(cursor: CursorRef) -> Flag:
     at = cursor.tag = cursor.at
     if at[0] & 0x87 == SIZED and at[0] > 7 and cursor.limit - at > 1 and at[1] < min(128, cursor.limit - at - 1):
         # Most fields are short strings and messages, whose tag and length take a byte each.
-        cursor.number, cursor.kind, cursor.value = at[0] >> 3, SIZED, at[1]
+        cursor.number = at[0] >> 3
+        cursor.kind = SIZED
+        cursor.value = at[1]
         cursor.start = at + 2
         cursor.at = at + 2 + cursor.value
         return True
     if read_tag(cursor):
         if read_value(cursor):
             return True
-        if cursor.kind == GROUP and (size := skip_group(cursor[0], 0)):
+        size = skip_group(cursor[0], 0) if cursor.kind == GROUP else 0
+        if size:
             cursor.at += size
             return True
     cursor.kind = BROKEN
@@ -156,6 +165,7 @@ def find_field(message: Text, number: cython.int) -> Cursor:
 @inline
 @nogil
 def field_text(message: Text, number: cython.int) -> Text:
+    """Return the content of the first such field, which is empty if there is none."""
     cursor = find_field(message, number)
     return payload(address(cursor))
 
@@ -164,7 +174,8 @@ def field_text(message: Text, number: cython.int) -> Text:
 @inline
 @nogil
 def zigzag(value: U64) -> U64:
-    return cast(U32, value << 1 ^ cast(I64, value) >> 63)
+    """Return a number as an sint32 has it on the wire."""
+    return cast(U32, (value << 1) ^ (cast(I64, value) >> 63))
 
 
 @cfunc
@@ -178,6 +189,7 @@ def put_tag(out: Buffer, number: cython.int, wire: cython.int) -> Void:
 @inline
 @nogil
 def open_field(out: Buffer, number: cython.int) -> Size:
+    """Begin a field that has a length. Pass what is returned to `out.close_length` to end it."""
     put_tag(out, number, SIZED)
     return out.open_length()
 

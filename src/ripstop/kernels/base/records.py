@@ -9,7 +9,7 @@ from cython.cimports.posix.unistd import pread
 
 from ripstop import errors
 from ripstop.kernels.base.buffer import Buffer, text_of
-from ripstop.kernels.base.types import Code, ExtentRef, Filled, Input, Output, Size, Text
+from ripstop.kernels.base.types import Code, ExtentRef, Filled, Flag, Input, Output, Size, Text
 
 NEAR_BYTES = declare(Code, 32)  # covers the tag and length between neighbours, which one read then serves
 
@@ -17,6 +17,8 @@ NEAR_BYTES = declare(Code, 32)  # covers the tag and length between neighbours, 
 @final
 @cclass
 class Records:
+    """Some records, as extents of one buffer."""
+
     data = declare(object, visibility="readonly")
     extents = declare(object, visibility="readonly")
     count = declare(Size, visibility="readonly")
@@ -47,7 +49,8 @@ class Records:
 
 def gather(descriptor: cython.int, wanted: Input, buffer: Filled = None) -> Records:
     """Read the `wanted` extents of a file, into the buffer if they fit it."""
-    extents, count = cast(ExtentRef, text_of(wanted).start), wanted.shape[0] // 8
+    extents = cast(ExtentRef, text_of(wanted).start)
+    count = wanted.shape[0] // 8
     total: Size = 1
     for row in range(count):
         total += extents[row].size + NEAR_BYTES
@@ -55,9 +58,11 @@ def gather(descriptor: cython.int, wanted: Input, buffer: Filled = None) -> Reco
     data: Output = target
     placed = Buffer(8 * count)
     size: Size = 0
-    row, missing = 0, 0
+    error = 0
+    cut_short: Flag = False
+    row = 0
     with nogil:
-        while row < count and not missing:
+        while row < count and not cut_short:
             start: Size = extents[row].offset
             end: Size = start
             while row < count and end <= extents[row].offset <= end + NEAR_BYTES:
@@ -66,10 +71,12 @@ def gather(descriptor: cython.int, wanted: Input, buffer: Filled = None) -> Reco
                 end = cast(Size, extents[row].offset) + extents[row].size
                 row += 1
             got = pread(descriptor, cython.address(data[size]), end - start, start)
-            missing = errno if got < 0 else -1 if got < end - start else 0
-            size += max(0, got)
-    if missing > 0:
-        raise OSError(missing, os.strerror(missing))
-    if missing:
+            if got < 0:
+                error = errno
+            cut_short = got < end - start
+            size += got
+    if error:
+        raise OSError(error, os.strerror(error))
+    if cut_short:
         raise errors.Damaged("the file ends before its records do")
     return Records(target[:size], placed)

@@ -10,14 +10,15 @@ U32 = cython.typedef(cython.uint)
 U64 = cython.typedef(cython.ulonglong)
 I64 = cython.typedef(cython.longlong)
 F64 = cython.typedef(cython.double)
-Code = cython.typedef(cython.const[cython.int])
+Code = cython.typedef(cython.const[cython.int])  # a constant that the C compiler can fold
 Bytes = cython.typedef(cython.p_const_uchar)
-Input = cython.typedef(cython.const[cython.uchar][::1])
+Input = cython.typedef(cython.const[cython.uchar][::1])  # any Python object that has bytes to read
 Output = cython.typedef(cython.uchar[::1])
 Indices = cython.typedef(cython.const[cython.longlong][::1])
 Doubles = cython.typedef(cython.const[cython.double][::1])
 Filled = cython.typedef(object)  # a Buffer that is handed to Python, which reads it as it would bytes
 
+# A run of bytes that something else owns.
 Text = cython.struct(start=Bytes, size=Size)
 
 # A Batch's regular request, the node that sent it if an agent did, and where in its file it lies.
@@ -47,12 +48,13 @@ FieldsMet = cython.struct(known=Flag, children=Flag, unknown=Text, unknown_holde
 Extent = cython.struct(offset=U32, size=U32)
 ExtentRef = cython.typedef(cython.pointer[Extent])
 
-# One record: its key, its place among its neighbours, and where it and its contexts lie.
-Entry = cython.struct(time=I64, batch=I64, cluster=U64, index=U32, message=U32, record=Extent, contexts=Extent[3])
+# One record: its key, the `locality` by which rows of a time slice are ordered so that like ones lie together, and
+# where it and its contexts lie.
+Entry = cython.struct(time=I64, batch=I64, locality=U64, index=U32, message=U32, record=Extent, contexts=Extent[3])
 EntryRef = cython.typedef(cython.pointer[Entry])
 
 # What a node has sent: its newest time, and the receive time and newest time of its last Batch.
-NodeSeen = cython.struct(newest=I64, received=I64, latest=I64)
+NodeTimes = cython.struct(newest=I64, received=I64, latest=I64)
 
 # A date and time as it was written. `epoch` is its seconds if it was a number, and `klog_level` is a letter.
 TimeParts = cython.struct(

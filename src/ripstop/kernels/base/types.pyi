@@ -27,7 +27,7 @@ EntryRef: Any
 Request: Any
 RequestRef: Any
 KeyValue: Any
-NodeSeen: Any
+NodeTimes: Any
 TimeParts: Any
 TimePartsRef: Any
 Line: Any

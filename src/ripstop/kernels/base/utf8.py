@@ -27,9 +27,19 @@ def sequence_size(at: Bytes, available: Size) -> Size:
         return 1
     if lead < 0xC2 or lead > 0xF4:
         return -1
-    size = 2 if lead < 0xE0 else 3 if lead < 0xF0 else 4
-    low = 0xA0 if lead == 0xE0 else 0x90 if lead == 0xF0 else 0x80
-    high = 0x9F if lead == 0xED else 0x8F if lead == 0xF4 else 0xBF
+    size = 2
+    if lead >= 0xE0:
+        size = 4 if lead >= 0xF0 else 3
+    # The second byte's range is narrower where that rules out overlong forms, surrogates, and points past U+10FFFF.
+    low, high = 0x80, 0xBF
+    if lead == 0xE0:
+        low = 0xA0
+    elif lead == 0xF0:
+        low = 0x90
+    elif lead == 0xED:
+        high = 0x9F
+    elif lead == 0xF4:
+        high = 0x8F
     for place in range(1, size):
         if place >= available or not low <= at[place] <= high:
             return -place
@@ -48,8 +58,9 @@ def is_utf8(text: Text) -> Flag:
 @inline
 @nogil
 def is_ascii(text: Text) -> Flag:
-    """The last load overlaps the others, which spares short texts a loop over their odd bytes."""
-    at, size = text.start, text.size
+    # The last load overlaps the others, which spares short texts a loop over their odd bytes.
+    at = text.start
+    size = text.size
     bits: U64 = 0
     if size >= 8:
         bits = load_u64(at + size - 8) | load_u64(at)
@@ -77,6 +88,7 @@ def has_whole_characters(text: Text) -> Flag:
 @cfunc
 @nogil
 def put_repaired(out: Buffer, text: Text) -> Void:
+    """Write a text with U+FFFD in place of each broken sequence."""
     place: Size = 0
     copied: Size = 0
     while place < text.size:

@@ -5,7 +5,7 @@ from typing import Any
 import cython
 from cython import cast, cclass, cfunc, final, inline, nogil
 
-from ripstop.kernels.base.buffer import Buffer, ascii_text, load_u64
+from ripstop.kernels.base.buffer import Buffer, ascii_text, bit_at, load_u64
 from ripstop.kernels.base.hashing import same_text
 from ripstop.kernels.base.types import I64, U64, Bytes, Filled, Flag, Size, Text
 
@@ -18,7 +18,9 @@ def load_signed(numbers: Bytes, place: Size, width: Size) -> I64:
         return load_u64(numbers + 8 * place)
     if width == 4:
         return cast(cython.p_const_int, numbers)[place]
-    return cast(cython.p_const_short, numbers)[place] if width == 2 else cast(cython.p_const_schar, numbers)[place]
+    if width == 2:
+        return cast(cython.p_const_short, numbers)[place]
+    return cast(cython.p_const_schar, numbers)[place]
 
 
 @cfunc
@@ -47,10 +49,15 @@ class View:
         if array.offset:
             raise ValueError("an array must start at the start of its buffers")
         valid, *buffers = array.buffers()
-        self.array, self.rows, self.width = array, len(array), 1
+        self.array = array
+        self.rows = len(array)
+        self.width = 1
         self.valid = address_of(valid if array.null_count else None)
-        if (dictionary := getattr(array, "dictionary", None)) is not None:
-            self.indices, self.width, self.texts = address_of(buffers[0]), array.type.byte_width, len(dictionary)
+        dictionary = getattr(array, "dictionary", None)
+        if dictionary is not None:
+            self.indices = address_of(buffers[0])
+            self.width = array.type.byte_width
+            self.texts = len(dictionary)
             buffers = dictionary.buffers()[1:]
         self.data = address_of(buffers.pop())
         if not buffers:
@@ -64,7 +71,7 @@ class View:
     @inline
     @nogil
     def has(self, row: Size) -> Flag:
-        return row < self.rows and (self.valid == cython.NULL or self.valid[row >> 3] >> (row & 7) & 1 == 1)
+        return row < self.rows and (self.valid == cython.NULL or bit_at(self.valid, row))
 
     @cfunc
     @inline
@@ -82,6 +89,7 @@ class View:
     @inline
     @nogil
     def same_in(self, row: Size, other: Size) -> Flag:
+        """Is the cell the same in two rows?"""
         if self.has(row) != self.has(other):
             return False
         if self.indices != cython.NULL:
@@ -96,20 +104,27 @@ class View:
             return ascii_text(b"")
         unit = self.width
         if self.indices != cython.NULL:
-            row, unit = self.code(row), 1
+            row = self.code(row)
+            unit = 1
         return Text(self.data + self.offsets[row] * unit, (self.offsets[row + 1] - self.offsets[row]) * unit)
 
 
 def narrowed(view: View) -> tuple[Filled, int]:
     """Return a view's 64-bit integers or 32-bit codes in the fewest bytes that hold them all, and how many that is."""
-    integers, codes = cast(cython.p_const_longlong, view.data), cast(cython.p_const_int, view.indices)
-    rows, coded = view.rows, view.indices != cython.NULL
+    integers = cast(cython.p_const_longlong, view.data)
+    codes = cast(cython.p_const_int, view.indices)
+    rows = view.rows
+    coded: Flag = view.indices != cython.NULL
     bits: U64 = view.texts
-    for row in range(0 if coded else rows):
-        bits |= integers[row] ^ integers[row] >> 63
-    width: Size = 1 if bits < 2**7 else 2 if bits < 2**15 else 4 if bits < 2**31 else 8
+    if not coded:
+        for row in range(rows):
+            bits |= integers[row] ^ (integers[row] >> 63)  # a negative number needs as many as its complement
+    width: Size = 1
+    while width < 8 and bits >> (8 * width - 1):
+        width *= 2
     out = Buffer(width * rows)
-    data, out.size = out.data, width * rows
+    out.size = width * rows
+    data = out.data
     for row in range(rows):
         value: I64 = codes[row] if coded else integers[row]
         if width == 1:

@@ -11,7 +11,7 @@ from ripstop.kernels.base.types import I64, U64, Bytes, Code, CursorRef, Flag, I
 from ripstop.kernels.doors.loki_push import PushWriter
 from ripstop.kernels.doors.refusals import check_size
 from ripstop.kernels.json.tokens import QUOTED, next_token, token_text
-from ripstop.kernels.json.values import put_go_unescaped
+from ripstop.kernels.labels.go_strings import put_go_unescaped
 
 # The fields of a push, of a stream, of an entry, of its time, and of an item of its metadata.
 PUSH_STREAMS = declare(Code, 1)

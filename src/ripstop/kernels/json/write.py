@@ -8,9 +8,11 @@ from cython.cimports.libc.stdlib import strtod
 from cython.cimports.libc.string import strpbrk
 
 from ripstop.kernels.base.buffer import Buffer
-from ripstop.kernels.base.types import F64, I64, U8, U32, U64, Size, Text, Void
+from ripstop.kernels.base.types import F64, I64, U8, U32, U64, Code, Size, Text, Void
 from ripstop.kernels.otlp.schema import BOOL, BYTES, DOUBLE, END_TIME, FIXED64, ID, STRING, TIME, UINT64
 
+EPOCH_DAY = declare(Code, 719468)  # 1970 began so many days after the first of March in the year 0
+ERA_DAYS = declare(Code, 146097)  # in 400 years, after which the calendar repeats
 BASE64_DIGITS = declare(cython.p_const_char, b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/")
 
 
@@ -31,12 +33,16 @@ def bits_of(value: F64) -> U64:
 @cfunc
 @nogil
 def put_escaped(out: Buffer, text: Text) -> Void:
-    special: U8 = 0
+    """Write a text as it stands between JSON's quotes."""
+    special: U8 = 0  # most texts have nothing to escape, which a loop with no branches finds out soonest
     for place in range(text.size):
         byte = text.start[place]
         special |= (byte < 32) | (byte == ord('"')) | (byte == ord("\\"))
+    if not special:
+        out.put_text(text)
+        return
     copied: Size = 0
-    for place in range(text.size if special else 0):
+    for place in range(text.size):
         byte = text.start[place]
         if byte < 32 or byte in b'"\\':
             out.put(text.start + copied, place - copied)
@@ -44,12 +50,23 @@ def put_escaped(out: Buffer, text: Text) -> Void:
             out.put_byte(ord("\\"))
             if byte >= 32:
                 out.put_byte(byte)
-            elif byte in b"\n\t\r":
-                out.put_byte(ord("n") if byte == 10 else ord("t") if byte == 9 else ord("r"))
+            elif byte == ord("\n"):
+                out.put_byte(ord("n"))
+            elif byte == ord("\t"):
+                out.put_byte(ord("t"))
+            elif byte == ord("\r"):
+                out.put_byte(ord("r"))
             else:
                 out.put_ascii(b"u00")
                 put_hex(out, Text(text.start + place, 1))
     out.put(text.start + copied, text.size - copied)
+
+
+@cfunc
+@inline
+@nogil
+def hex_digit(value: U8) -> U8:
+    return value + (ord("0") if value < 10 else ord("a") - 10)
 
 
 @cfunc
@@ -58,10 +75,9 @@ def put_hex(out: Buffer, text: Text) -> Void:
     if out.room(2 * text.size):
         digits = out.data + out.size
         for place in range(text.size):
-            high: U8 = text.start[place] >> 4
-            low: U8 = text.start[place] & 15
-            digits[2 * place] = high + (48 if high < 10 else 87)
-            digits[2 * place + 1] = low + (48 if low < 10 else 87)
+            byte = text.start[place]
+            digits[2 * place] = hex_digit(byte >> 4)
+            digits[2 * place + 1] = hex_digit(byte & 15)
         out.size += 2 * text.size
 
 
@@ -72,9 +88,9 @@ def put_base64(out: Buffer, text: Text) -> Void:
         size = min(3, text.size - start)
         bits: U32 = 0
         for place in range(size):
-            bits |= text.start[start + place] << 16 - 8 * place
+            bits |= text.start[start + place] << (16 - 8 * place)
         for place in range(4):
-            out.put_byte(BASE64_DIGITS[bits >> 18 - 6 * place & 63] if place <= size else ord("="))
+            out.put_byte(BASE64_DIGITS[(bits >> (18 - 6 * place)) & 63] if place <= size else ord("="))
 
 
 @cfunc
@@ -85,7 +101,7 @@ def put_digits(out: Buffer, value: U64, width: Size) -> Void:
     place: Size = 20
     while value or 20 - place < width:
         place -= 1
-        digits[place] = 48 + value % 10
+        digits[place] = ord("0") + value % 10
         value //= 10
     out.put(digits + place, 20 - place)
 
@@ -102,14 +118,18 @@ def put_integer(out: Buffer, value: I64) -> Void:
 @nogil
 def put_double(out: Buffer, value: F64) -> Void:
     """Write digits that read back as the same double, and never as an integer."""
-    if isnan(value) or isinf(value):
-        out.put_ascii(b'"NaN"' if isnan(value) else b'"Infinity"' if value > 0 else b'"-Infinity"')
+    if isnan(value):
+        out.put_ascii(b'"NaN"')
+        return
+    if isinf(value):
+        out.put_ascii(b'"Infinity"' if value > 0 else b'"-Infinity"')
         return
     scale: U64 = 10
     for places in range(1, 7):  # most measurements have few decimals, and snprintf takes ten times as long
         scaled = rint(fabs(value) * scale)
         if scaled < 1e15 and scaled / scale == fabs(value):
-            out.put_ascii(b"-" if signbit(value) else b"")
+            if signbit(value):
+                out.put_byte(ord("-"))
             put_digits(out, cast(U64, scaled) // scale, 1)
             out.put_byte(ord("."))
             put_digits(out, cast(U64, scaled) % scale, places)
@@ -121,7 +141,8 @@ def put_double(out: Buffer, value: F64) -> Void:
         if strtod(digits, cython.NULL) == value:
             break
     out.put_ascii(digits)
-    out.put_ascii(b"" if strpbrk(digits, b".e") else b".0")
+    if not strpbrk(digits, b".e"):
+        out.put_ascii(b".0")
 
 
 @cfunc
@@ -129,24 +150,26 @@ def put_double(out: Buffer, value: F64) -> Void:
 def put_time(out: Buffer, ns: U64) -> Void:
     """Write RFC 3339 in UTC. Years are counted from March, which puts the leap day last."""
     seconds: U64 = ns // 1_000_000_000
-    days: U64 = seconds // 86400 + 719468
-    day_of_era: U64 = days % 146097
+    days: U64 = seconds // 86400 + EPOCH_DAY
+    day_of_era: U64 = days % ERA_DAYS
     year: U64 = (day_of_era - day_of_era // 1460 + day_of_era // 36524 - day_of_era // 146096) // 365
     day: U64 = day_of_era - (365 * year + year // 4 - year // 100)
     month: U64 = (5 * day + 2) // 153
-    put_digits(out, days // 146097 * 400 + year + (month >= 10), 4)
-    put_part(out, ord("-"), (month + 2) % 12 + 1, 2)
-    put_part(out, ord("-"), day - (153 * month + 2) // 5 + 1, 2)
-    put_part(out, ord("T"), seconds // 3600 % 24, 2)
-    put_part(out, ord(":"), seconds // 60 % 60, 2)
-    put_part(out, ord(":"), seconds % 60, 2)
-    put_part(out, ord("."), ns % 1_000_000_000, 9)
+    if month >= 10:
+        year += 1
+    put_digits(out, days // ERA_DAYS * 400 + year, 4)
+    put_time_part(out, ord("-"), (month + 2) % 12 + 1, 2)
+    put_time_part(out, ord("-"), day - (153 * month + 2) // 5 + 1, 2)
+    put_time_part(out, ord("T"), seconds // 3600 % 24, 2)
+    put_time_part(out, ord(":"), seconds // 60 % 60, 2)
+    put_time_part(out, ord(":"), seconds % 60, 2)
+    put_time_part(out, ord("."), ns % 1_000_000_000, 9)
     out.put_byte(ord("Z"))
 
 
 @cfunc
 @nogil
-def put_part(out: Buffer, separator: U8, value: U64, width: Size) -> Void:
+def put_time_part(out: Buffer, separator: U8, value: U64, width: Size) -> Void:
     out.put_byte(separator)
     put_digits(out, value, width)
 
@@ -154,6 +177,7 @@ def put_part(out: Buffer, separator: U8, value: U64, width: Size) -> Void:
 @cfunc
 @nogil
 def put_json_text(out: Buffer, type: cython.int, text: Text) -> Void:
+    """Write a string, an id or bytes as a JSON string."""
     out.put_byte(ord('"'))
     if type == STRING:
         put_escaped(out, text)
@@ -167,6 +191,7 @@ def put_json_text(out: Buffer, type: cython.int, text: Text) -> Void:
 @cfunc
 @nogil
 def put_json_number(out: Buffer, type: cython.int, value: U64) -> Void:
+    """Write a number of any of the schema's types as JSON."""
     if type == DOUBLE:
         put_double(out, double_of(value))
     elif type == BOOL:

@@ -12,7 +12,7 @@ from ripstop.kernels.base.types import U64, Bytes, Entry, EntryRef, Filled, Flag
 @inline
 @nogil
 def is_earlier(left: EntryRef, right: EntryRef) -> Flag:
-    """Records lie in the order of their Batch numbers and indices."""
+    """Has `left` the lower key? Records lie in the order of their Batch numbers and indices."""
     return left.time < right.time or (left.time == right.time and left.record.offset < right.record.offset)
 
 
@@ -32,10 +32,11 @@ class Listing:
     def __init__(self, entries: Input) -> None:
         rows = self.rows = entries.shape[0] // cython.sizeof(Entry)
         if not rows:
-            raise IndexError("a listing needs a row")
+            raise IndexError("there must be at least one entry")
         times, batches, indices = Buffer(8 * rows), Buffer(8 * rows), Buffer(8 * rows)
         self.keys = times, batches, indices
-        self.messages, self.records = Buffer(rows), Buffer(8 * rows)
+        self.messages = Buffer(rows)
+        self.records = Buffer(8 * rows)
         first = last = start = cast(EntryRef, text_of(entries).start)
         with nogil:
             for row in range(rows):
@@ -48,12 +49,14 @@ class Listing:
                 self.record_bytes += entry.record.size
                 first = entry if is_earlier(entry, first) else first
                 last = entry if is_earlier(last, entry) else last
-        self.first, self.last = (first.time, first.batch, first.index), (last.time, last.batch, last.index)
+        self.first = (first.time, first.batch, first.index)
+        self.last = (last.time, last.batch, last.index)
 
 
-def number_words(words: cython.const[cython.ulonglong][:]) -> tuple[Filled, Filled]:
-    """Return the distinct ones in order of first appearance, and each one's place among them, in 32 bits."""
-    distinct, codes = Interner(), Buffer(4 * words.shape[0])
+def distinct_words(words: cython.const[cython.ulonglong][:]) -> tuple[Filled, Filled]:
+    """Return the distinct words in order of first appearance, and each one's place among them, in 32 bits."""
+    distinct = Interner()
+    codes = Buffer(4 * words.shape[0])
     with nogil:
         for row in range(words.shape[0]):
             codes.put_u32(distinct.add(Text(cast(Bytes, address(words[row])), 8)))
@@ -62,7 +65,8 @@ def number_words(words: cython.const[cython.ulonglong][:]) -> tuple[Filled, Fill
 
 def digest_entries(entries: Input, data: Input, offset: Size) -> int:
     """Sum a hash of each record with its key, so that their order does not matter. `data` lies at `offset`."""
-    start, text = cast(EntryRef, text_of(entries).start), text_of(data)
+    start = cast(EntryRef, text_of(entries).start)
+    text = text_of(data)
     total: U64 = 0
     with nogil:
         for row in range(entries.shape[0] // cython.sizeof(Entry)):

@@ -28,16 +28,46 @@ from ripstop.kernels.base.types import (
     Extent,
     Filled,
     Flag,
-    NodeSeen,
+    NodeTimes,
     RequestRef,
     Size,
     Text,
     Void,
 )
 from ripstop.kernels.otlp.requests import Requests
-from ripstop.kernels.otlp.schema import ENVELOPE, KEY_VALUE, LOG_RECORD, MESSAGE, PLAIN, RECORD, SPAN, rule_at
+from ripstop.kernels.otlp.schema import (
+    ENVELOPE,
+    KEY_FIELD,
+    KEY_VALUE,
+    LOG_RECORD,
+    LOG_TIME_FIELD,
+    MESSAGE,
+    OBSERVED_TIME_FIELD,
+    PLAIN,
+    RECORD,
+    RESOURCE_ATTRIBUTES_FIELD,
+    RESOURCE_FIELD,
+    SPAN,
+    SPAN_START_FIELD,
+    STRING_VALUE_FIELD,
+    VALUE_FIELD,
+    rule_at,
+)
 
-POINT_DEPTH = declare(Code, 4)  # request, resource, scope, metric, and its gauge, sum or histogram
+# How deep each envelope lies in a request. The last is a metric's gauge, sum or histogram.
+RESOURCE_DEPTH = declare(Code, 1)
+SCOPE_DEPTH = declare(Code, 2)
+METRIC_DEPTH = declare(Code, 3)
+POINT_DEPTH = declare(Code, 4)
+POINT_TIME_FIELD = declare(Code, 3)
+METRIC_NAME_FIELD = declare(Code, 1)
+# The fields that the schema's contexts have and OTLP's envelopes do not.
+NODE_FIELD = declare(Code, 14)
+SERVICE_FIELD = declare(Code, 15)
+METRIC_KIND_FIELD = declare(Code, 13)
+# A locality has three hashes: of the service or the metric's name from this bit up, then the resource, then the series.
+LEADER_SHIFT = declare(Code, 40)
+SERIES_BITS = declare(Code, 20)
 
 
 @cfunc
@@ -49,12 +79,23 @@ def time_field(record: Text, number: cython.int) -> I64:
 
 
 @cfunc
+@inline
+@nogil
+def time_of(message: cython.int, record: Text) -> I64:
+    """Return the time by which a record is ordered, or 0 if it has none."""
+    if message == LOG_RECORD:
+        return time_field(record, LOG_TIME_FIELD) or time_field(record, OBSERVED_TIME_FIELD)
+    return time_field(record, SPAN_START_FIELD if message == SPAN else POINT_TIME_FIELD)
+
+
+@cfunc
 @nogil
 def resource_text(resource: Text, key: Text, otherwise: Text) -> Text:
+    """Return a resource's attribute, or `otherwise` unless that is a text and not empty."""
     cursor = enter(resource)
     while advance(field := address(cursor)):
-        if cursor.number == 1 and same_text(field_text(payload(field), 1), key):
-            value = field_text(field_text(payload(field), 2), 1)
+        if cursor.number == RESOURCE_ATTRIBUTES_FIELD and same_text(field_text(payload(field), KEY_FIELD), key):
+            value = field_text(field_text(payload(field), VALUE_FIELD), STRING_VALUE_FIELD)
             return value if value.size else otherwise
     return otherwise
 
@@ -62,6 +103,7 @@ def resource_text(resource: Text, key: Text, otherwise: Text) -> Text:
 @cfunc
 @nogil
 def series_hash(message: cython.int, point: Text) -> U64:
+    """Hash a point's attributes, whatever their order."""
     series: U64 = 0
     cursor = enter(point)
     while advance(field := address(cursor)):
@@ -73,12 +115,14 @@ def series_hash(message: cython.int, point: Text) -> U64:
 @final
 @cclass
 class Locator:
+    """Walks the envelopes of requests, and makes an Entry for each record."""
+
     rows = declare(Size, visibility="readonly")
     entries: Buffer
     record_bytes: Size
     contexts: Interner
     nodes: Interner
-    sightings: Buffer
+    node_times: Buffer  # for each of `nodes`
     scratch: Buffer
 
     requests: Requests
@@ -95,9 +139,17 @@ class Locator:
     described: Size  # the depth to which the open envelopes are in `contexts`
 
     def __init__(self, requests: Requests) -> None:
-        self.entries, self.sightings, self.scratch = Buffer(), Buffer(), Buffer()
-        self.contexts, self.nodes = Interner(), Interner()
-        self.requests, self.depth = requests, -1
+        self.requests = requests
+        self.depth = -1
+        self.scratch = Buffer()
+        self.start_afresh(64)
+
+    def start_afresh(self, entry_bytes: Size) -> None:
+        self.entries = Buffer(entry_bytes)
+        self.contexts = Interner()
+        self.nodes = Interner()
+        self.node_times = Buffer()
+        self.rows = self.record_bytes = self.described = 0
 
     @cfunc
     @nogil
@@ -107,8 +159,10 @@ class Locator:
             return False
         self.request = self.requests.get(self.begun)
         self.begun += 1
-        self.entry.batch, self.entry.index = self.request.number, 0
-        self.cursors[0], self.messages[0] = enter(self.request.text), self.request.signal
+        self.entry.batch = self.request.number
+        self.entry.index = 0
+        self.cursors[0] = enter(self.request.text)
+        self.messages[0] = self.request.signal
         self.depth = self.described = 0
         return True
 
@@ -133,11 +187,9 @@ class Locator:
         return ended
 
     def take(self) -> tuple[Filled, Filled, list[bytes], Filled]:
-        """Hand over the entries, the contexts that they point into, and the nodes with their sightings."""
-        found = self.entries, self.contexts.texts, self.nodes.to_list(), self.sightings
-        self.entries, self.sightings = Buffer(self.entries.size), Buffer()
-        self.contexts, self.nodes = Interner(), Interner()
-        self.rows = self.record_bytes = self.described = 0
+        """Hand over the entries, the contexts that they point into, and the nodes with their times."""
+        found = self.entries, self.contexts.texts, self.nodes.to_list(), self.node_times
+        self.start_afresh(self.entries.size)
         return found
 
     @cfunc
@@ -162,7 +214,8 @@ class Locator:
     def descend(self, message: cython.int, envelope: Text) -> Void:
         self.described = min(self.described, self.depth)
         self.depth += 1
-        self.envelopes[self.depth], self.messages[self.depth] = envelope, message
+        self.envelopes[self.depth] = envelope
+        self.messages[self.depth] = message
         self.cursors[self.depth] = enter(envelope)
 
     @cfunc
@@ -170,74 +223,76 @@ class Locator:
     def add(self, message: cython.int, record: Text) -> Void:
         if self.described < self.depth:
             self.describe()
-        entry, received = address(self.entry), self.request.received
-        if message == LOG_RECORD:
-            entry.time = time_field(record, 1) or time_field(record, 11) or received
-        else:
-            entry.time = time_field(record, 7 if message == SPAN else 3) or received
+        entry = address(self.entry)
+        entry.time = time_of(message, record) or self.request.received
         if self.depth == POINT_DEPTH:
-            entry.cluster = entry.cluster >> 20 << 20 | series_hash(message, record) >> 44
+            series = series_hash(message, record) >> (64 - SERIES_BITS)
+            entry.locality = (entry.locality >> SERIES_BITS << SERIES_BITS) | series
         entry.message = message
         entry.record = Extent(self.request.offset + (record.start - self.request.text.start), record.size)
         self.entries.put(entry, cython.sizeof(Entry))
         entry.index += 1
         self.rows += 1
         self.record_bytes += record.size
-        if self.sightings.overflowed or self.scratch.overflowed or self.nodes.texts.overflowed:
+        if self.node_times.overflowed or self.scratch.overflowed or self.nodes.texts.overflowed:
             self.entries.overflowed = True
             return
-        sighting = cast(cython.pointer[NodeSeen], self.sightings.data) + self.node
-        sighting.latest = max(sighting.latest, entry.time) if sighting.received == received else entry.time
-        sighting.newest, sighting.received = max(sighting.newest, entry.time), received
+        times = cast(cython.pointer[NodeTimes], self.node_times.data) + self.node
+        same_batch: Flag = times.received == self.request.received
+        times.latest = max(times.latest, entry.time) if same_batch else entry.time
+        times.newest = max(times.newest, entry.time)
+        times.received = self.request.received
 
     @cfunc
     @nogil
     def describe(self) -> Void:
-        """Note the contexts that changed. Rows cluster by service or metric name, then resource, then series."""
-        if self.described < 1:
+        """Note the contexts that changed, and the locality that they give their rows."""
+        if self.described < RESOURCE_DEPTH:
             self.describe_resource()
-        if self.described < 2:
-            self.copy_context(2)
-            self.keep_context(1)
+        if self.described < SCOPE_DEPTH:
+            self.copy_context(SCOPE_DEPTH)
+            self.keep_context(SCOPE_DEPTH)
         leader = self.service_hash
         if self.depth == POINT_DEPTH:
             self.describe_metric()
-            leader = hash_text(field_text(self.envelopes[3], 1), 0)
-        self.entry.cluster = leader >> 40 << 40 | self.resource_hash >> 24
+            leader = hash_text(field_text(self.envelopes[METRIC_DEPTH], METRIC_NAME_FIELD), 0)
+        self.entry.locality = (leader >> LEADER_SHIFT << LEADER_SHIFT) | (self.resource_hash >> (64 - LEADER_SHIFT))
         self.described = self.depth
 
     @cfunc
     @nogil
     def describe_resource(self) -> Void:
-        resource, unknown = field_text(self.envelopes[1], 1), ascii_text(b"unknown")
+        resource = field_text(self.envelopes[RESOURCE_DEPTH], RESOURCE_FIELD)
+        unknown = ascii_text(b"unknown")
         service = resource_text(resource, ascii_text(b"service.name"), unknown)
         node = self.request.sender
         if not node.size:
             node = resource_text(resource, ascii_text(b"service.instance.id"), unknown)
             node = resource_text(resource, ascii_text(b"host.name"), node)
-        self.copy_context(1)
-        put_sized(self.scratch, 14, node)
-        put_sized(self.scratch, 15, service)
-        self.keep_context(0)
+        self.copy_context(RESOURCE_DEPTH)
+        put_sized(self.scratch, NODE_FIELD, node)
+        put_sized(self.scratch, SERVICE_FIELD, service)
+        self.keep_context(RESOURCE_DEPTH)
         self.service_hash = hash_text(service, 0)
         self.resource_hash = mix(hash_text(self.scratch.since(0), 0), 0)
         self.node = self.nodes.add(node)
-        self.sightings.put_zeros(self.nodes.count * cython.sizeof(NodeSeen) - self.sightings.size)
+        self.node_times.put_zeros(self.nodes.count * cython.sizeof(NodeTimes) - self.node_times.size)
 
     @cfunc
     @nogil
     def describe_metric(self) -> Void:
-        self.copy_context(3)
-        put_number(self.scratch, 13, VARINT, self.cursors[3].number)
-        cursor = enter(self.envelopes[4])
+        self.copy_context(METRIC_DEPTH)
+        put_number(self.scratch, METRIC_KIND_FIELD, VARINT, self.cursors[METRIC_DEPTH].number)
+        cursor = enter(self.envelopes[POINT_DEPTH])
         while advance(address(cursor)):
-            if cursor.kind == VARINT:  # the temporality, and whether a sum is monotonic
-                put_number(self.scratch, 12 + cursor.number, VARINT, cursor.value)
-        self.keep_context(2)
+            if cursor.kind == VARINT:  # the temporality and whether a sum is monotonic, which follow the kind
+                put_number(self.scratch, METRIC_KIND_FIELD + cursor.number - 1, VARINT, cursor.value)
+        self.keep_context(METRIC_DEPTH)
 
     @cfunc
     @nogil
     def copy_context(self, depth: Size) -> Void:
+        """Copy into `scratch` all of an open envelope but its records."""
         self.scratch.size = 0
         cursor = enter(self.envelopes[depth])
         while advance(field := address(cursor)):
@@ -246,6 +301,7 @@ class Locator:
 
     @cfunc
     @nogil
-    def keep_context(self, level: Size) -> Void:
+    def keep_context(self, depth: Size) -> Void:
+        """Make what is in `scratch` the context at this depth of the entries to come."""
         number = self.contexts.add(self.scratch.since(0))
-        self.entry.contexts[level] = self.contexts.extent(number) if self.scratch.size else Extent(0, 0)
+        self.entry.contexts[depth - 1] = self.contexts.extent(number) if self.scratch.size else Extent(0, 0)

@@ -14,13 +14,13 @@ from ripstop.kernels.otlp.schema import (
     LOG_ATTRIBUTES_FIELD,
     LOG_TIME_FIELD,
     OBSERVED_TIME_FIELD,
+    RESOURCE_ATTRIBUTES_FIELD,
+    RESOURCE_FIELD,
     STRING_VALUE_FIELD,
     VALUE_FIELD,
 )
 
 RESOURCE_LOGS_FIELD = declare(Code, 1)
-RESOURCE_FIELD = declare(Code, 1)
-RESOURCE_ATTRIBUTES_FIELD = declare(Code, 1)
 SCOPE_LOGS_FIELD = declare(Code, 2)
 LOG_RECORDS_FIELD = declare(Code, 2)
 SEVERITY_FIELD = declare(Code, 2)

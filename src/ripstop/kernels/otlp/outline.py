@@ -1,7 +1,7 @@
 """An outline is a request in which each run of records is replaced by its count, under the same field number."""
 
 import cython
-from cython import address, cast, cclass, cfunc, final, nogil
+from cython import address, cast, cclass, cfunc, final, inline, nogil
 
 from ripstop.kernels.base.buffer import Buffer, text_of
 from ripstop.kernels.base.hashing import same_text
@@ -17,9 +17,11 @@ from ripstop.kernels.base.protobuf import (
     whole_field,
 )
 from ripstop.kernels.base.records import Records
-from ripstop.kernels.base.types import Bytes, ExtentRef, Filled, Flag, RequestRef, Size, Text, Void
+from ripstop.kernels.base.types import Bytes, CursorRef, ExtentRef, Filled, Flag, RequestRef, Size, Text, Void
 from ripstop.kernels.otlp.requests import Requests
 from ripstop.kernels.otlp.schema import ENVELOPE, RECORD, rule_at
+
+OutlineSummary = cython.struct(start=Size, end=Size, records=Size)
 
 
 @final
@@ -41,31 +43,46 @@ class Outliner:
         while advance(field := address(cursor)):
             rule = rule_at(message, field)
             if rule.role == ENVELOPE:
-                mark = open_field(out, cursor.number)
+                start = open_field(out, cursor.number)
                 self.copy(out, rule.child, payload(field), filling)
-                out.close_length(mark)
+                out.close_length(start)
             elif rule.role != RECORD:
                 out.put_text(whole_field(field))
             elif filling:
-                last: Size = min(self.placed + cursor.value, self.extents.size // 8)
-                while self.placed < last:
-                    extent = cast(ExtentRef, self.extents.data)[self.placed]
-                    put_sized(out, cursor.number, Text(self.base + extent.offset, extent.size))
-                    self.placed += 1
+                self.put_run(out, field)
             else:
-                first = self.extents.size
-                more: Flag = True
-                while more:
-                    self.extents.put_u32(cursor.start - self.base)
-                    self.extents.put_u32(cursor.value)
-                    more = advance_in_run(field)
-                put_number(out, cursor.number, VARINT, (self.extents.size - first) // 8)
+                self.take_run(out, field)
+
+    @cfunc
+    @inline
+    @nogil
+    def put_run(self, out: Buffer, count: CursorRef) -> Void:
+        """Write as many of the next records as this field says."""
+        last: Size = min(self.placed + count.value, self.extents.size // 8)
+        while self.placed < last:
+            extent = cast(ExtentRef, self.extents.data)[self.placed]
+            put_sized(out, count.number, Text(self.base + extent.offset, extent.size))
+            self.placed += 1
+
+    @cfunc
+    @inline
+    @nogil
+    def take_run(self, out: Buffer, record: CursorRef) -> Void:
+        """Note the extents of this record and those that follow it, and write their count."""
+        first = self.extents.size
+        more: Flag = True
+        while more:
+            self.extents.put_u32(record.start - self.base)
+            self.extents.put_u32(record.value)
+            more = advance_in_run(record)
+        put_number(out, record.number, VARINT, (self.extents.size - first) // 8)
 
     @cfunc
     @nogil
     def prove(self, request: RequestRef, outlines: Buffer, refilled: Buffer) -> Flag:
         """Add its outline, fill that again, and say whether it came out the same."""
-        self.base, start = request.text.start, outlines.size
+        self.base = request.text.start
+        start = outlines.size
         self.extents.size = self.placed = refilled.size = 0
         refilled.room(request.text.size + 64)
         self.copy(outlines, request.signal, request.text, False)
@@ -75,26 +92,34 @@ class Outliner:
 
 def outlines_of(requests: Requests) -> list[tuple[bytes, int, bytes | None]]:
     """Return each one's outline, its number of records and, if that is not the request, what the two make together."""
-    outliner, outlines, refilled, sizes, unlike = Outliner(), Buffer(), Buffer(), Buffer(), {}
+    outliner = Outliner()
+    outlines = Buffer()
+    refilled = Buffer()
+    summaries = Buffer()
+    unlike = {}
     with nogil:
-        sizes.put_u64(0)  # then for each request, where its outline ends and its number of records
         for place in range(requests.count):
+            start = outlines.size
             if not outliner.prove(requests.get(place), outlines, refilled):
                 with cython.gil:
                     unlike[place] = refilled.to_bytes()
-            sizes.put_u32(outlines.size)
-            sizes.put_u32(outliner.placed)
-    sizes.check()
+            summary = OutlineSummary(start, outlines.size, outliner.placed)
+            summaries.put(address(summary), cython.sizeof(OutlineSummary))
+    summaries.check()
     outliner.extents.check()
-    joined, found = outlines.to_bytes(), cast(ExtentRef, sizes.data)
+    joined = outlines.to_bytes()
+    found = cast(cython.pointer[OutlineSummary], summaries.data)
     return [
-        (joined[found[place].offset : found[place + 1].offset], found[place + 1].size, unlike.get(place))
+        (joined[found[place].start : found[place].end], found[place].records, unlike.get(place))
         for place in range(requests.count)
     ]
 
 
 def join_request(root: cython.int, outline: bytes, records: Records) -> Filled:
-    outliner, out, text = Outliner(), Buffer(len(records.data) + len(outline) + 64), Text(outline, len(outline))
+    """Put records back into their outline, and return the request."""
+    out = Buffer(len(records.data) + len(outline) + 64)
+    text = Text(outline, len(outline))
+    outliner = Outliner()
     outliner.base = text_of(records._data).start
     outliner.extents.put_text(text_of(records._extents))
     outliner.extents.check()

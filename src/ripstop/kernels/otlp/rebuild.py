@@ -20,21 +20,37 @@ from ripstop.kernels.otlp.schema import (
     END_TIME,
     FIXED64,
     ID,
+    KEY_FIELD,
     PACKED,
     RULES,
     SINT32,
     STRING,
+    STRING_VALUE_FIELD,
     TIME,
     UINT64,
+    VALUE_FIELD,
     wire_of,
 )
 from ripstop.kernels.otlp.shape import ATTRIBUTE, CELL, CLOSE, LITERAL, OPEN, TOKEN, put_literal
 
 
+@cfunc
+@inline
+@nogil
+def write_short_head(at: cython.p_uchar, number: cython.int, size: Size) -> cython.p_uchar:
+    """Write a tag and a length that take a byte each, and return where they end."""
+    at[0] = number << 3 | SIZED
+    at[1] = size
+    return at + 2
+
+
 @final
 @cclass
 class Rebuilder:
-    """A shape that makes no sense gives wrong bytes, which a comparison or a digest then shows. It never strays."""
+    """Follows each row's shape to write its record.
+
+    A shape that makes no sense gives wrong bytes, which a comparison or a digest then shows. It never strays.
+    """
 
     views: list[View]
     keys: list[bytes]
@@ -42,7 +58,7 @@ class Rebuilder:
     key_at: Text[256]
     tokens: Cursor[256]
     token_turns: Size[256]
-    marks: Size[256]
+    open_starts: Size[256]  # of the messages that are open
     times: View
     shapes: View
     out: Buffer
@@ -51,14 +67,19 @@ class Rebuilder:
 
     def __init__(self, views: list[View], keys: list[bytes], times: View, shapes: View) -> None:
         """`views` are the columns as shapes number them; `keys` has the attribute key of each, if any."""
-        self.views, self.keys, self.times, self.shapes = [*views, View()], [*keys, b""], times, shapes
+        self.views = [*views, View()]  # the last stands for any column that a damaged shape may name
+        self.keys = [*keys, b""]
+        self.times = times
+        self.shapes = shapes
         for place in range(256):
             self.view_at[place] = cast(cython.p_void, self.views[min(place, len(views))])
             key: bytes = self.keys[min(place, len(keys))]
             self.key_at[place] = Text(key, len(key))
 
     def rebuild(self, size_hint: Size) -> Records:
-        self.out, extents = Buffer(size_hint), Buffer(8 * self.shapes.rows)
+        """Return the records of all the rows."""
+        self.out = Buffer(size_hint)
+        extents = Buffer(8 * self.shapes.rows)
         with nogil:
             for row in range(self.shapes.rows):
                 start = self.out.size
@@ -123,12 +144,13 @@ class Rebuilder:
             elif step == ATTRIBUTE:
                 self.put_attribute(place, type & 7, number)
             elif step == OPEN:
-                self.marks[depth] = open_field(self.out, number)
-                depth += depth < 255
+                self.open_starts[depth] = open_field(self.out, number)
+                if depth < 255:
+                    depth += 1
             elif step == CLOSE:
                 if depth:
                     depth -= 1
-                    self.out.close_length(self.marks[depth])
+                    self.out.close_length(self.open_starts[depth])
             elif step == LITERAL:
                 size: Size = min(cast(Size, load_u32(at - 4) >> 8), limit - at)
                 self.out.put(at, size)
@@ -152,20 +174,22 @@ class Rebuilder:
     @nogil
     def put_attribute(self, place: Size, value_field: cython.int, number: cython.int) -> Void:
         type = RULES[ANY_VALUE][value_field].type
-        key, text = self.key_at[place], cast(View, self.view_at[place]).text(self.row)
+        key = self.key_at[place]
+        text = cast(View, self.view_at[place]).text(self.row)
         if type == STRING and key.size + text.size < 128 - 6 and self.out.room(8 + key.size + text.size):
             # The commonest field of all. Its lengths are known and take a byte each, so nothing need be gone back to.
             at = self.out.data + self.out.size
             self.out.size += 8 + key.size + text.size
-            at[0], at[1], at[2], at[3] = number << 3 | SIZED, 6 + key.size + text.size, 1 << 3 | SIZED, key.size
-            memcpy(at + 4, key.start, key.size)
-            at += 4 + key.size
-            at[0], at[1], at[2], at[3] = 2 << 3 | SIZED, 2 + text.size, 1 << 3 | SIZED, text.size
-            memcpy(at + 4, text.start, text.size)
+            at = write_short_head(at, number, 6 + key.size + text.size)
+            at = write_short_head(at, KEY_FIELD, key.size)
+            memcpy(at, key.start, key.size)
+            at = write_short_head(at + key.size, VALUE_FIELD, 2 + text.size)
+            at = write_short_head(at, STRING_VALUE_FIELD, text.size)
+            memcpy(at, text.start, text.size)
             return
         pair = open_field(self.out, number)
-        put_sized(self.out, 1, key)
-        value = open_field(self.out, 2)
+        put_sized(self.out, KEY_FIELD, key)
+        value = open_field(self.out, VALUE_FIELD)
         self.put_cell(cast(View, self.view_at[place]), type, value_field)
         self.out.close_length(value)
         self.out.close_length(pair)
@@ -177,13 +201,14 @@ class Rebuilder:
         if type == STRING:
             put_sized(self.out, number, view.text(self.row))
         elif type == ID or type > PACKED:
-            text, mark = view.text(self.row), open_field(self.out, number)
+            text = view.text(self.row)
+            field_start = open_field(self.out, number)
             if type == ID:
                 put_unhexed(self.out, text)
             else:
                 for place in range(0, text.size - 7, 8):
                     put_wire_number(self.out, wire_of(type - PACKED), load_u64(text.start + place))
-            self.out.close_length(mark)
+            self.out.close_length(field_start)
         else:
             start = self.times.number(self.row) if type == END_TIME else 0
             self.put_value(view.number(self.row) + start, type, number)
@@ -192,13 +217,13 @@ class Rebuilder:
     @nogil
     def put_token(self, token: Text, type: cython.int, number: cython.int) -> Void:
         if wire_of(type) == SIZED:
-            mark = open_field(self.out, number)
+            field_start = open_field(self.out, number)
             put_token_bytes(self.out, type, token)
-            self.out.close_length(mark)
+            self.out.close_length(field_start)
             return
         value: U64 = 0
         if type == BOOL:
-            value = token.size == 4
+            value = token.size == 4  # true
         elif type == DOUBLE:
             parse_double(token, address(value))
         elif type >= TIME:

@@ -19,26 +19,37 @@ from ripstop.kernels.base.protobuf import (
     read_value,
     whole_field,
 )
-from ripstop.kernels.base.types import Bytes, CursorRef, ExtentRef, Input, RuleRef, Size, Text, Void
+from ripstop.kernels.base.types import Bytes, CursorRef, Extent, ExtentRef, Input, RuleRef, Size, Text, Void
 from ripstop.kernels.base.utf8 import put_repaired
-from ripstop.kernels.otlp.schema import KEY_VALUE, MESSAGE, NUMBERS, PACKED, RULES, STRING, rule_at, wire_of
+from ripstop.kernels.otlp.schema import KEY_FIELD, KEY_VALUE, MESSAGE, NUMBERS, PACKED, RULES, STRING, rule_at, wire_of
 
 
 @final
 @cclass
 class Regulariser:
-    """A message given more than once means its parts joined, so each step works on a run of parts, kept on a stack."""
+    """Writes a request again, with the fields of each message in the order of their numbers.
+
+    A message given more than once means its parts joined, so each step works on a run of parts, kept on a stack.
+    """
 
     base: Bytes
     out: Buffer
     parts: Buffer
     keys: Interner
-    last_places: Buffer
+    last_places: Buffer  # for each key, where in `out` its last attribute lies
+
+    def __init__(self, request: Input, size_max: Size) -> None:
+        self.base = text_of(request).start
+        self.out = Buffer(request.shape[0], size_max)
+        self.parts = Buffer()
+        self.keys = Interner()
+        self.last_places = Buffer()
 
     @cfunc
     @nogil
     def push(self, text: Text) -> Void:
-        self.parts.put_u64(cast(cython.ulonglong, text.size) << 32 | text.start - self.base)
+        extent = Extent(text.start - self.base, text.size)
+        self.parts.put(address(extent), cython.sizeof(Extent))
 
     @cfunc
     @nogil
@@ -58,19 +69,24 @@ class Regulariser:
     @cfunc
     @nogil
     def write_field(self, message: cython.int, number: cython.int, first: Size) -> Void:
-        rule, top, start = address(RULES[message][number]), self.parts.size, self.out.size
-        last = enter(Text(self.base, 0))
-        numbers: Size = 0
+        """Write all that the parts say of one field."""
+        rule = address(RULES[message][number])
+        top = self.parts.size
+        start = self.out.size
+        last = enter(Text(self.base, 0))  # of a field that does not repeat, the last value wins
+        packed_start: Size = 0
         for place in range(first, top, 8):
             cursor = enter(self.part(place))
-            while advance(field := address(cursor)):
+            field = address(cursor)
+            while advance(field):
                 other = rule_at(message, field)
                 if other != rule:
                     if other.bit == rule.bit and cursor.kind == other.wire:  # the oneof changed
-                        self.parts.size, last.number = top, 0
+                        self.parts.size = top
+                        last.number = 0
                 elif rule.type == PACKED:
                     if cursor.kind == SIZED or cursor.kind == wire_of(rule.child):
-                        numbers = numbers or open_field(self.out, number)
+                        packed_start = packed_start or open_field(self.out, number)
                         self.write_numbers(rule, field)
                 elif cursor.kind == rule.wire:
                     if cursor.value and rule.type == MESSAGE:
@@ -79,8 +95,8 @@ class Regulariser:
                         last = cursor
                     else:
                         self.write_value(rule, field, top)
-        if numbers:
-            self.out.close_length(numbers)
+        if packed_start:
+            self.out.close_length(packed_start)
         elif last.number:
             self.write_value(rule, address(last), top)
         elif rule.repeated and rule.type == MESSAGE and rule.child == KEY_VALUE:
@@ -92,14 +108,14 @@ class Regulariser:
         if rule.wire != SIZED:
             put_number(self.out, field.number, rule.wire, field.value)
             return
-        mark = open_field(self.out, field.number)
+        start = open_field(self.out, field.number)
         if rule.type == MESSAGE:
             self.write_message(rule.child, top)
         elif rule.type == STRING:
             put_repaired(self.out, payload(field))
         else:
             self.out.put_text(payload(field))
-        self.out.close_length(mark)
+        self.out.close_length(start)
 
     @cfunc
     @nogil
@@ -118,7 +134,7 @@ class Regulariser:
         cursor = enter(self.out.since(start))
         field = address(cursor)
         while advance(field):
-            key = self.keys.add(field_text(payload(field), 1))
+            key = self.keys.add(field_text(payload(field), KEY_FIELD))
             self.last_places.put_zeros(4 * self.keys.count - self.last_places.size)
             if self.last_places.overflowed or self.keys.texts.overflowed:
                 self.out.overflowed = True
@@ -127,18 +143,15 @@ class Regulariser:
         cursor = enter(self.out.since(start))
         self.out.size = start
         while advance(field):
-            key = self.keys.find(field_text(payload(field), 1))
+            key = self.keys.find(field_text(payload(field), KEY_FIELD))
             if cast(cython.p_uint, self.last_places.data)[key] == cursor.tag - self.out.data:
                 memmove(self.out.data + self.out.size, cursor.tag, whole_field(field).size)
                 self.out.size += whole_field(field).size
 
 
 def regularise(root: cython.int, request: Input, size_max: Size) -> bytes:
-    """`request` must have passed the Validator."""
-    writer = Regulariser()
-    writer.base = text_of(request).start
-    writer.out, writer.parts, writer.last_places = Buffer(request.shape[0], size_max), Buffer(), Buffer()
-    writer.keys = Interner()
+    """Return the regular form of a request that has passed the Validator."""
+    writer = Regulariser(request, size_max)
     with nogil:
         writer.push(text_of(request))
         writer.write_message(root, 0)

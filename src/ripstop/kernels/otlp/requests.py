@@ -13,13 +13,16 @@ from ripstop.kernels.base.types import Input, Request, RequestRef, Size, Text
 @final
 @cclass
 class Requests:
+    """The payloads of some Batches, with what a kernel needs to know of each."""
+
     table: Buffer
     count: Size
     kept: list[object]  # all that the table points into
 
     def __init__(self, batches: Iterable[tuple[int, Any]]) -> None:
-        """Each Batch comes with the offset of its payload."""
-        self.table, self.kept = Buffer(), []
+        """Take Batches, each with the offset of its payload in its file."""
+        self.table = Buffer()
+        self.kept = []
         for offset, batch in batches:
             regular: Input = batch.payload
             node: bytes = batch.origin.node.encode()

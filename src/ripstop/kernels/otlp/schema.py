@@ -91,6 +91,8 @@ LOG_RECORD = declare(cython.int, MESSAGES.index("LogRecord"))
 SPAN = declare(cython.int, MESSAGES.index("Span"))
 
 # The numbers of the fields that several kernels name.
+RESOURCE_FIELD = declare(Code, 1)
+RESOURCE_ATTRIBUTES_FIELD = declare(Code, 1)
 KEY_FIELD = declare(Code, 1)
 VALUE_FIELD = declare(Code, 2)
 STRING_VALUE_FIELD = declare(Code, 1)
@@ -139,7 +141,9 @@ RULE_NAMES: list[bytes] = []  # keeps alive what the rules point at
 def wire_of(type: cython.int) -> cython.int:
     if type <= MESSAGE or type == PACKED:
         return SIZED
-    return VARINT if type < FIXED32 else NARROW if type == FIXED32 else WIDE
+    if type < FIXED32:
+        return VARINT
+    return NARROW if type == FIXED32 else WIDE
 
 
 @cfunc
@@ -156,26 +160,34 @@ def field_names(message: int) -> dict[int, str]:
 
 
 def role_of(message: str) -> int:
+    """Return RECORD, ENVELOPE or PLAIN."""
     if message in ("LogRecord", "Span") or message.endswith("DataPoint"):
         return RECORD
-    nested = message in FIELDS and message not in ("AnyValue", "KeyValue")
-    return ENVELOPE if nested and any(role_of(field[3]) != PLAIN for field in FIELDS[message]) else PLAIN
+    if message not in FIELDS or message in ("AnyValue", "KeyValue"):  # a scalar, or one that may contain itself
+        return PLAIN
+    for _, _, _, type_name, _ in FIELDS[message]:
+        if role_of(type_name) != PLAIN:
+            return ENVELOPE
+    return PLAIN
 
 
 def define_rules() -> None:
     for message, fields in enumerate(FIELDS.values()):
-        for number, name, mark, type_name, _ in fields:
+        for number, name, quantifier, type_name, _ in fields:
             place: cython.int = int(number)
             rule: RuleRef = address(RULES[cython.cast(cython.int, message)][place])
             if type_name in FIELDS:
-                rule.type, rule.child, rule.role = MESSAGE, MESSAGES.index(type_name), role_of(type_name)
+                rule.type = MESSAGE
+                rule.child = MESSAGES.index(type_name)
+                rule.role = role_of(type_name)
             else:
                 rule.type = TYPE_NAMES.split().index(type_name)
-            if mark == "*" and rule.type > MESSAGE:
-                rule.type, rule.child = PACKED, rule.type
-            rule.repeated = mark == "*" and rule.type != PACKED
+            if quantifier == "*" and rule.type > MESSAGE:
+                rule.child = rule.type
+                rule.type = PACKED
+            rule.repeated = quantifier == "*" and rule.type != PACKED
             rule.wire = wire_of(rule.type)
-            rule.bit = 1 if mark == "|" else 1 << place
+            rule.bit = 1 if quantifier == "|" else 1 << place
             RULE_NAMES.append(name.encode())
             rule.name = text_of(RULE_NAMES[-1])
 

@@ -19,15 +19,17 @@ from ripstop.kernels.otlp.schema import (
     ENUM,
     FIELDS,
     ID,
+    KEY_FIELD,
     MESSAGE,
     PACKED,
+    SPAN_START_FIELD,
     STRING,
     TIME,
     rule_at,
     wire_of,
 )
 from ripstop.kernels.otlp.shape import ATTRIBUTE, CELL, CLOSE, OPEN, put_literal, put_step
-from ripstop.kernels.otlp.to_json import JsonWriter, meaning
+from ripstop.kernels.otlp.to_json import JsonWriter, number_of_wire_value
 
 REMAINDER = declare(Code, 0)  # the first column takes every field that has none of its own
 SPREAD = declare(Code, -1)
@@ -50,8 +52,10 @@ class ColumnMap:
         for message, fields in enumerate(FIELDS.values()):
             for number, *_, route in fields:
                 self.routes[message][int(number)] = places.get(route, REMAINDER)
-        self.attributes, self.body_is_json = places.get(">attributes", SPREAD), places.get(">body_is_json", REMAINDER)
-        self.width, self.keys = len(names) + len(attributes), Interner()
+        self.attributes = places.get(">attributes", SPREAD)
+        self.body_is_json = places.get(">body_is_json", REMAINDER)
+        self.width = len(names) + len(attributes)
+        self.keys = Interner()
         if self.width > 256:
             raise ValueError("a shape can name at most 256 columns")
         for place, (key, value_field) in enumerate(attributes, len(names)):
@@ -61,36 +65,45 @@ class ColumnMap:
 @final
 @cclass
 class Shredder:
+    """Fills a column for each of those in a ColumnMap, from a fixed number of records."""
+
     columns = declare(list, visibility="readonly")
-    plan: ColumnMap
+    map: ColumnMap
     writers: list[JsonWriter]
-    column_at: cython.p_void[256]
+    column_at: cython.p_void[256]  # these two repeat the lists, which cannot be read without the GIL
     writer_at: cython.p_void[256]
     shape: Buffer
     rows: Size
     row: Size
     record: Text
-    key: Size  # the last that had a column, by its number in the plan
+    key: Size  # the last that had a column, by its number in the map
     next_keys: U8[256]  # which last followed each, and mostly will again
 
-    def __init__(self, plan: ColumnMap, rows: Size) -> None:
-        self.plan, self.rows, self.shape = plan, rows, Buffer()
-        self.columns, self.writers = [], []
-        for place in range(plan.width):
+    def __init__(self, map: ColumnMap, rows: Size) -> None:
+        self.map = map
+        self.rows = rows
+        self.shape = Buffer()
+        self.columns = []
+        self.writers = []
+        for place in range(map.width):
             column = Column(rows)
             writer = JsonWriter(column.data, self.shape, place)
             self.columns.append(column)
             self.writers.append(writer)
-            self.column_at[place], self.writer_at[place] = cast(cython.p_void, column), cast(cython.p_void, writer)
+            self.column_at[place] = cast(cython.p_void, column)
+            self.writer_at[place] = cast(cython.p_void, writer)
 
     def shred(self, records: Records, messages: Input) -> tuple[Filled, Column]:
         """Fill `columns`. Return each row's shape, as a 32-bit number, and the shapes so numbered."""
         if not records.count == messages.shape[0] == self.rows:
             raise IndexError("each row needs one record and one message type")
-        numbers, shapes = Buffer(4 * records.count), Interner()
+        numbers = Buffer(4 * records.count)
+        shapes = Interner()
         with nogil:
             for row in range(records.count):
-                self.row, self.record, self.shape.size = row, records.get(row), 0
+                self.row = row
+                self.record = records.get(row)
+                self.shape.size = 0
                 self.spread(messages[row], self.record)
                 numbers.put_u32(shapes.add(self.shape.since(0)))
         if self.shape.overflowed:
@@ -100,10 +113,11 @@ class Shredder:
     @cfunc
     @nogil
     def spread(self, message: cython.int, text: Text) -> Void:
+        """Put each field of a message where the map says, and add to the shape the step that undoes that."""
         cursor = enter(text)
         while advance(field := address(cursor)):
             rule = rule_at(message, field)
-            place: Size = self.plan.routes[message][cursor.number if rule.type else 0]
+            place: Size = self.map.routes[message][cursor.number if rule.type else 0]
             if place == SPREAD or (rule.type == MESSAGE and rule.child == ANY_VALUE):
                 put_step(self.shape, OPEN, 0, 0, cursor.number)
                 if place == SPREAD:
@@ -111,7 +125,7 @@ class Shredder:
                 else:
                     self.put_body(place, payload(field))
                 put_step(self.shape, CLOSE, 0, 0, 0)
-            elif place == self.plan.attributes:
+            elif place == self.map.attributes:
                 if not self.put_attribute(field):
                     self.open_member(place)
                     cast(JsonWriter, self.writer_at[place]).put_value(rule, field)
@@ -122,10 +136,10 @@ class Shredder:
             elif place != REMAINDER and self.put_cell(cast(Column, self.column_at[place]), rule, field):
                 if rule.type == ENUM:  # the column will hold its name
                     put_literal(self.shape, whole_field(field))
+                elif rule.type == PACKED:
+                    put_step(self.shape, CELL, PACKED + rule.child, place, cursor.number)
                 else:
-                    put_step(
-                        self.shape, CELL, rule.type + (rule.child if rule.type == PACKED else 0), place, cursor.number
-                    )
+                    put_step(self.shape, CELL, rule.type, place, cursor.number)
             elif rule.type == 0 or rule.type == ID or (cursor.value == 0 and not rule.repeated):
                 put_literal(self.shape, whole_field(field))  # it says nothing, but some encoders write it out
             else:
@@ -137,16 +151,16 @@ class Shredder:
     @inline
     @nogil
     def put_cell(self, column: Column, rule: RuleRef, field: CursorRef) -> Flag:
-        """Return False for a time or id that counts as absent."""
+        """Fill a cell from a field, or return False for a time or id that counts as absent."""
         if rule.type == END_TIME:
-            start = time_field(self.record, 7)
+            start = time_field(self.record, SPAN_START_FIELD)
             if start == 0 or cast(I64, field.value) <= 0:
                 return False
             column.set(self.row, field.value - start)
         elif rule.wire != SIZED:
             if rule.type == TIME and cast(I64, field.value) <= 0:
                 return False
-            column.set(self.row, meaning(rule.type, field.value))
+            column.set(self.row, number_of_wire_value(rule.type, field.value))
         elif rule.type == ID:
             at = field.start
             while at < field.at and at[0] == 0:
@@ -170,18 +184,19 @@ class Shredder:
     @inline
     @nogil
     def put_attribute(self, field: CursorRef) -> Flag:
-        """Return False if no column is for this key and type."""
+        """Put an attribute in its own column, or return False if none is for this key and type."""
         pair = enter(payload(field))
-        if self.plan.keys.count == 0 or not advance(address(pair)) or pair.number != 1:
+        if self.map.keys.count == 0 or not advance(address(pair)) or pair.number != KEY_FIELD:
             return False
         key: Size = self.next_keys[self.key]
-        if not same_text(self.plan.keys.get(key), payload(address(pair))):
-            key = self.plan.keys.find(payload(address(pair)))
+        if not same_text(self.map.keys.get(key), payload(address(pair))):
+            key = self.map.keys.find(payload(address(pair)))
         if key < 0 or not advance(address(pair)):
             return False
-        self.next_keys[self.key], self.key = key, key
+        self.next_keys[self.key] = key
+        self.key = key
         value = enter(payload(address(pair)))
-        place = self.plan.attribute_routes[key][value.number & 7] if advance(address(value)) else 0
+        place = self.map.attribute_routes[key][value.number & 7] if advance(address(value)) else 0
         if place:
             rule = rule_at(ANY_VALUE, address(value))
             self.put_cell(cast(Column, self.column_at[place]), rule, address(value))
@@ -193,7 +208,8 @@ class Shredder:
     @nogil
     def put_body(self, place: Size, text: Text) -> Void:
         value = enter(text)
-        if not advance(field := address(value)):
+        field = address(value)
+        if not advance(field):
             return
         rule = rule_at(ANY_VALUE, field)
         cast(Column, self.column_at[place]).start(self.row)
@@ -207,7 +223,7 @@ class Shredder:
             cast(JsonWriter, self.writer_at[REMAINDER]).put_value(rule, field)
             self.close_member(REMAINDER)
         else:
-            cast(Column, self.column_at[self.plan.body_is_json]).set(self.row, 1)
+            cast(Column, self.column_at[self.map.body_is_json]).set(self.row, 1)
             cast(JsonWriter, self.writer_at[place]).put_value(rule, field)
 
     @cfunc

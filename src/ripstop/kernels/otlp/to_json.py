@@ -28,13 +28,15 @@ from ripstop.kernels.otlp.shape import CLOSE, OPEN, SKIP, TOKEN, put_step
 @cfunc
 @inline
 @nogil
-def meaning(type: cython.int, value: U64) -> U64:
+def number_of_wire_value(type: cython.int, value: U64) -> U64:
     """Return the number that a wire value stands for."""
     if type == ENUM or type == INT32:
         return cast(I64, cast(cython.int, value))
     if type == SINT32:
-        return cast(U32, value) >> 1 ^ -(value & 1)
-    return value != 0 if type == BOOL else cast(U32, value) if type == UINT32 else value
+        return (cast(U32, value) >> 1) ^ -(value & 1)
+    if type == BOOL:
+        return value != 0
+    return cast(U32, value) if type == UINT32 else value
 
 
 @final
@@ -47,11 +49,14 @@ class JsonWriter:
     column: Size
 
     def __init__(self, out: Buffer, shape: Buffer, column: Size) -> None:
-        self.out, self.shape, self.column = out, shape, column
+        self.out = out
+        self.shape = shape
+        self.column = column
 
     @cfunc
     @nogil
     def put_filler(self, token: cython.p_const_char) -> Void:
+        """Write JSON with one token in it that stands for no bytes of the record."""
         self.out.put_ascii(token)
         put_step(self.shape, SKIP, 0, self.column, 0)
 
@@ -89,7 +94,7 @@ class JsonWriter:
         if rule.wire == SIZED:
             put_json_text(self.out, rule.type, payload(field))
         else:
-            put_json_number(self.out, rule.type, meaning(rule.type, field.value))
+            put_json_number(self.out, rule.type, number_of_wire_value(rule.type, field.value))
         put_step(self.shape, TOKEN, rule.type, self.column, field.number)
 
     @cfunc
@@ -116,6 +121,7 @@ class JsonWriter:
         self.out.put_byte(ord("{"))
         while more:
             self.put_member(rule_at(message, field), field)
-            if more := advance(field):
+            more = advance(field)
+            if more:
                 self.out.put_byte(ord(","))
         self.out.put_byte(ord("}"))

@@ -18,6 +18,7 @@ from ripstop.kernels.otlp.schema import (
     ANY_VALUE,
     ARRAY_VALUE,
     ENVELOPE,
+    KEY_FIELD,
     KEY_VALUE,
     KEY_VALUE_LIST,
     MESSAGE,
@@ -25,6 +26,7 @@ from ripstop.kernels.otlp.schema import (
     PLAIN,
     RECORD,
     STRING,
+    VALUE_FIELD,
     rule_at,
     wire_of,
 )
@@ -45,7 +47,8 @@ LARGE_CONTEXT = declare(Code, 5)
 def is_plain_value(text: Text) -> Flag:
     """Is this AnyValue one regular string or number? Nearly all are, and they need no more checking."""
     cursor = enter(text)
-    if not advance(field := address(cursor)) or cursor.at < cursor.limit or cursor.padded:
+    field = address(cursor)
+    if not advance(field) or cursor.at < cursor.limit or cursor.padded:
         return False
     rule = rule_at(ANY_VALUE, field)
     if rule.type == 0 or rule.type == MESSAGE or cursor.kind != rule.wire:
@@ -57,10 +60,12 @@ def is_plain_value(text: Text) -> Flag:
 @inline
 @nogil
 def is_plain_pair(text: Text) -> Flag:
+    """Is this KeyValue a regular key and then a plain value?"""
     cursor = enter(text)
-    if not (advance(field := address(cursor)) and cursor.tag[0] == 1 << 3 | SIZED and is_utf8(payload(field))):
+    field = address(cursor)
+    if not (advance(field) and cursor.tag[0] == KEY_FIELD << 3 | SIZED and is_utf8(payload(field))):
         return False
-    if not (advance(field) and cursor.tag[0] == 2 << 3 | SIZED) or cursor.at < cursor.limit or cursor.padded:
+    if not (advance(field) and cursor.tag[0] == VALUE_FIELD << 3 | SIZED) or cursor.at < cursor.limit or cursor.padded:
         return False
     return is_plain_value(payload(field))
 
@@ -107,16 +112,19 @@ class Validator:
     @cfunc
     @nogil
     def check(self, message: cython.int, text: Text, role: cython.int, depth: Size) -> Flag:
-        depth += message == ARRAY_VALUE or message == KEY_VALUE_LIST
+        """Check one message. Return False at a fault, which refuses the request."""
+        if message == ARRAY_VALUE or message == KEY_VALUE_LIST:
+            depth += 1
         if depth > NESTING_MAX:
             return self.fail(TOO_DEEP, text.start)
         cursor = enter(text)
         field = address(cursor)
-        seen: U32 = 0
+        seen: U32 = 0  # the bits of the fields so far
         previous = 0
         context_size: Size = 0
-        key_bits = declare(U64[8])
-        suspect_keys = pairs = 0
+        key_bits = declare(U64[8])  # a Bloom filter of the attributes' keys so far
+        suspect_keys = 0  # the number of the field in which a key may have come twice
+        pairs = 0
         while advance(field):
             rule = rule_at(message, field)
             if rule.type == 0 or cursor.kind != rule.wire:
@@ -149,17 +157,20 @@ class Validator:
             previous = cursor.number
         if cursor.kind == BROKEN:
             return self.fail(MALFORMED, cursor.tag)
-        self.irregular = self.irregular or cursor.padded or (suspect_keys != 0 and self.repeats(text, suspect_keys))
+        if cursor.padded:
+            self.irregular = True
+        if suspect_keys and not self.irregular:
+            self.irregular = self.repeats_key(text, suspect_keys)
         return True
 
     @cfunc
     @inline
     @nogil
     def check_pair(self, text: Text, last: cython.pointer[KeyValue], depth: Size) -> U64:
-        """Return a hash of its key. Many an attribute is the very one that the record before had in its place."""
+        """Check an attribute, and return a hash of its key. Many are the very one that the record before had there."""
         if text.size and same_text(text, last.text):
             return last.key_hash
-        key_hash = hash_text(field_text(text, 1), 0)
+        key_hash = hash_text(field_text(text, KEY_FIELD), 0)
         if is_plain_pair(text):
             last[0] = KeyValue(text, key_hash)
         else:
@@ -194,12 +205,12 @@ class Validator:
 
     @cfunc
     @nogil
-    def repeats(self, text: Text, number: cython.int) -> Flag:
+    def repeats_key(self, text: Text, number: cython.int) -> Flag:
         """Does a key come twice among these attributes?"""
         self.keys.clear()
         cursor = enter(text)
         while advance(address(cursor)):
             known = self.keys.count
-            if cursor.number == number and self.keys.add(field_text(payload(address(cursor)), 1)) < known:
+            if cursor.number == number and self.keys.add(field_text(payload(address(cursor)), KEY_FIELD)) < known:
                 return True
         return False

@@ -6,10 +6,10 @@ A filter has 64 equal parts and a hash touches only one, so a Segment can keep p
 import cython
 from cython import address, cast, cclass, cfunc, declare, final, inline, nogil
 
-from ripstop.kernels.base.buffer import Buffer, text_of
+from ripstop.kernels.base.buffer import Buffer, bit_at, text_of
 from ripstop.kernels.base.hashing import hash_text, mix
 from ripstop.kernels.base.protobuf import enter
-from ripstop.kernels.base.types import F64, I64, U32, U64, Filled, Flag, Indices, Input, Output, Size, Text, Void
+from ripstop.kernels.base.types import F64, I64, U32, U64, Bytes, Filled, Flag, Indices, Input, Output, Size, Text, Void
 from ripstop.kernels.base.view import View
 from ripstop.kernels.json.tokens import BARE, next_member, token_text
 from ripstop.kernels.json.values import parse_double
@@ -21,8 +21,9 @@ from ripstop.kernels.labels.names import put_label_name
 @inline
 @nogil
 def bit_for(hashed: U64, turn: Size, width: Size) -> Size:
-    """Return a bit in a part of `width` bytes."""
-    return cast(U64, cast(U32, (hashed >> 26) + turn * (hashed | 1))) * (8 * width) >> 32
+    """Return which bit a hash sets at this turn, in a part of `width` bytes."""
+    spread: U32 = (hashed >> 26) + turn * (hashed | 1)
+    return (cast(U64, spread) * (8 * width)) >> 32
 
 
 @cfunc
@@ -35,13 +36,14 @@ def hash_number(key: U64, value: F64) -> U64:
 @cfunc
 @nogil
 def hash_key(key: Text, scratch: Buffer) -> U64:
-    """Keys are filed under their names as labels, so that both spellings find them."""
+    """Hash a key by its name as a label, so that both spellings find it."""
     scratch.size = 0
     put_label_name(scratch, key)
     return hash_text(scratch.since(0), 0)
 
 
 def key_hash(key: Input, built_in: Flag) -> int:
+    """Return the hash under which an attribute is filed, or a `built_in` column of the same name."""
     return hash_text(text_of(key), 1) if built_in else hash_key(text_of(key), Buffer())
 
 
@@ -73,6 +75,7 @@ class ValueHashes:
             self.hashes.put_u64(hashed)
 
     def add_column(self, key: U64, view: View, doubles: Flag) -> None:
+        """Add a column of texts, integers or `doubles`, under the hash of its key."""
         with nogil:
             self.add(key)
             for row in range(view.rows):
@@ -80,8 +83,10 @@ class ValueHashes:
                     continue
                 if view.offsets != cython.NULL:
                     self.add(hash_text(view.text(row), key))
+                elif doubles:
+                    self.add(hash_number(key, double_of(view.number(row))))
                 else:
-                    self.add(hash_number(key, double_of(view.number(row)) if doubles else cast(I64, view.number(row))))
+                    self.add(hash_number(key, cast(I64, view.number(row))))
 
     def add_objects(self, view: View) -> None:
         """Add the members of JSON objects. Their strings are hashed as written, escapes and all."""
@@ -101,16 +106,28 @@ class ValueHashes:
 
 
 def build_filter(hashes: cython.const[cython.ulonglong][::1], width: Size, turns: Size) -> Filled:
-    """Return 64 parts of `width` bytes."""
+    """Return a filter of 64 parts of `width` bytes, in which each hash sets a bit at each of so many turns."""
     parts = Buffer(64 * width)
+    if not width:
+        return parts
     parts.put_zeros(64 * width)
     with nogil:
-        for place in range(hashes.shape[0] if width else 0):
+        for place in range(hashes.shape[0]):
             part = parts.data + (hashes[place] >> 58) * width
             for turn in range(turns):
                 bit = bit_for(hashes[place], turn, width)
                 part[bit >> 3] |= 1 << (bit & 7)
     return parts
+
+
+@cfunc
+@inline
+@nogil
+def may_hold(part: Bytes, width: Size, hashed: U64, turns: Size) -> Flag:
+    for turn in range(turns):
+        if not bit_at(part, bit_for(hashed, turn, width)):
+            return False
+    return True
 
 
 def probe_filters(parts: Input, widths: Indices, hashed: U64, turns: Size) -> int:
@@ -122,10 +139,7 @@ def probe_filters(parts: Input, widths: Indices, hashed: U64, turns: Size) -> in
         width = widths[place]
         if width < 0 or start + width > parts.shape[0]:
             raise IndexError("the filters are narrower than their widths say")
-        found: Size = width > 0
-        for turn in range(turns * found):
-            bit = bit_for(hashed, turn, width)
-            found &= parts[start + (bit >> 3)] >> (bit & 7)
-        possible[place >> 3] |= found << (place & 7)
+        if width and may_hold(text_of(parts).start + start, width, hashed, turns):
+            possible[place >> 3] |= 1 << (place & 7)
         start += width
     return int.from_bytes(answer, "little")
