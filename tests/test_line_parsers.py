@@ -71,3 +71,8 @@ def test_a_push_with_ids_among_its_metadata_needs_no_rewriting():
     assert not kernels.Validator(Signal.logs, payload).irregular
     (record,) = records_in(payload)
     assert (record["trace_id"], record["span_id"], record["attributes"]) == ("ab" * 16, "cd" * 8, metadata)
+
+
+@pytest.mark.parametrize(("written", "text"), [(r"\101\x41\u0041", b"AAA"), (r"\089", None), (r"\ud800", None)])
+def test_go_strings_have_only_gos_escapes(written, text):
+    assert kernels.go_unescaped(written.encode()) == text

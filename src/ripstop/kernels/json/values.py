@@ -33,11 +33,11 @@ def hex_value(digit: U8) -> cython.int:
 @inline
 @nogil
 def number_in_base(digits: Bytes, count: Size, base: cython.int) -> I64:
-    """Read so many digits, or return -1 if one is not even a hex digit."""
+    """Read so many digits, or return -1 if one is not a digit in this base."""
     number: I64 = 0
     for place in range(count):
         digit = hex_value(digits[place])
-        if digit < 0:
+        if not 0 <= digit < base:
             return -1
         number = number * base + digit
     return number
