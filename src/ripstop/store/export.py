@@ -21,6 +21,7 @@ from ripstop.segment.reader import Segment
 from ripstop.store.store import Store
 
 MEMORY_PATIENCE_S = 30
+BATCH_COPIES = 4  # while its patch is applied
 BatchWithTimes = tuple[Batch, Numbers]  # the times of its rows
 
 
@@ -37,9 +38,10 @@ def export(store: Store, request: WindowedRequest) -> Iterator[Shipment | Omissi
             settled = filter(None, map(open_gaps.settle, batch.origin.gaps))
             gaps = tuple(_ended(gap, now) for gap in settled)
             if everything or any(gap.meets(start, end) for gap in gaps) or ((times >= start) & (times < end)).any():
-                lease.require(RESTORING_BYTES + 3 * len(batch.payload), MEMORY_PATIENCE_S)
+                lease.require(RESTORING_BYTES + BATCH_COPIES * len(batch.payload), MEMORY_PATIENCE_S)
                 origin = Origin(batch.origin.node, gaps=gaps)
                 yield Shipment(batch.signal.name, bytes(batch.exact()), origin, batch.received, batch.number)
+                lease.resize(RESTORING_BYTES)
     recorded = snapshot.version.losses
     unexplained = [loss for loss in unread if not any(known.explains(loss.source) for known in recorded)]
     for loss in recorded + unexplained:
