@@ -76,6 +76,7 @@ class Pages {
         after = answer.evidence.snapshot;
         this.error = null;
         this.#add(answer);
+        this.evidence.silent = answer.evidence.silent; // an agent may have come back
         if (answer.rows.length) {
           this.newer.unshift({ ...answer, rows: answer.rows.reverse(), highlights: answer.highlights.reverse() });
         }

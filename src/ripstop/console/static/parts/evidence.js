@@ -1,19 +1,14 @@
 // The one line that says whether an answer is complete, or why not. It opens to the details.
 
 import { now } from "../lib/api.js";
+import { gapTimes } from "../lib/evidence.js";
 import { counted, duration, visible, whole } from "../lib/format.js";
 import { between, moment } from "../lib/time.js";
 import { html } from "../lib/ui.js";
 
-const SILENCE_MS = 60_000; // six of an agent's usual reports
-
-export const isSilent = (node) => node.tracked && now() - Date.parse(node.received) > SILENCE_MS;
-
 /** `unfinished` says why the answer is not yet whole, if it is not. */
-export function Evidence({ evidence, window, unfinished, children }) {
-  const { unavailable = [], gaps = [], gap_count = 0, freshness = [] } = evidence ?? {};
-  const fellSilent = (node) => isSilent(node) && window.start <= Date.parse(node.received) && Date.parse(node.received) < window.end;
-  const silent = window ? freshness.filter(fellSilent) : [];
+export function Evidence({ evidence, unfinished, children }) {
+  const { unavailable = [], gaps = [], gap_count = 0, silent = [] } = evidence ?? {};
   const broken = evidence && !evidence.complete;
   const doubts = [
     broken && !unavailable.length && "more rows came than can be shown",
@@ -30,9 +25,9 @@ export function Evidence({ evidence, window, unfinished, children }) {
           <summary>${line}</summary>
           <ul>
             ${unavailable.map((one) => html`<li>${visible(`${one.source}, ${between(one.from, one.to)}: ${one.reason}`)}</li>`)}
-            ${gaps.map((gap) => html`<li>${visible(`${gap.node ?? "Any node"}, ${between(gap.from, gap.to)}: ${gap.reason}`)}</li>`)}
+            ${gaps.map((gap) => html`<li>${visible(`${gap.node ?? "Any node"}, ${gapTimes(gap)}: ${gap.reason}`)}</li>`)}
             ${gap_count > gaps.length && html`<li>and ${whole(gap_count - gaps.length)} more gaps</li>`}
-            ${silent.map((one) => html`<li>${visible(one.node)} last reported at ${moment(one.received)}, ${duration(now() - Date.parse(one.received))} ago</li>`)}
+            ${silent.map((one) => html`<li>${visible(one.node)} last reported at ${moment(one.since)}, ${duration(now() - Date.parse(one.since))} ago</li>`)}
           </ul>
         </details>`
       : html`<span>${line}</span>`}

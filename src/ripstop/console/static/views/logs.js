@@ -44,7 +44,7 @@ export function Logs({ view, window }) {
     <${Warnings} answer=${pages.first} />
     ${pages.error?.status !== 400 && html`
       <${Chart} source=${chart} height=${130} pick=${(level) => ask({ q: both(view.q, term("level", level)) })} />
-      <${Evidence} evidence=${evidence} window=${window} unfinished=${unfinished(pages, chart)}>
+      <${Evidence} evidence=${evidence} unfinished=${unfinished(pages, chart)}>
         <${Progress} ...${{ pages, chart, window }} noun="line" />
       <//>`}
     <div class="split">

@@ -51,7 +51,7 @@ export function Metrics({ view, window }) {
       <${Problem} error=${names.error} />
       ${name !== undefined
         ? html`<${Metric} key=${name} ...${{ view, window, name, scope }} />`
-        : names.answer && html`<${Evidence} evidence=${names.answer.evidence} window=${window} />
+        : names.answer && html`<${Evidence} evidence=${names.answer.evidence} />
             <${Nothing} signal="metrics" evidence=${names.answer.evidence} window=${window} />`}
     </section>
   </main>`;
@@ -71,7 +71,7 @@ function Metric({ view, window, name, scope }) {
     ${point?.description && html`<p class="muted">${visible(point.description)}</p>`}
     ${point
       ? html`<${MetricChart} ...${{ view, window, point }} fields=${[...new Set(["node", "service", ...own])]} />`
-      : html`<${Evidence} evidence=${evidence} window=${window} /><${Nothing} signal="metrics" evidence=${evidence} window=${window} />`}`;
+      : html`<${Evidence} evidence=${evidence} /><${Nothing} signal="metrics" evidence=${evidence} window=${window} />`}`;
 }
 
 function MetricChart({ view, window, point, fields }) {
@@ -100,5 +100,5 @@ function MetricChart({ view, window, point, fields }) {
     <${Warnings} answer=${chart.answer} />
     ${!chart.error && html`
       <${Chart} key=${measure} source=${chart} height=${380} format=${formatFor(point, measure)} />
-      <${Evidence} evidence=${chart.answer?.evidence} window=${window}>${chart.answer?.series.length === 0 && "No points match"}<//>`}`;
+      <${Evidence} evidence=${chart.answer?.evidence}>${chart.answer?.series.length === 0 && "No points match"}<//>`}`;
 }

@@ -1,13 +1,12 @@
 import { link } from "../lib/address.js";
 import { call, now, useAnswer } from "../lib/api.js";
-import { joinEvidence } from "../lib/evidence.js";
+import { gapTimes, joinEvidence } from "../lib/evidence.js";
 import { both, term } from "../lib/filter.js";
 import { bytes, compact, counted, duration, perSecond, percent, visible } from "../lib/format.js";
 import { loadLines } from "../lib/series.js";
-import { between } from "../lib/time.js";
 import { html, useState } from "../lib/ui.js";
 import { Chart } from "../parts/chart.js";
-import { Evidence, Problem, isSilent } from "../parts/evidence.js";
+import { Evidence, Problem } from "../parts/evidence.js";
 import { TimePicker } from "../parts/time-picker.js";
 
 const REFRESH_MS = 5000, NODES_SHOWN_MAX = 200, SKEW_WORTH_NOTING_MS = 1000;
@@ -33,6 +32,8 @@ export function Nodes({ view, window }) {
   );
   const evidence = joinEvidence(counts.answer ?? []), gaps = Map.groupBy(evidence?.gaps ?? [], (gap) => gap.node);
   const all = nodes.answer?.rows ?? [];
+  const silent = new Set(nodes.answer?.silent.map((agent) => agent.node));
+  const isSilent = (one) => silent.has(one.node);
   const found = all.filter(({ node }) => (view.node ? node === view.node : node.toLowerCase().includes(wanted.toLowerCase())))
     .sort((a, b) => isSilent(b) - isSilent(a) || a.node.localeCompare(b.node, "en", { numeric: true }));
   const line = (one) => html`<tr>
@@ -43,7 +44,7 @@ export function Nodes({ view, window }) {
     <td>${ago(one.received)}</td>
     <td>${ago(one.newest)}</td>
     <td class=${one.tracked && Math.abs(one.skew_ms) > SKEW_WORTH_NOTING_MS ? "gap" : ""}>${one.skew_ms > 0 && "+"}${duration(one.skew_ms)}</td>
-    <td class="gap">${gaps.get(one.node)?.slice(0, view.node ? undefined : 2).map((gap) => html`<div>${between(gap.from, gap.to)}: ${visible(gap.reason)}</div>`)}
+    <td class="gap">${gaps.get(one.node)?.slice(0, view.node ? undefined : 2).map((gap) => html`<div>${gapTimes(gap)}: ${visible(gap.reason)}</div>`)}
       ${!view.node && gaps.get(one.node)?.length > 2 && html`<a ...${link({ node: one.node })}>and more</a>`}</td>
     <td><a ...${link({ view: "logs", q: term("node", one.node) })}>Logs</a></td>
   </tr>`;
@@ -55,8 +56,8 @@ export function Nodes({ view, window }) {
       <${TimePicker} view=${view} window=${window} retained=${evidence?.retained} />
     </div>
     <${Problem} error=${nodes.error ?? counts.error} />
-    <${Evidence} evidence=${evidence} window=${window} unfinished=${counts.error && "Failed"}>
-      ${counted(all.length, "node")}, ${all.filter(isSilent).length} silent${found.length > NODES_SHOWN_MAX && `; ${NODES_SHOWN_MAX} are listed`}
+    <${Evidence} evidence=${evidence} unfinished=${counts.error && "Failed"}>
+      ${counted(all.length, "node")}, ${silent.size} silent${found.length > NODES_SHOWN_MAX && `; ${NODES_SHOWN_MAX} are listed`}
     <//>
     <div class="card scrolls"><table class="grid">
       <thead><tr><th>Node</th><th>State</th><th>Last heard</th><th>Newest row</th><th>Clock skew</th><th>Gaps in this window</th><th /></tr></thead>

@@ -45,7 +45,7 @@ function Spans({ view, window }) {
         <${Chart} source=${chart} height=${130} pick=${(status) => ask({ q: both(view.q, term("status", status)) })} />
         <${Chart} source=${durations} height=${130} format=${duration} />
       </div>
-      <${Evidence} evidence=${evidence} window=${window} unfinished=${unfinished(pages, chart)}>
+      <${Evidence} evidence=${evidence} unfinished=${unfinished(pages, chart)}>
         <${Progress} pages=${pages} chart=${charts} window=${window} noun="span" />
       <//>`}
     <div class="split">

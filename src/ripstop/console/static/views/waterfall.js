@@ -59,13 +59,14 @@ export function Waterfall({ view }) {
   // A trace is looked for in all of time, but only what was unknown around it bears on it.
   const bears = (gap) => !around || ((gap.from ?? "") < around.to && (gap.to ?? "9") > around.from);
   const gaps = evidence.gaps.filter(bears), gap_count = evidence.gap_count - evidence.gaps.length + gaps.length;
+  const silent = evidence.silent.filter((agent) => bears({ from: agent.since }));
   return html`<main class="searching">
     <div class="toolbar">
       ${back}
       <h1>${visible(tree[0]?.[0].name ?? "Trace")} <small>${visible(view.trace)}</small></h1>
     </div>
     <${Warnings} answer=${answer} />
-    <${Evidence} evidence=${{ ...evidence, gaps, gap_count }}>
+    <${Evidence} evidence=${{ ...evidence, gaps, gap_count, silent }}>
       ${first && `${stamp(first.time)} · ${duration(length)} · ${counted(spans.length, "span")} · ${counted(services.length, "service")}`}
     <//>
     <div class="split">
