@@ -1,0 +1,76 @@
+"""The console shows the server's word on silent agents and open gaps."""
+
+import re
+import time
+
+import pytest
+from playwright.sync_api import expect
+
+from ripstop.client.remote import RemoteLink
+from ripstop.protocol.shipment import Gap, Origin, Shipment
+from support.browser import search, sign_in, verdict
+from support.server import TOKEN, Server
+from testkit.messages import log_request
+
+MINUTE = 60 * 10**9
+
+
+class Agent:
+    def __init__(self, server, node, interval):
+        self.server = server
+        self.node = node
+        self.interval = interval
+        self.mark = ""
+
+    def report(self, at, *gaps):
+        origin = Origin(self.node, f"agent {self.node} ab", self.mark, gaps=gaps, clock=at, interval=self.interval)
+        shipment = Shipment("logs", log_request(f"from {self.node}", time=at, node=self.node), origin, received=at)
+        link = RemoteLink(self.server.url, TOKEN)
+        link.send([shipment])
+        link.close()
+        self.mark = shipment.numbered()
+
+
+@pytest.fixture(scope="module")
+def fleet(tmp_path_factory):
+    """Both agents were last heard half an hour ago, which is overdue only for the one that reports each minute."""
+    server = Server(tmp_path_factory.mktemp("console") / "data")
+    then = time.time_ns() - 30 * MINUTE
+    dead = Agent(server, "dead", MINUTE)
+    dead.report(then)
+    hourly = Agent(server, "hourly", 60 * MINUTE)
+    gap = Gap("a folder cannot be listed", then - 10 * MINUTE, node="hourly")
+    hourly.report(then, gap)
+    yield server, dead, hourly, gap
+    server.kill()
+
+
+def test_a_search_of_a_silent_node_says_so_in_any_later_window(page, fleet):
+    server, *_ = fleet
+    sign_in(page, server, "?from=-15m&q=node%3Ddead")
+    expect(verdict(page)).to_contain_text("Complete, but 1 node fell silent")
+    expect(page.get_by_role("img", name="dead is silent")).to_be_visible()
+    page.get_by_text("fell silent").click()
+    expect(verdict(page).get_by_role("listitem")).to_have_text(re.compile("^dead last reported at .* ago$"))
+    search(page, "node=hourly")
+    expect(verdict(page)).to_contain_text("Complete, but 1 gap in collection")
+    expect(verdict(page)).not_to_contain_text("silent")
+
+
+def test_nodes_are_silent_by_their_own_interval(page, fleet):
+    server, *_ = fleet
+    sign_in(page, server, "?view=nodes")
+    expect(page.get_by_role("row").filter(has_text="dead")).to_contain_text("Silent")
+    expect(page.get_by_role("row").filter(has_text="hourly")).to_contain_text(re.compile("Reporting.*still open"))
+
+
+def test_a_live_view_sees_an_agent_come_back_and_a_gap_close(page, fleet):
+    server, dead, hourly, gap = fleet
+    sign_in(page, server, "?live=1")
+    page.get_by_text("1 gap in collection, 1 node fell silent").click()
+    expect(verdict(page)).to_contain_text("still open")
+    now = time.time_ns()
+    dead.report(now)
+    hourly.report(now, Gap(gap.reason, gap.start, now, gap.node))
+    expect(verdict(page)).not_to_contain_text(re.compile("silent|still open"))
+    expect(verdict(page)).to_contain_text("1 gap in collection")
