@@ -11,10 +11,14 @@ MS = 10**6
 NODES = {"gateway": ["web-1", "web-2", "web-3"], "catalog": ["app-1"], "checkout": ["app-2"], "postgres": ["db-1"]}
 ROUTES = {"GET /products": "catalog", "GET /products/{id}": "catalog", "GET /cart": "checkout"}
 ROUTES |= {"POST /orders": "checkout"}
-SERVER, CLIENT, FAILED = 2, 3, 2
+SERVER, CLIENT = 2, 3  # OTLP's kinds of span
+FAILED = 2  # and its status
 PATIENCE_NS = 2000 * MS
 
-Sender = tuple[str, str]  # a node, and a service on it
+
+class Sender(NamedTuple):
+    node: str
+    service: str
 
 
 class Span(NamedTuple):
@@ -26,30 +30,37 @@ class Span(NamedTuple):
 
 
 class Shop:
-    """What it has written waits in `logs`, `spans` and `durations_ms`, by sender."""
+    """Makes up requests. What it has written waits in `logs`, `spans` and `durations_ms`, by sender."""
 
     def __init__(self, rng: random.Random) -> None:
         self._rng = rng
-        self.logs, self.spans = defaultdict[Sender, bytes](bytes), defaultdict[Sender, bytes](bytes)
+        self.logs = defaultdict[Sender, bytes](bytes)
+        self.spans = defaultdict[Sender, bytes](bytes)
         self.durations_ms = defaultdict[Sender, list[float]](list)
 
     def serve(self, now: int, troubled: bool) -> None:
-        """One request. While the database is `troubled`, it is slow and orders time out."""
-        rng, route = self._rng, self._rng.choices(list(ROUTES), (5, 3, 2, 2))[0]
+        """Make up one request. While the database is `troubled`, it is slow and orders time out."""
+        rng = self._rng
+        (route,) = rng.choices(list(ROUTES), (5, 3, 2, 2))
         root = self._begin("gateway", now)
         handler = self._begin(ROUTES[route], now + rng.randrange(MS, 2 * MS), root)
-        at, failure = handler.start + MS, ""
+        at = handler.start + MS
+        failure = ""
         for statement in ("SELECT stock", "INSERT orders") if route == "POST /orders" else ("SELECT products",):
-            query, took = self._begin("postgres", at, handler), int(rng.lognormvariate(1.8 + 3 * troubled, 0.6) * MS)
+            query = self._begin("postgres", at, handler)
+            took = int(rng.lognormvariate(4.8 if troubled else 1.8, 0.6) * MS)
             if troubled and statement == "INSERT orders" and rng.random() < 0.8:
-                took, failure = PATIENCE_NS, "timed out waiting for a lock on orders"
+                took = PATIENCE_NS
+                failure = "timed out waiting for a lock on orders"
             at += took
             if took > 200 * MS:
                 self._log(query, at, "warn", f"slow statement: {statement} took {took // MS} ms", {"db.name": "shop"})
             self._end(query, statement, CLIENT, at, {"db.system.name": "postgresql"}, failure)
             at += rng.randrange(MS, 3 * MS)
-        status, user = 504 if failure else rng.choices((200, 404), (49, 1))[0], 10_000 + rng.randrange(400)
-        fields: dict[str, Value] = {"http.route": route.split()[1], "http.status_code": status, "user.id": user}
+        (status,) = [504] if failure else rng.choices((200, 404), (49, 1))
+        user = 10_000 + rng.randrange(400)
+        _, path = route.split()
+        fields: dict[str, Value] = {"http.route": path, "http.status_code": status, "user.id": user}
         if failure:
             trace = f'\n  File "orders.py", line 88, in place_order\nTimeoutError: {failure}'
             self._log(handler, at, "error", f"could not place the order of user {user}{trace}", fields)
@@ -59,18 +70,20 @@ class Shop:
             self._log(handler, at, "debug", f"cache miss for product {rng.randrange(9000)}", fields)
         self._end(handler, route, SERVER, at, fields, failure)
         at += rng.randrange(MS, 2 * MS)
-        level, took_ms = {200: "info", 404: "warn", 504: "error"}[status], (at - now) // MS
+        level = {200: "info", 404: "warn", 504: "error"}[status]
+        took_ms = (at - now) // MS
         outcome = "upstream timeout" if failure else f"answered {status}"
         self._log(root, at, level, f"{route} {outcome} in {took_ms} ms", fields | {"duration_ms": took_ms})
         self._end(root, route, SERVER, at, fields, failure and "upstream timeout")
         self.durations_ms[root.sender].append((at - now) / MS)
 
     def announce(self, now: int, text: str) -> None:
-        self._log(Span(("db-1", "postgres"), b"", b"", b"", now), now, "warn", text, {})
+        self._log(Span(Sender("db-1", "postgres"), b"", b"", b"", now), now, "warn", text, {})
 
     def _begin(self, service: str, start: int, parent: Span | None = None) -> Span:
         trace, parent_id = (parent.trace, parent.id) if parent else (self._rng.randbytes(16), b"")
-        return Span((self._rng.choice(NODES[service]), service), trace, self._rng.randbytes(8), parent_id, start)
+        sender = Sender(self._rng.choice(NODES[service]), service)
+        return Span(sender, trace, self._rng.randbytes(8), parent_id, start)
 
     def _end(self, span: Span, name: str, kind: int, end: int, fields: dict[str, Value], failure: str) -> None:
         record = sized(1, span.trace) + sized(2, span.id) + sized(4, span.parent) + sized(5, name) + whole(6, kind)

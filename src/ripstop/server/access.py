@@ -52,7 +52,7 @@ class Access:
             return ANONYMOUS
         if local and "local" in allowed:
             needs_token = self._tokens and self._tokens.keyring.senders_need_one
-            if not needs_token and not any(name in headers for name in NOT_PLAINLY_LOCAL):
+            if not needs_token and _is_plainly_local(headers):
                 return LOCAL_SENDER
         if "authorization" in headers:
             principal = self.principal_for(digest_of(_token_in(headers["authorization"])))
@@ -70,6 +70,13 @@ class Access:
         if token is None:
             raise Unauthorized("this needs a valid token, as `Authorization: Bearer TOKEN`")
         return Principal(token.role, token.node, digest)
+
+
+def _is_plainly_local(headers: Mapping[str, str]) -> bool:
+    for name in NOT_PLAINLY_LOCAL:  # noqa: SIM110 (a generator would cost each request eight more calls)
+        if name in headers:
+            return False
+    return True
 
 
 def _token_in(authorization: str) -> bytes:
