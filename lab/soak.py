@@ -11,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 from statistics import median
+from typing import NamedTuple
 from urllib.parse import urlencode
 
 import psutil
@@ -18,16 +19,21 @@ import psutil
 from bench.stores import PROTOBUF, RIPSTOP, Ripstop
 from bench.workload import workload
 
-LINES_PER_S, PARTS = 20_000, 6
-MEMORY_GROWTH_MAX, DESCRIPTOR_GROWTH_MAX = 1.1, 1.25  # from the second part of the run to the last
+LINES_PER_S = 20_000
+PARTS = 6
+# From the second part of the run to the last.
+MEMORY_GROWTH_MAX = 1.1
+DESCRIPTOR_GROWTH_MAX = 1.25
 
 
 def ingest(server: Ripstop, done: threading.Event, counts: Counter[str]) -> None:
-    connection, began = server.connect(), time.time_ns()
+    connection = server.connect()
+    began = time.time_ns()
     for batches in zip(*(workload(name, None, 10**10, began, 1) for name in ("text", "app")), strict=True):
         for batch in batches:
             connection.request("POST", "/v1/logs", batch.payload, PROTOBUF)
-            (response := connection.getresponse()).read()
+            response = connection.getresponse()
+            response.read()
             counts["lines" if response.status == 200 else "refused lines"] += len(batch.lines)
         if done.wait(counts["lines"] / LINES_PER_S - (time.time_ns() - began) / 1e9):
             return
@@ -36,7 +42,8 @@ def ingest(server: Ripstop, done: threading.Event, counts: Counter[str]) -> None
 def ask(server: Ripstop, done: threading.Event, counts: Counter[str]) -> None:
     rng = random.Random(1)
     while not done.wait(0.4):
-        word, window = f"{rng.randrange(10**4):04}", {"from": f"-{rng.randrange(5, 400)}s"}
+        word = f"{rng.randrange(10**4):04}"
+        window = {"from": f"-{rng.randrange(5, 400)}s"}
         logql = urlencode(
             {"query": f'sum by (host_name) (rate({{service_name=~".+"}} |= "{word}" [10s]))', "since": "1m"}
         )
@@ -56,34 +63,48 @@ def ask(server: Ripstop, done: threading.Event, counts: Counter[str]) -> None:
         counts["queries"] += 1
 
 
+class Usage(NamedTuple):
+    mib: float
+    descriptors: float
+
+
+def median_usage(process: psutil.Process, seconds: int) -> Usage:
+    sizes = []
+    descriptors = []
+    for _ in range(seconds):
+        time.sleep(1)
+        sizes.append(process.memory_info().rss / 2**20)
+        descriptors.append(process.num_fds())
+    return Usage(median(sizes), median(descriptors))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--minutes", type=float, default=30)
-    seconds, done, counts, parts = parser.parse_args().minutes * 60, threading.Event(), Counter[str](), []
+    part_s = int(parser.parse_args().minutes * 60 / PARTS)
+    done = threading.Event()
+    counts: Counter[str] = Counter()
+    parts = []
     with (
         tempfile.TemporaryDirectory() as folder,
         closing(Ripstop(RIPSTOP, Path(folder, "data"), "--retention", "3m")) as server,
         ThreadPoolExecutor() as pool,
     ):
-        process, loads = (
-            psutil.Process(server.process.pid),
-            [pool.submit(one, server, done, counts) for one in (ingest, ask)],
-        )
+        process = psutil.Process(server.process.pid)
+        loads = [pool.submit(load, server, done, counts) for load in (ingest, ask)]
         for _ in range(PARTS):
-            samples = [
-                (process.memory_info().rss / 2**20, process.num_fds())
-                for _ in range(int(seconds / PARTS))
-                if not done.wait(1)
-            ]
-            parts.append([median(column) for column in zip(*samples, strict=True)])
-            print("median {:.0f} MiB, {:.0f} descriptors;".format(*parts[-1]), dict(counts), flush=True)
+            usage = median_usage(process, part_s)
+            parts.append(usage)
+            print(f"median {usage.mib:.0f} MiB, {usage.descriptors:.0f} descriptors;", dict(counts), flush=True)
         done.set()
         for load in loads:
             load.result()
         removed = json.loads(server.call("GET", "/api/status"))["retention"]["batches_removed"]
         print(f"peak {server.peak_mib():.0f} MiB; retention removed {removed} Batches")
-    grew = parts[-1][0] > MEMORY_GROWTH_MAX * parts[1][0] or parts[-1][1] > DESCRIPTOR_GROWTH_MAX * parts[1][1]
-    raise SystemExit(grew or counts["unreadable sources"] > 0)
+    _, settled, *_, last = parts
+    memory_grew = last.mib > MEMORY_GROWTH_MAX * settled.mib
+    descriptors_grew = last.descriptors > DESCRIPTOR_GROWTH_MAX * settled.descriptors
+    raise SystemExit(memory_grew or descriptors_grew or counts["unreadable sources"] > 0)
 
 
 if __name__ == "__main__":
