@@ -80,7 +80,7 @@ def test_ready_warns_of_failed_sealing_without_saying_where(start_server):
     eventually(lambda: b"warning" in server.request("GET", "/ready").content, 10)
     response = server.request("GET", "/ready")
     assert response.status == 200 and b"seal" in response.content
-    assert str(server.data).encode() not in response.content
+    assert b"/" not in response.content
 
 
 @pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="only Linux can change another process's limits")
