@@ -1,11 +1,13 @@
 """A reader that stalls or trickles is cut off, and until then costs others neither their memory nor their turn."""
 
+import asyncio
 import json
 import random
 import time
 from contextlib import suppress
 from urllib.parse import quote
 
+import aiohttp
 import pytest
 
 from support.server import eventually, has_answered, response_on
@@ -43,6 +45,21 @@ def test_tails_that_never_read_keep_no_query_waiting(start_server):
     send_lines(server, 14)
     assert server.held_mib("answers") <= 64 + 16  # their share, and one that waits for room in it
     assert server.peak_mib() < BOUND_MIB
+
+
+def test_a_tail_that_reads_gets_messages_of_every_size_and_its_pings_answered(server):
+    async def follow():
+        async with aiohttp.ClientSession(headers={"Authorization": f"Bearer {server.token}"}) as client:
+            socket = await client.ws_connect(server.url + TAIL, autoping=False)
+            for line in ("a", "b" * 1000, "c" * 300_000):
+                assert server.send(log_request(line, time=time.time_ns())).status == 200
+                (stream,) = (await socket.receive_json(timeout=30))["streams"]
+                assert [text for _, text in stream["values"]] == [line]
+            await socket.ping(b"there?")
+            pong = await socket.receive(30)
+            assert (pong.type, pong.data) == (aiohttp.WSMsgType.PONG, b"there?")
+
+    asyncio.run(follow())
 
 
 def test_a_large_answer_takes_the_place_of_those_that_nobody_reads(start_server):

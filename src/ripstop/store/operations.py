@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from ripstop.catalog.snapshot import Snapshot
 from ripstop.errors import BadInput
-from ripstop.protocol.answer import Answer, Freshness
+from ripstop.protocol.answer import Answer, Freshness, Silence
 from ripstop.protocol.roles import ADMINS, READERS, SHIPPERS, Role
 from ripstop.query.aggregate import answer_aggregate
 from ripstop.query.around import ContextRequest, TailRequest, TraceRequest, answer_context, answer_tail, answer_trace
@@ -33,6 +33,7 @@ class NoRequest(Struct, forbid_unknown_fields=True):
 
 class Nodes(Struct):
     rows: list[Freshness]
+    silent: list[Silence]
 
 
 class MarksRequest(Struct, forbid_unknown_fields=True):
@@ -73,7 +74,7 @@ def _status(store: Store, _: NoRequest) -> object:
 
 
 def _nodes(snapshot: Snapshot, _: NoRequest, __: Settings) -> Nodes:
-    return Nodes(snapshot.freshness(len(snapshot.nodes)))
+    return Nodes(snapshot.freshness(len(snapshot.nodes)), snapshot.silent())
 
 
 def _focus(store: Store, request: FocusRequest) -> object:
