@@ -45,7 +45,7 @@ class Node:
         if not self.spool:
             self.start()
         for _ in range(tracker.SEARCHES_MAX + 3):
-            self.files._polling.due = self.files._retrying.due = 0
+            self.files._polling.due = self.files._polling_watched.due = self.files._retrying.due = 0
             while self.files.step():
                 pass
         time.sleep(0.02)  # a tick of the clock that gives folders their times

@@ -16,7 +16,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable
 from functools import cache
-from itertools import chain, takewhile
+from itertools import chain, islice, takewhile
 
 import msgspec
 from msgspec.structs import replace
@@ -77,7 +77,7 @@ class Delivery:
         while True:
             try:
                 self.resume()
-                self._deliver()
+                self._deliver_until_finished()
                 return
             except (RipstopError, OSError) as error:
                 if str(error) != self._last_fault:
@@ -90,6 +90,10 @@ class Delivery:
     def resume(self) -> None:
         """Connect, and bring the cursor to where the server stands, which after a fault is not known."""
         self._client = Client(self._connect())
+        self._move_cursor_to_server()
+        self._chunks = self._spool.follow(self._cursor.number)
+
+    def _move_cursor_to_server(self) -> None:
         if not self._cursor.stream:
             self._begin_generation([])
             return
@@ -99,13 +103,14 @@ class Delivery:
         except Forbidden:
             if not renamed:
                 raise
-            self._begin_generation([self._spool.gap(RENAMED, self._earliest_near(self._cursor), None)])
+            self._begin_generation([self._gap_around_cursor(RENAMED, SHIPMENTS_MAX)])
             return
-        if sequence_of(mark) < sequence_of(self._cursor.mark):
+        ahead = sequence_of(mark) - sequence_of(self._cursor.mark)
+        if ahead < 0:
             start = self._history.earliest_lost(cache(lambda stream: sequence_of(self._mark_of(stream))))
             self._begin_generation([self._spool.gap(RESTORED, start, None)])
         elif not self._catch_up(mark):
-            self._begin_generation([self._spool.gap(COPIED, self._earliest_near(self._cursor), None)])
+            self._begin_generation([self._gap_around_cursor(COPIED, ahead)])
         elif renamed:
             self._begin_generation([])
 
@@ -132,11 +137,11 @@ class Delivery:
     def _stored_from(self, cursor: Cursor) -> Iterable[Batch]:
         return chain.from_iterable(takewhile(bool, self._spool.follow(cursor.number)))
 
-    def _earliest_near(self, cursor: Cursor) -> int:
-        """Return the earliest time of the rows just before a cursor, and just after it."""
-        following = next(filter(_is_for_server, self._stored_from(cursor)), None)
-        after = time_range_of(following).earliest if following else time.time_ns()
-        return min(after, self._history.latest or after)
+    def _gap_around_cursor(self, reason: str, batches: int) -> Gap:
+        """Return a gap that covers the rows delivered last, and those of so many Batches after them."""
+        following = islice(filter(_is_for_server, self._stored_from(self._cursor)), batches)
+        times = [time_range_of(batch).earliest for batch in following]
+        return self._spool.gap(reason, min([self._history.latest or time.time_ns(), *times]), None)
 
     def _begin_generation(self, gaps: list[Gap]) -> None:
         cursor = self._cursor.in_new_generation(self._spool.node)
@@ -145,20 +150,24 @@ class Delivery:
         if gaps:
             self._open_gaps.report_again()
 
-    def _deliver(self) -> None:
-        for batches in self._spool.follow(self._cursor.number):
-            if batches:
-                self.send(batches)
-            elif self.finishing.is_set():
-                return
-            if time.monotonic() >= self._heartbeat_due:
-                self._heartbeat_due = time.monotonic() + self._heartbeat_s
-                self._spool.report([])
-            if not batches:
-                self._spool.wait_for(self._cursor.number, min(1, self._heartbeat_due - time.monotonic()))
+    def _deliver_until_finished(self) -> None:
+        while not self.finishing.is_set():
+            self.deliver_spooled()
+            self._beat_if_due()
+            self._spool.wait_for(self._cursor.number, min(1, self._heartbeat_due - time.monotonic()))
+        self.deliver_spooled()
 
-    def send(self, batches: list[Batch]) -> None:
-        """Deliver the next Batches of the spool."""
+    def _beat_if_due(self) -> None:
+        if time.monotonic() >= self._heartbeat_due:
+            self._heartbeat_due = time.monotonic() + self._heartbeat_s
+            self._spool.report([])
+
+    def deliver_spooled(self) -> None:
+        """Return once the spool holds nothing more to deliver."""
+        for batches in takewhile(bool, self._chunks):
+            self._send(batches)
+
+    def _send(self, batches: list[Batch]) -> None:
         waiting = deque(batches)
         while waiting:
             batch = waiting[0]
@@ -166,13 +175,13 @@ class Delivery:
                 waiting.popleft()
             elif batch.number > self._cursor.number > 0:
                 reason = f"{batch.number - self._cursor.number} Batches were damaged in the agent's spool"
-                gap = self._spool.gap(reason, self._earliest_near(self._cursor), None)
-                self._save(self._cursor.at_batch(batch.number), [gap])
+                self._save(self._cursor.at_batch(batch.number), [self._gap_around_cursor(reason, 1)])
             elif _is_for_server(batch):
                 self._cursor = self._cursor.at_batch(batch.number)
                 self._send_request(batch, self._next_request(waiting))
             else:
                 self._cursor = self._cursor.at_batch(batch.number + 1)
+        self._spool.note(KEY, self._cursor)  # it may have passed Batches of state alone, whose file is about to go
         self._spool.release(self._cursor.number)
 
     def _next_request(self, batches: Iterable[Batch]) -> list[Step]:

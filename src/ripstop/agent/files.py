@@ -55,10 +55,13 @@ class Files:
         self._watcher = Watcher()
         self._watched_version = -1
         self._next_watch = 0.0
+        self._watched: frozenset[str] = frozenset()  # as of the last poll of all folders
+        self._replaced_folders: set[str] = set()  # whose watches went with the folders that had their names
         self._changed_folders: set[str] = set()
         self._problems: dict[str, Problem] = {}
         self._last_step = time.monotonic()
         self._polling = Chore(every_s=0.4, share=0.25)
+        self._polling_watched = Chore(every_s=0, share=0.01)  # a network filesystem gives no notifications
         self._listing = Chore(every_s=0, share=0.5)
         self._retrying = Chore(every_s=1, share=0.05)
         # What no folder's times show, such as a change in the middle of a chain of links, is found by listing all.
@@ -93,6 +96,7 @@ class Files:
     def _take_events(self) -> None:
         events = self._watcher.take()
         self._changed_folders.update(map(os.path.dirname, events.added_or_removed))
+        self._replaced_folders |= events.added_or_removed & self._watched
         for path in events.modified:
             for tracked in self._tracker.table.by_path[path]:
                 if tracked.follower:
@@ -107,8 +111,7 @@ class Files:
         searching = self._polling.is_due()
         if searching:
             with self._polling.running():
-                self._changed_folders |= self._scanner.changed_folders()
-                self._changed_folders |= self._tracker.folders_to_search()
+                self._changed_folders |= self._poll_folders() | self._tracker.folders_to_search()
         if self._changed_folders and (searching or self._listing.is_due()):
             with self._listing.running():
                 self._list(self._changed_folders)
@@ -121,6 +124,15 @@ class Files:
                 if folders := self._tracker.folders_to_retry() | self._scanner.errors.keys():
                     self._list(folders)
         self._renew_watches()
+
+    def _poll_folders(self) -> set[str]:
+        """Return the folders that have changed. Where there are thousands, those that are watched are polled less."""
+        watched = self._watcher.watched
+        if watched is self._watched and not self._polling_watched.is_due():
+            return self._scanner.changed_folders(but=watched - self._replaced_folders)
+        with self._polling_watched.running():
+            self._watched = watched
+            return self._scanner.changed_folders(but=set())
 
     def _list(self, folders: set[str], everything: bool = False) -> dict[str, Listing]:
         was_paused = time.monotonic() - self._last_step > PAUSE_S
@@ -136,9 +148,11 @@ class Files:
         self._unmatched_globs = set()
 
     def _renew_watches(self) -> None:
-        if self._watched_version != self._scanner.version and time.monotonic() >= self._next_watch:
-            folders = self._scanner.listed_folders() - self._scanner.errors.keys()
+        is_outdated = self._watched_version != self._scanner.version or self._replaced_folders
+        if is_outdated and time.monotonic() >= self._next_watch:
+            folders = frozenset(self._scanner.listed_folders() - self._scanner.errors.keys())
             self._watcher.watch(folders)
+            self._replaced_folders = set()
             self._watched_version = self._scanner.version
             self._next_watch = time.monotonic() + len(folders) / WATCHES_A_SECOND
 

@@ -7,7 +7,7 @@ import fnmatch
 import glob
 import os
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Set
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -75,12 +75,13 @@ class Scanner:
             if any(folder.signature and _needs_listing(folder.route.matcher) for folder in folders)
         }
 
-    def changed_folders(self) -> set[str]:
+    def changed_folders(self, but: Set[str]) -> set[str]:
+        """Return those that must be listed again, without looking at the ones in `but`."""
         now = time.monotonic()
         changed = set()
-        for real, folders in self._folders.items():
+        for real in self._folders.keys() - but:
             signature = _signature_of(real)
-            for folder in folders:
+            for folder in self._folders[real]:
                 if folder.signature != signature or (folder.settles_at is not None and now >= folder.settles_at):
                     changed.add(real)
         return changed

@@ -108,6 +108,10 @@ class FileTable:
                 return self._by_name_below[above, name]
         return []
 
+    def has_descriptor(self) -> bool:
+        """Can one be spared for another file?"""
+        return self.open_count < self._open_max
+
     def add(self, position: Position, file: LogFile) -> None:
         tracked = TrackedFile(KEY_PREFIX + secrets.token_hex(6), position, State.closed)
         self._enter(tracked)
@@ -117,7 +121,7 @@ class FileTable:
     def open(self, tracked: TrackedFile, position: Position, file: LogFile) -> None:
         """Follow it in this file. It stays closed for now if no descriptor can be spared."""
         tracked.closed_at = None
-        if self.open_count >= self._open_max:
+        if not self.has_descriptor():
             self.update(tracked, State.closed, position)
             return
         self.update(tracked, State.open, position)

@@ -106,12 +106,15 @@ class Tracker:
         """Follow a closed file again, if it should be. Return False if this is another file with its inode's number."""
         same_folder = os.path.dirname(arrival.path) == os.path.dirname(tracked.path)
         position = replace(tracked.position, path=os.fsencode(arrival.path))
-        glob = self._glob_for(tracked, listings)
-        if not glob or tracked.closed_at == version_of(arrival.status):
-            is_same = same_folder or bool(glob)
-            if is_same:
+        glob = self._glob_for(tracked, listings) or arrival.glob
+        is_unchanged = tracked.closed_at == version_of(arrival.status)
+        must_wait = arrival.path == tracked.path and not self.table.has_descriptor()
+        if is_unchanged or must_wait or (same_folder and not glob):
+            if tracked.state != State.closed or arrival.path != tracked.path:
                 self.table.update(tracked, State.closed, position)
-            return is_same
+            return True
+        if not glob:
+            return False
         try:
             file = LogFile(arrival.path)
             if file.inode != inode_of(arrival.status):  # it was renamed just now, and will be listed again

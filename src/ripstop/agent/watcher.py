@@ -2,12 +2,12 @@
 
 import logging
 import threading
-from collections.abc import Set
 from typing import NamedTuple
 
 import watchfiles
 
 STEP_MS = 20
+QUIET_MS = 1000  # after which the library returns even without changes, which shows that it is watching
 log = logging.getLogger(__name__)
 logging.getLogger("watchfiles").setLevel(logging.WARNING)  # it would log each change, perhaps to a file that it watches
 
@@ -22,13 +22,14 @@ class Events(NamedTuple):
 class Watcher:
     def __init__(self) -> None:
         self.arrived = threading.Event()
+        self.watched: frozenset[str] = frozenset()  # the folders whose changes are known to be passed on
         self._lock = threading.Lock()
         self._events = Events(set(), set())
         self._stop = threading.Event()
         self._thread: threading.Thread | None = None
         self._has_complained = False
 
-    def watch(self, folders: Set[str]) -> None:
+    def watch(self, folders: frozenset[str]) -> None:
         """Watch these folders in place of any others."""
         self.close()
         if folders:
@@ -49,22 +50,28 @@ class Watcher:
         if self._thread:
             self._thread.join()
 
-    def _listen(self, folders: Set[str], stop: threading.Event) -> None:
+    def _listen(self, folders: frozenset[str], stop: threading.Event) -> None:
         try:
             for changes in watchfiles.watch(
                 *folders,
                 watch_filter=None,
                 debounce=STEP_MS,
                 step=STEP_MS,
+                rust_timeout=QUIET_MS,
+                yield_on_timeout=True,
                 stop_event=stop,
                 recursive=False,
                 ignore_permission_denied=True,
             ):
-                self._add(changes)
+                self.watched = folders
+                if changes:
+                    self._add(changes)
         except (OSError, RuntimeError, UnicodeError) as error:  # too many watches, or a folder that has just gone
             if not self._has_complained:
                 log.info("files are polled without notifications: %s", error)
             self._has_complained = True
+        finally:
+            self.watched = frozenset()
 
     def _add(self, changes: set[tuple[watchfiles.Change, str]]) -> None:
         with self._lock:
