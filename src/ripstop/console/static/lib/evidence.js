@@ -38,6 +38,9 @@ export function joinEvidence(answers) {
   return { ...all[0], complete, unavailable, gaps, gap_count, silent, unlistedBefore };
 }
 
+/** Silences all reach the present, so they are drawn as one. A shade for each would soon hide the chart. */
+const silenceLabel = (silent) => (silent.length === 1 ? `${silent[0].node} is silent` : `Up to ${silent.length} nodes are silent`);
+
 export function unknownStretches(evidence, uncountedBefore) {
   const stretch = (kind, label, { from, to }) =>
     ({ kind, label, start: from ? Date.parse(from) : -Infinity, end: to ? Date.parse(to) : Infinity });
@@ -46,7 +49,7 @@ export function unknownStretches(evidence, uncountedBefore) {
     ...(uncountedBefore ? [{ kind: "outside", label: "Not counted yet", start: -Infinity, end: uncountedBefore }] : []),
     stretch("outside", retained.from ? "Before the oldest row that is kept" : "Nothing is stored", { to: retained.from }),
     ...gaps.map((gap) => stretch("gap", `${isOpen(gap) ? "Open gap" : "Gap"} on ${gap.node ?? "any node"}: ${gap.reason}`, gap)),
-    ...silent.map((agent) => stretch("gap", `${agent.node} is silent`, { from: agent.since })),
+    ...(silent.length ? [stretch("gap", silenceLabel(silent), { from: silent.map((agent) => agent.since).sort()[0] })] : []),
     ...(unlistedBefore ? [stretch("gap", "More gaps than can be listed", { to: unlistedBefore })] : []),
     ...unavailable.map((source) => stretch("unreadable", `Unreadable: ${source.reason}`, source)),
   ];
