@@ -12,6 +12,7 @@ import ripstop
 from ripstop.archive.bucket import Bucket
 from ripstop.archive.record import read_record
 from ripstop.errors import Conflict, Unavailable
+from ripstop.seal.sources import SegmentSource
 from ripstop.store.membership import restore
 from ripstop.store.settings import Settings
 from ripstop.store.store import Store
@@ -211,6 +212,21 @@ def test_an_object_that_cannot_be_written_holds_up_no_other_segment(s3, tmp_path
         s3.meddle = lambda _: None
         recover(store)
     assert archived_bodies(s3.url) == ["a", "b", "c"]
+
+
+def test_the_record_keeps_a_segment_until_its_last_replacement_is_uploaded(s3, tmp_path):
+    with Store(tmp_path / "data", Settings(archive=s3.url)) as store:
+        seal_each(store, "one")
+        archive_all(store)
+    with Store(tmp_path / "data") as store:
+        for _ in range(2):
+            [segment] = store.catalog.segments
+            store.sealer.offer([SegmentSource(store.catalog, segment, segment.manifest())])
+            eventually(lambda replaced=segment: replaced not in store.catalog.segments)
+    s3.meddle = lambda request: FORBIDDEN if request.method == "PUT" and "/segments/" in request.path else None
+    with Store(tmp_path / "data", Settings(archive=s3.url)) as store:
+        error_of(store)
+        assert archived_bodies(s3.url) == ["one"]
 
 
 def test_a_query_waits_for_a_stalled_bucket_only_once(s3, tmp_path, monkeypatch):

@@ -14,7 +14,7 @@ from support.agent import Agent
 from support.bucket import archive_all, archiving, seal_each
 from support.mounts import UNSHARE, require_mounts
 from support.server import COMMAND, eventually, run
-from support.stores import ask, bodies, contents, findings
+from support.stores import ask, bodies, contents, findings, put
 from testkit.messages import log_request
 
 SITE = Path(__file__).parent / "stored" / "format-1-site"
@@ -55,6 +55,20 @@ def test_a_server_carries_on_with_its_archive_beside_one_that_is_not_upgraded(tm
         assert archiving(east)["error"] is None
     from_the_journal = EXPECTED["east"]["rows"]["logs"][-12:]
     assert without_ids(archived_rows()) == without_ids(EXPECTED["archive"] + from_the_journal)
+
+
+def test_all_that_is_written_after_the_upgrade_says_that_it_is_format_2(tmp_path):
+    """That is how the last release knows to refuse it."""
+    east = tmp_path / "east"
+    old_manifests = set(tmp_path.rglob("manifest.json"))
+    with Store(east, Settings(archive=ARCHIVE)) as store:
+        assert json.loads((east / "checkpoint.json").read_text())["format"] == 2  # before any Batch is taken
+        archive_all(store)
+        put(store, log_request("in the journal"))
+    documents = [*set(tmp_path.rglob("manifest.json")) - old_manifests, *tmp_path.glob("archive/east-*/record.json")]
+    assert len(documents) >= 3
+    assert {json.loads(path.read_text())["format"] for path in documents} == {2}
+    assert max((east / "journal").iterdir()).read_bytes().startswith(b"\x89RSJ\x02")
 
 
 def test_a_server_is_restored_from_the_archive(tmp_path):

@@ -39,10 +39,13 @@ class Backend(Protocol):
         """Make it possible to write below this name."""
 
     def write(self, key: str, content: bytes | Iterator[bytes], replacing: ObjectVersion | None) -> ObjectVersion:
-        """Durably replace that version, or with None create the object.
+        """Replace that version, or with None create the object.
 
         An iterator that raises changes nothing. An object store takes one as a multipart upload, for which obstore
         has no condition.
         """
+
+    def sync(self, prefix: str) -> None:
+        """Make durable the objects directly below the prefix, and the way to them."""
 
     def remove(self, prefix: str) -> None: ...

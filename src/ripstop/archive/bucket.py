@@ -97,7 +97,7 @@ class Bucket:
         self._change(server, partial(self._backend.add_server, server))
 
     def write(self, key: str, content: bytes, replacing: ObjectVersion | None) -> ObjectVersion:
-        """Replace that version, or with None create the object. Return once it is durable."""
+        """Replace that version, or with None create the object. In a new prefix it is durable only after `sync`."""
         return self._change(key, partial(self._backend.write, key, content, replacing), len(content))
 
     def write_parts(
@@ -105,6 +105,10 @@ class Bucket:
     ) -> ObjectVersion:
         """Write what is too large to hold. Only a folder checks the version, but `parts` may raise to call it off."""
         return self._change(key, partial(self._backend.write, key, parts, replacing), size)
+
+    def sync(self, prefix: str) -> None:
+        """Make durable what can be read directly below the prefix. A writer that died or failed may not have."""
+        self._change(prefix, partial(self._backend.sync, prefix))
 
     def remove(self, prefix: str) -> None:
         """Remove every object below the prefix."""

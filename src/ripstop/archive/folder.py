@@ -58,11 +58,17 @@ class FolderBackend:
             if self._version_of(key) != replacing:
                 raise ObjectChanged(errno.EEXIST, "someone else has written it meanwhile")
             for child in folders:
-                self._disk.add_folder(folder / child, parents=False)
-                self._disk.sync_folder(folder)
                 folder /= child
+                self._disk.add_folder(folder, parents=False)
             self._disk.replace(folder / name, content)
             return self.stat(key).version
+
+    def sync(self, prefix: str) -> None:
+        """A file is synced before it gets its name, so only the folders are left."""
+        folder = self._root
+        for child in PurePosixPath(prefix).parts:
+            folder /= child
+            self._disk.sync_folder(folder)
 
     def remove(self, prefix: str) -> None:
         self._disk.remove(self._root / prefix)

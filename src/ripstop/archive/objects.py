@@ -74,6 +74,9 @@ class ObjectStoreBackend:
                 return _version_of(self._put_whole(key, content, replacing))
             return _version_of(self._store.put(key, content, max_concurrency=2))
 
+    def sync(self, prefix: str) -> None:
+        """An object that can be read is durable."""
+
     def remove(self, prefix: str) -> None:
         keys = [key for page in self.sizes(prefix) for key in page]
         if keys:

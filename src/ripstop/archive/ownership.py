@@ -20,6 +20,7 @@ from ripstop.catalog.version import Version
 from ripstop.common.documents import Document, dump, load
 from ripstop.errors import Conflict, Damaged, reason_of
 from ripstop.system.disk import Disk
+from ripstop.system.folder import MEMBERSHIP
 
 # Names the owner that the latest restore made. No server writes it, so none can take an archive back, even from a
 # store that ignores a put's condition.
@@ -43,16 +44,19 @@ class Membership(Document):
     recorded: int = AT_SOME_TIME  # when the last record known to be there was written; format 1 does not say
 
 
+def write_membership(disk: Disk, folder: Path, membership: Membership) -> None:
+    disk.replace(folder / MEMBERSHIP, dump(membership))
+
+
 class Ownership:
     """A data folder's right to its part of an archive. One thread uses it, but any may call `require_owner`."""
 
-    def __init__(self, bucket: Bucket, membership: Membership, disk: Disk, path: Path) -> None:
-        """`path` is the file that holds the membership."""
+    def __init__(self, bucket: Bucket, membership: Membership, disk: Disk, folder: Path) -> None:
         self.membership = membership
         self.published: Version | None = None  # what the record lists, if it is sound and ours
         self._bucket = bucket
         self._disk = disk
-        self._path = path
+        self._folder = folder
         self._saved = membership
         self._key = record_key(membership.server)
         self._record_version: ObjectVersion | None = None
@@ -106,6 +110,7 @@ class Ownership:
 
     def _adopt_record(self, current: Version, has_successor: bool) -> None:
         content, version = self._bucket.read_versioned(self._key)
+        self._bucket.sync(self.membership.server)  # or a power cut could bring back a record that we no longer expect
         published = None
         with suppress(Damaged):  # it will be written anew
             record = load(content, Record, self._key)
@@ -143,10 +148,10 @@ class Ownership:
         """Store the membership if it has changed. A full disk must not stop the archiving that would relieve it."""
         if self.membership != self._saved:
             try:
-                self._disk.replace(self._path, dump(self.membership))
+                write_membership(self._disk, self._folder, self.membership)
                 self._saved = self.membership
             except OSError as error:
-                log.warning("%s could not be written: %s", self._path.name, reason_of(error))
+                log.warning("%s could not be written: %s", MEMBERSHIP, reason_of(error))
 
 
 def _leads_to(earlier: Version, current: Version) -> bool:

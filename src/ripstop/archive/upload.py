@@ -17,10 +17,15 @@ SINGLE_PUT_BYTES_MAX = 8 * MiB  # such a file is held whole
 
 
 def upload_folder(bucket: Bucket, folder: Path, prefix: str, require_owner: Callable[[], object]) -> None:
-    """Return once every file reads back from below the prefix. Only what does not yet is sent.
+    """Return once every file is durable below the prefix, and reads back. Only what does not yet is sent.
 
     The manifest goes last, so a Segment that has it there was proved, by this run or an earlier one.
     """
+    _send_what_differs(bucket, folder, prefix, require_owner)
+    bucket.sync(prefix)
+
+
+def _send_what_differs(bucket: Bucket, folder: Path, prefix: str, require_owner: Callable[[], object]) -> None:
     sizes = dict(bucket.sizes(prefix))
     paths = {f"{prefix}/{path.name}": path for path in sorted(folder.iterdir())}
     differing = [key for key, path in paths.items() if not _is_archived(bucket, key, sizes.get(key), path)]

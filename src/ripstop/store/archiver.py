@@ -18,7 +18,7 @@ from ripstop.errors import Damaged, RipstopError, Unreached, reason_of
 from ripstop.limits import MiB
 from ripstop.memory.ledger import Ledger
 from ripstop.segment import batches
-from ripstop.segment.manifest import DRAFT_SUFFIX, MANIFEST, SEGMENTS, folder_name, segment_name
+from ripstop.segment.manifest import DRAFT_SUFFIX, MANIFEST, SEGMENTS, Summary, folder_name, segment_name
 from ripstop.segment.reader import Segment
 from ripstop.store.upgrade import Upgrade
 from ripstop.system.disk import Disk
@@ -65,6 +65,7 @@ class Archiver:
         self._check_at = 0.0
         self._retry_at = 0.0
         self._audit_at = 0.0
+        self._is_archive_in_doubt = True  # it may have changed since the last audit
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._run, name="archiver", daemon=True)
 
@@ -104,15 +105,14 @@ class Archiver:
         try:
             self._bring_up_to_date()
         except Exception as error:
-            self._audit_at = 0.0  # what comes back may not be all that went away
+            self._is_archive_in_doubt = True  # what comes back may not be all that went away
             self._report(reason_of(error))
         self._check_at = time.monotonic() + CHECK_EVERY_S
 
     def _bring_up_to_date(self) -> None:
         self._check()
-        now = time.monotonic()
-        is_retry_due = bool(self._failures) and now >= self._retry_at
-        if self._catalog.version is not self._synced or now >= self._audit_at or is_retry_due:
+        is_retry_due = bool(self._failures) and time.monotonic() >= self._retry_at
+        if self._catalog.version is not self._synced or self._is_audit_due() or is_retry_due:
             with self._catalog.pin() as (version, segment_set), self._ledger.lease("archive") as lease:
                 lease.require(WORKING_BYTES)
                 self._sync(version, segment_set.segments)
@@ -126,7 +126,7 @@ class Archiver:
     def _sync(self, version: Version, segments: Segments) -> None:
         """Upload what the archive lacks, publish the version, and then free the local disk."""
         self._failures = {}
-        if time.monotonic() >= self._audit_at:
+        if self._is_audit_due():
             self._audit(segments)
         for segment in segments:
             if segment.name not in self._uploaded and segment.folder.is_dir():
@@ -143,12 +143,20 @@ class Archiver:
 
     def _require_replacements(self, segments: Segments) -> None:
         """The record must not give up a Segment that is in the archive for one that is not."""
+        published = self._ownership.published
         for segment in segments:
-            if segment.name in self._failures and self._published_ids().intersection(segment.manifest().replaces):
-                raise Damaged(f"it waits for {segment.name}")
+            if published and segment.name in self._failures:
+                # By Batches, since the one in the record may have been replaced more than once.
+                overlapped = (entry for entry in published.segments if _overlap(entry.summary, segment.summary))
+                if any(entry.id != segment.id for entry in overlapped):
+                    raise Damaged(f"it waits for {segment.name}")
+
+    def _is_audit_due(self) -> bool:
+        return self._is_archive_in_doubt or time.monotonic() >= self._audit_at
 
     def _audit(self, segments: Segments) -> None:
         """Find out which of the Segments that should be in the archive really have their files there."""
+        self._is_archive_in_doubt = False
         published = self._published_ids()
         listed = [
             segment
@@ -204,7 +212,7 @@ class Archiver:
 
     def delete_segment(self, id: int) -> bool:
         self._check()
-        if not self._audit_at:  # the record has changed since the sweep began
+        if self._is_archive_in_doubt:  # the record may no longer be the one that the sweep began with
             return False
         self._uploaded.discard(segment_name(id))
         with self._isolating(segment_name(id)):
@@ -256,7 +264,7 @@ class Archiver:
         published = self._ownership.published
         self._ownership.check(self._catalog.version)
         if self._ownership.published is not published:  # someone else has replaced the record
-            self._audit_at = 0.0
+            self._is_archive_in_doubt = True
 
     def _require_owner(self) -> None:
         self._require_open()
@@ -265,6 +273,10 @@ class Archiver:
     def _require_open(self) -> None:
         if self._stopping.is_set():
             raise RipstopError("the store is closing")
+
+
+def _overlap(one: Summary, other: Summary) -> bool:
+    return one.first_batch < other.next_batch and other.first_batch < one.next_batch
 
 
 def _and_others(first: str, count: int) -> str:
