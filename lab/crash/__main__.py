@@ -4,6 +4,7 @@ import argparse
 from collections import Counter
 from itertools import count
 
+from lab.crash.archive import ArchiveSimulation
 from lab.crash.simulation import Simulation
 
 parser = argparse.ArgumentParser(prog="python -m lab.crash", description=__doc__)
@@ -12,10 +13,12 @@ parser.add_argument("--seed", type=int, default=1, help="the first")
 parser.add_argument(
     "--share", type=float, default=1, help="of file calls that are checked; less goes through more seeds"
 )
+parser.add_argument("--archive", action="store_true", help="give the store an archive in a folder")
 arguments = parser.parse_args()
+simulation_type = ArchiveSimulation if arguments.archive else Simulation
 crashes, faults = 0, Counter[str]()
 for seed in count(arguments.seed):
-    simulation = Simulation(seed, arguments.share).run()
+    simulation = simulation_type(seed, arguments.share).run()
     crashes, faults = crashes + simulation.crashes, faults + simulation.faults
     print(f"seed {seed}: {crashes} crashes so far", flush=True)
     if crashes >= arguments.crashes:

@@ -95,15 +95,15 @@ class Simulation:
 
     def _live(self, disk: SimulatedDisk) -> None:
         rng, kind = self._rng, self._rng.choice([*FAULTS, "failed sync", None])
-        settings = Settings(journal_file_bytes=FILE_BYTES, retention_bytes=rng.choice([None, RETAINED_BYTES]))
+        retention_bytes = rng.choice([None, RETAINED_BYTES])
         disk.fault = fault = kind and Fault(kind, rng.randrange(8 if kind == "failed sync" else 40), rng.random() < 0.5)
         disk.before_change = lambda call: self._crash(disk, call_site(), call == "sync")
         try:
-            store = SteppedStore(disk.root / "data", settings, disk)
+            store = self._open(disk, retention_bytes)
         except OSError:
             require(disk.faults_struck, "a store opens unless its disk fails")
             disk.heal()
-            store = SteppedStore(disk.root / "data", settings, disk)
+            store = self._open(disk, retention_bytes)
         with store:
             self._crash(disk, "recovered")
             self._jam(store)
@@ -123,6 +123,10 @@ class Simulation:
             self._check(store)
         self.syncs |= disk.syncs
         self.faults[f"{kind}, {'for good' if fault and fault.lasting else 'once'}"] += bool(disk.faults_struck)
+
+    def _open(self, disk: SimulatedDisk, retention_bytes: int | None) -> SteppedStore:
+        settings = Settings(journal_file_bytes=FILE_BYTES, retention_bytes=retention_bytes)
+        return SteppedStore(disk.root / "data", settings, disk)
 
     def _send(self, store: SteppedStore) -> bool:
         sent, rng = self._sent, self._rng
@@ -187,13 +191,16 @@ class Simulation:
             (image := deepcopy(disk.image)).lose_power(rng)
             copy = SimulatedDisk(self._scratch / "crashed", image, rng)
             try:
-                with SteppedStore(copy.root / "data", Settings(journal_file_bytes=FILE_BYTES), copy) as store:
-                    self._check(store)
-                    self._drain(store, rng)
-                    self._check(store)
+                self._check_crashed(copy, rng)
             except (Broken, Exception) as error:
                 raise Broken(f"power lost at {site}: {error!r}") from error
             shutil.rmtree(copy.root)
+
+    def _check_crashed(self, disk: SimulatedDisk, rng: random.Random) -> None:
+        with self._open(disk, None) as store:
+            self._check(store)
+            self._drain(store, rng)
+            self._check(store)
 
     def _drain(self, store: SteppedStore, rng: random.Random) -> None:
         store.close_active()
@@ -201,7 +208,7 @@ class Simulation:
         require(not store.journal.size, "the backlog drains")
         store.catalog.commit(Edit())  # a failed attempt's folder goes only after an edit
         self._keep_up(store)
-        listed = [segment.folder.name for segment in store.catalog.segments]
+        listed = [segment.folder.name for segment in store.catalog.segments if segment.folder.is_dir()]
         require(store.disk.names(store.folder / "segments") == sorted(listed), "what no version lists is deleted")
         verdict = verify(store, VerifyRequest())
         while not verdict.findings and verdict.next:
