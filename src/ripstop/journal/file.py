@@ -30,7 +30,8 @@ class Committed(NamedTuple):
 
 class JournalFile:
     def __init__(self, file: File, first_batch: int) -> None:
-        self.file, self.first_batch = file, first_batch
+        self.file = file
+        self.first_batch = first_batch
         self.name = f"journal/{file.path.name}"
         self.committed = Committed(0, first_batch)
         self.first_committed_at = 0  # by the journal's clock, as is the next
@@ -44,8 +45,9 @@ class JournalFile:
     def chunks(
         self, start: int = 0, committed: Committed | None = None, buffer: memoryview | None = None
     ) -> Iterator[Chunk]:
+        """Yield the frames from this offset on, as far as they are committed now or were then."""
         size, next_number = committed or self.committed
         for chunk in read_chunks(self.file, start, size, buffer):
             # A failed commit may have left frames here whose numbers the next file then used.
-            chunk.batches = [found for found in chunk.batches if found[1].number < next_number]
+            chunk.batches = [(offset, batch) for offset, batch in chunk.batches if batch.number < next_number]
             yield chunk

@@ -44,7 +44,7 @@ def _header(offset: int, *values: int) -> bytes:
 
 
 def _header_crc(fields: Any, offset: int) -> int:
-    """Seeded with the frame's place, so that a frame quoted inside a payload is never taken for one."""
+    """Return a checksum that is seeded with the frame's place, so that one quoted in a payload fails it."""
     return int(google_crc32c.extend(offset & 0xFFFFFFFF, fields))
 
 
@@ -80,9 +80,12 @@ def read_chunk(file: File, start: int, end: int, size: int, buffer: memoryview |
     wanted = min(size, end - start)
     data = file.read_into(start, buffer[:wanted]) if buffer and wanted <= len(buffer) else file.read(start, wanted)
     final = len(data) < size or start + size == end
-    chunk, view, at = Chunk(start, end, data), memoryview(data), 0
+    chunk = Chunk(start, end, data)
+    view = memoryview(data)
+    at = 0
     while len(data) - at >= HEADER.size:
-        magic, version, signal, number, received, *sizes, crc, header_crc = HEADER.unpack_from(data, at)
+        header = HEADER.unpack_from(data, at)
+        magic, version, signal, number, received, origin_size, patch_size, payload_size, crc, header_crc = header
         if magic != MAGIC or header_crc != _header_crc(view[at : at + FIELDS.size], start + at):
             chunk.unreadable.append(start + at)
             found = re.compile(MAGIC).search(data, at + 1)
@@ -91,7 +94,9 @@ def read_chunk(file: File, start: int, end: int, size: int, buffer: memoryview |
         if version > VERSION:
             raise RipstopError(f"{file.path} is in format {version}, from a newer Ripstop; upgrade to open it")
         origin = at + HEADER.size
-        patch, payload, after = origin + sizes[0], origin + sizes[0] + sizes[1], origin + sum(sizes)
+        patch = origin + origin_size
+        payload = patch + patch_size
+        after = payload + payload_size
         if after > len(data):
             if at == 0 and not final:
                 return read_chunk(file, start, end, after, buffer)

@@ -3,7 +3,7 @@
 import threading
 import zlib
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from ripstop.errors import Damaged
@@ -27,6 +27,7 @@ from ripstop.system.disk import File
 
 
 def node_bit(node: str) -> int:
+    """Return the bit that stands for a node in a block's small filter of nodes."""
     return 1 << (zlib.crc32(node.encode()) & 4095)
 
 
@@ -61,13 +62,15 @@ class Index:
 class IndexedFile(JournalFile):
     def __init__(self, file: File, first_batch: int) -> None:
         super().__init__(file, first_batch)
-        self._settled = self._index = Index(0, first_batch)
+        self._index = Index(0, first_batch)
+        self._settled = self._index  # as far as will not be read again
         self._lock = threading.Lock()
 
     def index(self) -> Index:
         """Bring the index up to date. A short last chunk is read again as it grows, so that blocks stay large."""
         with self._lock:
-            size, next_number = committed = self.committed
+            committed = self.committed
+            size, next_number = committed
             if (self._index.end, self._index.next_number) == committed:
                 return self._index
             index = self._settled
@@ -76,7 +79,7 @@ class IndexedFile(JournalFile):
                 if chunk.end < size or chunk.end - chunk.start > CHUNK_BYTES // 4:
                     self._settled = index
             missing = [*index.missing, *missing_runs(index.next_number, [next_number])]
-            self._index = Index(size, next_number, index.blocks, index.nodes, missing, index.gaps, index.agents)
+            self._index = replace(index, end=size, next_number=next_number, missing=missing)
             return self._index
 
     def chunk_of(self, block: Block) -> Chunk:
@@ -87,10 +90,14 @@ class IndexedFile(JournalFile):
 
 
 def columns_of(block: Block, chunk: Chunk) -> Columns:
-    return decode_piece(block.signal, next(find_records(block.signal, _within(chunk), block.bookmark)), chunk.data)[0]
+    """Decode a block from its chunk."""
+    run = next(find_records(block.signal, _within(chunk), block.bookmark))
+    columns, _ = decode_piece(block.signal, run, chunk.data)
+    return columns
 
 
 def _within(chunk: Chunk) -> Iterator[tuple[int, Batch]]:
+    """Yield its Batches, each with its offset in the chunk's data."""
     return ((offset - chunk.start, batch) for offset, batch in chunk.batches)
 
 
@@ -104,10 +111,18 @@ def _extended(index: Index, chunk: Chunk) -> Index:
     for signal in {batch.signal for batch in batches}:
         bookmark = BEGINNING
         for entries, _, nodes in find_records(signal, _within(chunk)):
-            listing, bits = listing_of(entries), sum(set(map(node_bit, nodes)))
-            first, last = listing.first, listing.last
+            listing = listing_of(entries)
             block = Block(
-                signal, chunk.start, chunk.end, len(batches), bookmark, len(entries), first, last, bits, next_number
+                signal,
+                chunk.start,
+                chunk.end,
+                len(batches),
+                bookmark,
+                rows=len(entries),
+                first=listing.first,
+                last=listing.last,
+                nodes=sum(set(map(node_bit, nodes))),
+                next_batch=next_number,
             )
             index.blocks.append(block)
             merge_nodes_seen(index.nodes, nodes)

@@ -30,6 +30,7 @@ class Gap(Struct, frozen=True, omit_defaults=True):
         return self.start is not None and self.end is None
 
     def meets(self, start: int, end: int) -> bool:
+        """Say whether it touches the window from `start` up to `end`."""
         return (self.start or 0) < end and (TIME_END if self.end is None else self.end) >= start
 
 

@@ -1,1 +1,1 @@
-"""Turns a closed journal file into a Segment."""
+"""Builds Segments: from closed journal files, and from Segments that are written again."""

@@ -16,15 +16,15 @@ from ripstop.otlp.arrays import Columns
 from ripstop.otlp.batch import Signal
 from ripstop.otlp.decode import Contexts, decode, make_exact
 from ripstop.otlp.find import extent_bytes
-from ripstop.seal.groups import Listed, row_groups
+from ripstop.seal.groups import GroupEntries, row_groups
 from ripstop.seal.phase import Output, Phase
 from ripstop.seal.scan import FoundRows, Scanner, scan_chunk
 from ripstop.seal.sources import BatchSource
-from ripstop.segment import batches, survey
+from ripstop.segment import batches, proof
 from ripstop.segment.manifest import DRAFT_SUFFIX, MANIFEST, Manifest, folder_name
 from ripstop.segment.parquet import TableReader
 from ripstop.segment.reader import keep_sealed_columns
-from ripstop.segment.rows import Group, RowWriter
+from ripstop.segment.rows import DecodedGroup, RowWriter
 from ripstop.system.disk import Disk
 
 Gathered = tuple[Listing, Records, Contexts]
@@ -53,10 +53,10 @@ class Build:
         frames = yield from self._source.lay_out(partial(disk.scratch, self._draft))
         scanner = Scanner(disk, self._draft, frames)
         yield Phase(scanner.read, scan_chunk, scanner.add)
-        tables = {batches.NAME: scanner.custody.finish()}
+        tables = {batches.NAME: scanner.batch_writer.finish()}
         for signal in sorted(scanner.found):
             found = scanner.found.pop(signal)
-            writer = RowWriter(disk, self._draft, signal, found.census.choose())
+            writer = RowWriter(disk, self._draft, signal, found.chooser.choose())
             gather = partial(_gather, frames, found, row_groups(signal, found.sorter.sorted()))
             yield Phase(gather, partial(self._decode, signal, writer), writer.write, found.sorter)
             reader = writer.finish()
@@ -73,19 +73,20 @@ class Build:
         columns = decode(signal, listing, records, contexts, writer.choices)
         if self._careful:
             make_exact(writer.holes, columns, records)
-        yield Output(Group(columns, listing.first, listing.last, listing.record_bytes), 2 * len(records.data))
+        yield Output(DecodedGroup(columns, listing.first, listing.last, listing.record_bytes), 2 * len(records.data))
 
     def _prove(self, signal: Signal, reader: TableReader, digest: int) -> Iterator[Phase]:
-        groups = enumerate(reader.each(survey.columns_for(reader.table)))
-        surveyed: list[survey.Findings] = []
+        groups = enumerate(reader.each(proof.columns_to_check(reader.table)))
+        checked: list[proof.CheckedGroup] = []
 
-        def examine(group: tuple[int, Columns]) -> Iterator[Output]:
-            found = survey.survey_group(signal, reader.table, *group)
-            keep_sealed_columns(self._cache, self.id, signal, *group)
-            yield Output(found, sum(filter.nbytes for kind in found.filters.values() for filter in kind))
+        def check(group: tuple[int, Columns]) -> Iterator[Output]:
+            place, columns = group
+            result = proof.check_group(signal, reader.table, place, columns)
+            keep_sealed_columns(self._cache, self.id, signal, place, columns)
+            yield Output(result, result.size)
 
-        yield Phase(lambda _: next(groups, None), examine, surveyed.append)
-        survey.conclude_table(self._disk, self._draft, signal, reader.table, surveyed, digest)
+        yield Phase(lambda _: next(groups, None), check, checked.append)
+        proof.prove_table(self._disk, self._draft, signal, reader.table, checked, digest)
 
     def publish(self) -> None:
         self._disk.rename(self._draft, self._final)
@@ -95,7 +96,9 @@ class Build:
         self._disk.remove(self._draft)
 
 
-def _gather(frames: JournalFile, found: FoundRows, groups: Iterator[Listed], buffer: memoryview) -> Gathered | None:
+def _gather(
+    frames: JournalFile, found: FoundRows, groups: Iterator[GroupEntries], buffer: memoryview
+) -> Gathered | None:
     """Read the next row group's records, and the resources, scopes and metrics that they belong to."""
     group = next(groups, None)
     if group is None:

@@ -21,9 +21,12 @@ class Sample(NamedTuple):
 
 class Controller:
     def __init__(self, workers_max: int) -> None:
-        self.workers, self._workers_max, self._trend = 1, workers_max, 0
+        self.workers = 1
+        self._workers_max = workers_max
+        self._trend = 0  # samples in a row that asked for more workers, or below zero for fewer
 
     def observe(self, sample: Sample) -> int:
+        """Return how many workers there should now be."""
         pressed = sample.ack_s > SLOW_ACK_S or sample.io_share > HEAVY_IO
         calm = sample.ack_s < CALM_ACK_S and sample.io_share < CALM_IO and sample.idle_cores >= SPARE_CORES
         if pressed:
@@ -32,7 +35,10 @@ class Controller:
             self._trend = max(self._trend, 0) + 1
         else:
             self._trend = 0
-        if self._trend in (SAMPLES_TO_GROW, -SAMPLES_TO_SHRINK):
-            self.workers = max(1, min(self._workers_max, self.workers + (1 if self._trend > 0 else -1)))
+        if self._trend == SAMPLES_TO_GROW:
+            self.workers = min(self._workers_max, self.workers + 1)
+            self._trend = 0
+        elif self._trend == -SAMPLES_TO_SHRINK:
+            self.workers = max(1, self.workers - 1)
             self._trend = 0
         return self.workers

@@ -1,6 +1,7 @@
-"""Cuts entries that are sorted by key into slices, clusters each slice, and cuts it into row groups.
+"""Cuts entries that are sorted by key into slices, reorders each slice for locality, and cuts it into row groups.
 
-Slices do not overlap, so a walk can stop early. Clustering puts like beside like, so text compresses and filters bite.
+Slices do not overlap, so a search by time can stop early. Inside one, rows of the same service and resource lie
+together, so text compresses and filters rule out much.
 """
 
 from collections.abc import Iterable, Iterator
@@ -24,47 +25,70 @@ GROUP_ROWS_MIN, GROUP_ROWS_MAX = 8192, 16384  # each costs some milliseconds to 
 SMALL_RECORD_BYTES = 64  # such as points; in groups of the usual length, their footers would outweigh them
 GROUP_BYTES = 4 * MiB
 SAMPLE_STEP = 61
-LEADER_SHIFT = 40  # above it, a cluster key says which service or metric
+SERVICE_SHIFT = 40  # above it, an entry's locality says which service, or which metric
+SIZE_SHIFT = 32  # above it, an extent holds its size
 
 
-class Listed(NamedTuple):
+class GroupEntries(NamedTuple):
+    """Where a row group's records are, and the resources, scopes and metrics that they belong to."""
+
     listing: Listing
     contexts: list[tuple[Numbers, Numbers]]
 
 
-def row_groups(signal: Signal, blocks: Iterable[Numbers]) -> Iterator[Listed]:
-    for entries in _slices(blocks, SLICE_ROWS * (POINT_SLICE_SCALE if signal == Signal.metrics else 1)):
-        clusters, codes = distinct_numbers(entries["cluster"])
-        by_rank = np.argsort(clusters)
-        # NumPy sorts up to 16 bits by radix, in a seventh of the time.
-        ranks = np.argsort(by_rank).astype(np.min_scalar_type(len(clusters))).take(codes)
-        order, leaders = np.argsort(ranks, kind="stable"), clusters.take(by_rank) >> LEADER_SHIFT
-        edges = np.bincount(ranks).cumsum()[:-1][leaders[1:] != leaders[:-1]]
-        scale = 2 if (entries["record"][::SAMPLE_STEP] >> 32).mean() < SMALL_RECORD_BYTES else 1
-        for start, end in pairwise([0, *cuts(edges, len(order), scale * GROUP_ROWS_MIN, scale * GROUP_ROWS_MAX)]):
+def row_groups(signal: Signal, blocks: Iterable[Numbers]) -> Iterator[GroupEntries]:
+    slice_rows = SLICE_ROWS * POINT_SLICE_SCALE if signal == Signal.metrics else SLICE_ROWS
+    for entries in _slices(blocks, slice_rows):
+        order, service_starts = _by_locality(entries)
+        record_sizes = entries["record"][::SAMPLE_STEP] >> SIZE_SHIFT
+        scale = 2 if record_sizes.mean() < SMALL_RECORD_BYTES else 1
+        ends = cuts(service_starts, len(order), scale * GROUP_ROWS_MIN, scale * GROUP_ROWS_MAX)
+        for start, end in pairwise([0, *ends]):
             yield from _within_bytes(signal, entries.take(order[start:end]))
 
 
+def _by_locality(entries: Numbers) -> tuple[Numbers, Numbers]:
+    """Return the order that puts like beside like, and where in it each service but the first begins."""
+    localities, codes = distinct_numbers(entries["cluster"])
+    by_rank = np.argsort(localities)
+    # NumPy sorts up to 16 bits by radix, in a seventh of the time.
+    ranks = np.argsort(by_rank).astype(np.min_scalar_type(len(localities))).take(codes)
+    services = localities.take(by_rank) >> SERVICE_SHIFT
+    locality_starts = np.bincount(ranks).cumsum()[:-1]
+    return np.argsort(ranks, kind="stable"), locality_starts[services[1:] != services[:-1]]
+
+
 def _slices(blocks: Iterable[Numbers], length: int) -> Iterator[Numbers]:
-    """Each lasts until the next. In a large table the newest rows, for which most queries ask, get a short one."""
-    newest, rows, seen = SLICE_ROWS // 32, 0, 0
+    """Yield slices, each of which is valid until the next is asked for.
+
+    In a large table the newest rows, for which most queries ask, get a short one.
+    """
+    newest = SLICE_ROWS // 32
     held = np.empty(length + newest, ENTRY)
+    count = 0
+    total = 0
     for block in blocks:
-        seen += len(block)
+        total += len(block)
         while len(block):
-            fitting, block = np.split(block, [len(held) - rows])
-            opaque(held)[rows : rows + len(fitting)] = opaque(fitting)
-            if (rows := rows + len(fitting)) == len(held):
+            fitting, block = np.split(block, [len(held) - count])
+            opaque(held)[count : count + len(fitting)] = opaque(fitting)
+            count += len(fitting)
+            if count == len(held):
                 yield held[:length]
-                opaque(held)[:newest], rows = opaque(held)[length:], newest
-    yield from filter(len, np.split(held[:rows], [-newest] * (seen > 8 * newest)))
+                opaque(held)[:newest] = opaque(held)[length:]
+                count = newest
+    rest = held[:count]
+    last_slices = [rest[:-newest], rest[-newest:]] if total > 8 * newest else [rest]
+    yield from filter(len, last_slices)
 
 
-def _within_bytes(signal: Signal, entries: Numbers) -> Iterator[Listed]:
-    listing, contexts = listing_of(entries), list_contexts(signal, entries)
-    size = listing.record_bytes + sum(int((extents >> 32).sum()) for extents, _ in contexts)
+def _within_bytes(signal: Signal, entries: Numbers) -> Iterator[GroupEntries]:
+    """Halve a row group until its records and their contexts fit a buffer."""
+    listing = listing_of(entries)
+    contexts = list_contexts(signal, entries)
+    size = listing.record_bytes + sum(int((extents >> SIZE_SHIFT).sum()) for extents, _ in contexts)
     if size <= GROUP_BYTES or len(entries) == 1:
-        yield Listed(listing, contexts)
+        yield GroupEntries(listing, contexts)
     else:
         for half in np.array_split(entries, 2):
             yield from _within_bytes(signal, half)

@@ -20,6 +20,8 @@ FREE: tuple[Use, Generation] = Use.FREE, ()
 
 
 class Handle(NamedTuple):
+    """One loan of a buffer. It is stale once the buffer is lent again."""
+
     slot: int
     generation: Generation
 
@@ -46,6 +48,6 @@ class Pool:
     def shrink(self, count: int) -> int:
         """Give up free buffers from the end, down to this count, and return how many went."""
         before = len(self.slots)
-        while len(self.slots) > count and self.slots[-1][0] is Use.FREE:
+        while len(self.slots) > count and self.slots[-1] == FREE:
             self.slots.pop()
         return before - len(self.slots)

@@ -1,7 +1,7 @@
-"""The first phase of sealing: finds the records of a journal file, and all that its Batches say besides."""
+"""The first phase of a build: finds the records in a file of frames, and all that its Batches say besides."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,113 +14,160 @@ from ripstop.otlp.agents import AgentReports, merge_reports, reports_in
 from ripstop.otlp.batch import Signal
 from ripstop.otlp.find import ENTRY, NodesSeen, Piece, find_records, merge_nodes_seen
 from ripstop.protocol.shipment import Gap, Origin
-from ripstop.seal.census import Census, Poll, poll
+from ripstop.seal.column_choice import ColumnChooser, RecordSample, sample_records
 from ripstop.seal.phase import Output
 from ripstop.seal.sort import Sorter
 from ripstop.segment import batches
+from ripstop.segment.batches import BatchRow, BatchWriter
 from ripstop.segment.manifest import KeyRange, Manifest, Summary, Table
 from ripstop.system.disk import Disk, File
 
-POLLED_ROWS_MAX, POLL_EVERY = 4096, 5
+# A sample costs the same however many rows it stands for, so of long runs only those in every fifth chunk get one.
+LONG_RUN_ROWS = 4096
+SAMPLED_CHUNK_STEP = 5
 
 
-class Rows(NamedTuple):
+class ScannedBatches(NamedTuple):
+    """What a chunk's Batches say, apart from their records."""
+
+    rows: list[tuple[BatchRow, int]]  # each with the checksum of its request
+    origins: list[tuple[int, Origin]]  # each with its Batch, where there is a stream or a gap
+    agents: AgentReports
+
+
+class ScannedRecords(NamedTuple):
     signal: Signal
-    piece: Piece
+    run: Piece
     digest: int
-    poll: Poll | None
+    sample: RecordSample | None
 
 
 class Scanned(NamedTuple):
-    remnants: list[tuple[batches.BatchRow, int]]
-    origins: list[tuple[int, Origin]]
-    agents: AgentReports
-    rows: Rows | None
+    """One output of a chunk. Only its first has the Batches."""
+
+    batches: ScannedBatches | None
+    records: ScannedRecords | None
 
 
 def scan_chunk(chunk: Chunk) -> Iterator[Output]:
-    """Yield a bounded piece at a time. The first has the Batches."""
+    """Yield an output for each bounded run of the chunk's records."""
     found = [batch for _, batch in chunk.batches]
-    remnants = batches.batch_rows_of(chunk.batches)
+    rows = batches.batch_rows_of(chunk.batches)
     origins = [(batch.number, batch.origin) for batch in found if batch.origin.stream or batch.origin.gaps]
-    agents = reports_in(found)
-    left = sum(remnant.rows for remnant, _ in remnants)
-    if not left:
-        yield Output(Scanned(remnants, origins, agents, None), 0)
+    unreported: ScannedBatches | None = ScannedBatches(rows, origins, reports_in(found))
+    records_left = sum(row.rows for row, _ in rows)
+    if not records_left:
+        yield Output(Scanned(unreported, None), 0)
     for signal in sorted({batch.signal for batch in found}):
-        for piece in find_records(signal, chunk.batches):
-            entries = piece.entries
-            digest = kernels.digest_entries(entries.view(np.uint8), chunk.data, chunk.start)
-            # A poll costs the same however many rows it stands for, so most large pieces go without.
-            polled = len(entries) < POLLED_ROWS_MAX or chunk.start // CHUNK_BYTES % POLL_EVERY == 0
-            rows = Rows(signal, piece, digest, poll(signal, entries, chunk.data, chunk.start) if polled else None)
-            left -= len(entries)
-            yield Output(Scanned(remnants, origins, agents, rows), entries.nbytes + len(piece.contexts), more=left > 0)
-            remnants, origins, agents = [], [], {}
+        for run in find_records(signal, chunk.batches):
+            records_left -= len(run.entries)
+            size = run.entries.nbytes + len(run.contexts)
+            yield Output(Scanned(unreported, _scan_run(chunk, signal, run)), size, more=records_left > 0)
+            unreported = None
+
+
+def _scan_run(chunk: Chunk, signal: Signal, run: Piece) -> ScannedRecords:
+    digest = kernels.digest_entries(run.entries.view(np.uint8), chunk.data, chunk.start)
+    sample = None
+    if len(run.entries) < LONG_RUN_ROWS or chunk.start // CHUNK_BYTES % SAMPLED_CHUNK_STEP == 0:
+        sample = sample_records(signal, run.entries, chunk.data, chunk.start)
+    return ScannedRecords(signal, run, digest, sample)
 
 
 @dataclass
 class FoundRows:
+    """All that the scan has gathered of one signal."""
+
     sorter: Sorter
-    contexts: File
-    census: Census
+    contexts: File  # the resources, scopes and metrics that the entries point at
+    chooser: ColumnChooser = field(default_factory=ColumnChooser)
     digest: int = 0
 
 
 class Scanner:
-    def __init__(self, disk: Disk, folder: Path, journal: JournalFile) -> None:
-        self._disk, self._folder, self._journal, self._position = disk, folder, journal, 0
-        self.custody = batches.BatchWriter(disk, folder)
+    """Reads the chunks in order, and gathers their outputs. `folder` is the draft."""
+
+    def __init__(self, disk: Disk, folder: Path, frames: JournalFile) -> None:
+        self.batch_writer = BatchWriter(disk, folder)
         self.found: dict[Signal, FoundRows] = {}
+        self._disk = disk
+        self._folder = folder
+        self._frames = frames
+        self._position = 0
+        self._next_batch = frames.first_batch
+        self._missing: list[range] = []
+        self._received: list[int] = []  # the earliest time and the latest
         self._nodes: NodesSeen = {}
         self._agents: AgentReports = {}
         self._marks: dict[str, str] = {}
         self._gaps: list[tuple[int, Gap]] = []
-        self._missing: list[range] = []
-        self._received: list[int] = []
-        self._expected = journal.first_batch
 
     def read(self, buffer: memoryview) -> Chunk | None:
-        chunk = next(self._journal.chunks(self._position, buffer=buffer), None)
-        self._position = chunk.end if chunk else self._position
+        chunk = next(self._frames.chunks(self._position, buffer=buffer), None)
+        if chunk:
+            self._position = chunk.end
         return chunk
 
     def add(self, scanned: Scanned) -> None:
-        if remnants := [remnant for remnant, _ in scanned.remnants]:
-            self._missing += missing_runs(self._expected, (remnant.batch for remnant in remnants))
-            self._expected = remnants[-1].batch + 1
-            received = self._received + [remnant.time for remnant in remnants]
-            self._received = [min(received), max(received)]
-            self.custody.add(scanned.remnants)
+        if scanned.batches and scanned.batches.rows:
+            self._add_batches(scanned.batches)
+        if scanned.records:
+            self._add_records(scanned.records)
+
+    def _add_batches(self, scanned: ScannedBatches) -> None:
+        numbers = [row.batch for row, _ in scanned.rows]
+        self._missing += missing_runs(self._next_batch, numbers)
+        self._next_batch = numbers[-1] + 1
+        received = self._received + [row.time for row, _ in scanned.rows]
+        self._received = [min(received), max(received)]
+        self.batch_writer.add(scanned.rows)
         for number, origin in scanned.origins:
-            self._marks |= {origin.stream: origin.mark} if origin.stream else {}
+            if origin.stream:
+                self._marks[origin.stream] = origin.mark
             self._gaps += ((number, gap) for gap in origin.gaps)
         merge_reports(self._agents, scanned.agents)
-        if rows := scanned.rows:
-            if rows.signal not in self.found:
-                self.found[rows.signal] = FoundRows(Sorter(ENTRY, "time", self._scratch), self._scratch(), Census())
-            found, (entries, contexts, nodes) = self.found[rows.signal], rows.piece
-            found.digest += rows.digest
-            if rows.poll:
-                found.census.add(rows.poll)
-            entries["contexts"] += found.contexts.append(contexts)
-            found.sorter.add(entries)
-            merge_nodes_seen(self._nodes, nodes)
+
+    def _add_records(self, scanned: ScannedRecords) -> None:
+        if scanned.signal not in self.found:
+            self.found[scanned.signal] = FoundRows(Sorter(ENTRY, "time", self._scratch), self._scratch())
+        found = self.found[scanned.signal]
+        found.digest += scanned.digest
+        if scanned.sample:
+            found.chooser.add(scanned.sample)
+        run = scanned.run
+        run.entries["contexts"] += found.contexts.append(run.contexts)
+        found.sorter.add(run.entries)
+        merge_nodes_seen(self._nodes, run.nodes)
 
     def _scratch(self) -> File:
         return self._disk.scratch(self._folder)
 
     def manifest(self, tables: dict[str, Table], replaces: list[int]) -> Manifest:
-        first, following = self._journal.first_batch, self._journal.committed.next_batch
-        spans = {name: _span(table) for name, table in tables.items() if name != batches.NAME}
-        size = sum(table.stored_bytes() for table in tables.values())
-        summary = Summary(first, following, min(self._received, default=0), max(self._received, default=0), size, spans)
-        missing = [(run.start, run.stop) for run in (*self._missing, *missing_runs(self._expected, [following]))]
+        next_batch = self._frames.committed.next_batch
+        summary = Summary(
+            first_batch=self._frames.first_batch,
+            next_batch=next_batch,
+            first_received=min(self._received, default=0),
+            last_received=max(self._received, default=0),
+            size=sum(table.stored_bytes() for table in tables.values()),
+            spans={name: _key_range(table) for name, table in tables.items() if name != batches.NAME},
+        )
+        missing = [*self._missing, *missing_runs(self._next_batch, [next_batch])]
         return Manifest(
-            summary, tables, self.custody.crcs, self._nodes, self._marks, self._gaps, missing, self._agents, replaces
+            summary,
+            tables,
+            batch_crcs=self.batch_writer.crcs,
+            nodes=self._nodes,
+            marks=self._marks,
+            gaps=self._gaps,
+            missing=[(run.start, run.stop) for run in missing],
+            agents=self._agents,
+            replaces=replaces,
         )
 
 
-def _span(table: Table) -> KeyRange:
+def _key_range(table: Table) -> KeyRange:
     groups = table.groups
-    return KeyRange(sum(g.rows for g in groups), len(groups), min(g.first for g in groups), max(g.last for g in groups))
+    first = min(group.first for group in groups)
+    last = max(group.last for group in groups)
+    return KeyRange(sum(group.rows for group in groups), len(groups), first, last)

@@ -15,18 +15,24 @@ FAN_IN = 16
 
 
 class Run(NamedTuple):
+    """Where some sorted entries lie in the scratch file."""
+
     start: int
     end: int
 
 
 class Sorter:
-    """It holds one run while entries are added, and a block of each of up to FAN_IN while it merges."""
+    """Sorts by one field. It holds one run while entries are added, and a block of each run while it merges."""
 
     def __init__(self, dtype: np.dtype[np.void], key: str, scratch: Callable[[], File]) -> None:
-        self._dtype, self._key, self._scratch = dtype, key, scratch
+        self.added = 0
+        self._dtype = dtype
+        self._key = key
+        self._scratch = scratch
         self._merge_rows = MERGE_BYTES // dtype.itemsize
         self._held = np.empty(RUN_BYTES // dtype.itemsize, dtype)
-        self._count = self._turn = self.added = 0
+        self._count = 0  # of the entries held
+        self._turn = 0  # the first run of the next merge
         self._file: File | None = None
         self._runs: list[Run] = []
 
@@ -50,7 +56,8 @@ class Sorter:
     def merge(self, count: int) -> None:
         """Make one run of `count` neighbours, going round so that each pass ends before the next begins."""
         assert self._file
-        self._turn *= self._turn + count <= len(self._runs)
+        if self._turn + count > len(self._runs):
+            self._turn = 0
         chosen = slice(self._turn, self._turn + count)
         self._runs[chosen] = [_write_run(self._file, self._merge(self._file, self._runs[chosen]))]
         self._turn += 1
@@ -63,7 +70,8 @@ class Sorter:
 
     def _sorted_held(self) -> Iterator[Numbers]:
         order = np.argsort(self._held[self._key][: self._count], kind="stable")
-        for start in range(0, len(order), rows := self._merge_rows // 4):
+        rows = self._merge_rows // 4
+        for start in range(0, len(order), rows):
             yield self._held.take(order[start : start + rows])
 
     def _spill_held(self) -> None:
@@ -77,7 +85,7 @@ class Sorter:
             yield np.frombuffer(file.read(start, min(size, run.end - start)), self._dtype)
 
     def _merge(self, file: File, runs: list[Run]) -> Iterator[Numbers]:
-        """Each turn gives up all that sorts no later than the end of the block that ends first."""
+        """Yield the entries in order: each turn, all that sorts no later than the end of the block that ends first."""
         readers = [self._read_run(file, run, self._merge_rows // max(4, len(runs))) for run in runs]
         heads = {place: next(reader) for place, reader in enumerate(readers)}
         while heads:
@@ -91,7 +99,8 @@ class Sorter:
                     del heads[place]
                 else:
                     heads[place] = rest
-            if len(parts := [part for part in parts if len(part)]) == 1:  # as is usual, when records come in order
+            parts = [part for part in parts if len(part)]
+            if len(parts) == 1:  # as is usual, when records come in order
                 yield parts[0]
             else:
                 merged = joined(parts)
@@ -99,7 +108,7 @@ class Sorter:
 
 
 def opaque(entries: Numbers) -> Numbers:
-    """NumPy copies structures a field at a time, and plain bytes several times as fast."""
+    """View entries as plain bytes, which NumPy copies several times as fast as structures."""
     return entries.view((np.void, entries.itemsize))
 
 

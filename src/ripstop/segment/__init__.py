@@ -1,1 +1,1 @@
-"""The immutable folder made from one journal file. docs/segment-format.md gives the format."""
+"""The immutable folder made from a run of Batches. docs/segment-format.md gives the format."""

@@ -37,6 +37,7 @@ class BatchRow(NamedTuple):
     origin: str
 
     def restore(self, records: kernels.Records) -> Batch:
+        """Return the Batch, given its records in order."""
         signal = Signal[self.signal]
         origin = msgspec.json.decode(self.origin, type=Origin) if self.origin else ANONYMOUS
         payload = memoryview(kernels.join_request(signal, self.outline, records))
@@ -44,16 +45,16 @@ class BatchRow(NamedTuple):
 
 
 def batch_rows_of(batches: list[tuple[int, Batch]]) -> list[tuple[BatchRow, int]]:
-    """Return each one's, proved against its request, with the checksum of the request."""
-    remnants = []
-    for (_, batch), (outline, rows, unlike) in zip(
-        batches, kernels.outlines_of(kernels.Requests(batches)), strict=True
-    ):
-        patch = batch.patch if unlike is None else make_patch(unlike, batch.exact())
+    """Return each Batch's row, proved against its request, with the checksum of the request."""
+    outlines = kernels.outlines_of(kernels.Requests(batches))
+    rows = []
+    for (_, batch), (outline, records, rebuilt) in zip(batches, outlines, strict=True):
+        # What the outline gives back is only reported where it differs from the payload.
+        patch = batch.patch if rebuilt is None else make_patch(rebuilt, batch.exact())
         origin = "" if batch.origin is ANONYMOUS else msgspec.json.encode(batch.origin).decode()
-        remnant = BatchRow(batch.number, batch.received, batch.signal.name, rows, outline, patch, origin)
-        remnants.append((remnant, batch.crc or google_crc32c.value(batch.exact())))
-    return remnants
+        row = BatchRow(batch.number, batch.received, batch.signal.name, records, outline, patch, origin)
+        rows.append((row, batch.crc or google_crc32c.value(batch.exact())))
+    return rows
 
 
 def extend_crc(crc: int, batch_crc: int) -> int:
@@ -62,16 +63,19 @@ def extend_crc(crc: int, batch_crc: int) -> int:
 
 class BatchWriter:
     def __init__(self, disk: Disk, folder: Path) -> None:
-        self._disk, self._path = disk, folder / f"{NAME}.parquet"
+        self._disk = disk
+        self._path = folder / f"{NAME}.parquet"
         self._writer = TableWriter(disk, self._path, LAYOUT, ENCODINGS)
         self._waiting: list[BatchRow] = []
-        self._waiting_bytes = self._crc = self._digest = 0
-        self.crcs: list[int] = []
+        self._waiting_bytes = 0
+        self._crc = 0  # of the waiting Batches' requests
+        self._digest = 0  # of all that was written
+        self.crcs: list[int] = []  # for each row group
 
-    def add(self, remnants: list[tuple[BatchRow, int]]) -> None:
-        for remnant, crc in remnants:
-            self._waiting.append(remnant)
-            self._waiting_bytes += len(remnant.outline) + len(remnant.patch) + len(remnant.origin)
+    def add(self, rows: list[tuple[BatchRow, int]]) -> None:
+        for row, crc in rows:
+            self._waiting.append(row)
+            self._waiting_bytes += len(row.outline) + len(row.patch) + len(row.origin)
             self._crc = extend_crc(self._crc, crc)
             if len(self._waiting) >= GROUP_BATCHES or self._waiting_bytes >= GROUP_BYTES:
                 self._flush()
@@ -88,14 +92,17 @@ class BatchWriter:
         return table
 
     def _flush(self) -> None:
-        if remnants := self._waiting:
-            values = zip(LAYOUT.items(), zip(*remnants, strict=True), strict=True)
-            columns = {name: pa.array(cells, type) for (name, type), cells in values}
-            first, last = remnants[0], remnants[-1]
-            self._writer.write(columns, (first.time, first.batch, 0), (last.time, last.batch, 0))
-            self._digest = _extend_digest(self._digest, columns)
-            self.crcs.append(self._crc)
-            self._waiting, self._waiting_bytes, self._crc = [], 0, 0
+        if not self._waiting:
+            return
+        values = zip(*self._waiting, strict=True)
+        columns = {name: pa.array(cells, type) for (name, type), cells in zip(LAYOUT.items(), values, strict=True)}
+        first, last = self._waiting[0], self._waiting[-1]
+        self._writer.write(columns, (first.time, first.batch, 0), (last.time, last.batch, 0))
+        self._digest = _extend_digest(self._digest, columns)
+        self.crcs.append(self._crc)
+        self._waiting = []
+        self._waiting_bytes = 0
+        self._crc = 0
 
 
 def read_batch_rows(reader: TableReader) -> Iterator[list[BatchRow]]:

@@ -1,5 +1,6 @@
-"""The sidecars that let a query skip row groups: one of four-byte runs of text, and one of fields' values."""
+"""The Bloom filters that let a query skip row groups: one of four-byte runs of text, and one of fields' values."""
 
+import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,7 @@ from ripstop.segment.manifest import Filter, Page
 from ripstop.system.disk import Disk
 
 PARTS = 64
+PART_SHIFT = 58  # a hash's top six bits choose its part
 KEPT_BYTES_MAX = 384 * KiB  # of the parts that one reader has read
 GRAMS, VALUES = "grams", "values"
 # Bits for each distinct hash, and how many of them it sets. A search probes several grams, so each may often err.
@@ -26,6 +28,7 @@ ATTRIBUTE_OBJECTS = {"attributes", "resource"}
 
 
 def _value_hashes(columns: Columns) -> Numbers:
+    """Return the distinct hashes of a row group's fields: of each key, and of each key with its value."""
     found = kernels.ValueHashes()
     for name, array in columns.items():
         attribute = Attribute.of_column(name)
@@ -36,9 +39,8 @@ def _value_hashes(columns: Columns) -> Numbers:
             cells = Cells(array.cast("string") if attribute and attribute.type == "bool" else array)
             if cells.coded and name != "level":  # only the levels' dictionary has words that no row uses
                 cells = cells.dictionary
-            found.add_column(
-                key_hash(attribute.key if attribute else name, not attribute), cells.view, array.type == DOUBLE
-            )
+            hashed_key = key_hash(attribute.key, built_in=False) if attribute else key_hash(name, built_in=True)
+            found.add_column(hashed_key, cells.view, array.type == DOUBLE)
     hashes = np.sort(np.frombuffer(found.hashes, np.uint64))
     return np.concatenate([hashes[:1], hashes[1:][hashes[1:] != hashes[:-1]]])
 
@@ -56,10 +58,14 @@ def equal_hashes(hashed_key: int, text: str, number: float | None) -> list[int]:
 
 def build_filters(signal: Signal, columns: Columns, pages: Sequence[Page] = ()) -> dict[str, list[Numbers]]:
     """Return a row group's filters of each kind. If it has pages, each has its own filter of grams."""
-    texts: list[Any] = [b""] * (len(pages) or 1)
-    if (searched := columns.get(SEARCHED[signal])) is not None:
-        starts: Any = text_offsets(searched).take([page.row for page in pages[1:]]) if pages[1:] else []
-        texts = np.split(text_bytes(searched), starts)
+    searched = columns.get(SEARCHED[signal])
+    texts: list[Any]
+    if searched is None:
+        texts = [b""] * (len(pages) or 1)
+    elif len(pages) < 2:
+        texts = [text_bytes(searched)]
+    else:
+        texts = np.split(text_bytes(searched), text_offsets(searched).take([page.row for page in pages[1:]]))
     return {
         GRAMS: [_build(GRAMS, np.frombuffer(kernels.gram_hashes(text), np.uint64)) for text in texts],
         VALUES: [_build(VALUES, _value_hashes(columns))],
@@ -67,22 +73,25 @@ def build_filters(signal: Signal, columns: Columns, pages: Sequence[Page] = ()) 
 
 
 def _build(kind: str, hashes: Numbers) -> Numbers:
-    """Return a table with a row for each part."""
-    bits, turns = SIZING[kind]
-    width = -(-int(len(hashes) * bits) // (8 * PARTS))
-    return np.frombuffer(kernels.build_filter(hashes, width, turns), np.uint8).reshape(PARTS, width)
+    """Return one filter, as an array with a row for each part."""
+    bits, probes = SIZING[kind]
+    width = math.ceil(int(len(hashes) * bits) / (8 * PARTS))
+    return np.frombuffer(kernels.build_filter(hashes, width, probes), np.uint8).reshape(PARTS, width)
 
 
 def join_filters(filters: list[Numbers]) -> tuple[Filter, Numbers]:
-    """Return a sidecar's description and its bytes."""
+    """Return the description and the bytes of a file of these filters."""
     parts = np.concatenate(filters, axis=1)
     return Filter([filter.shape[1] for filter in filters], [google_crc32c.value(part) for part in parts]), parts.ravel()
 
 
 class FilterReader:
     def __init__(self, disk: Disk, path: Path, kind: str, filter: Filter) -> None:
-        self._file, self._crcs, self._turns = disk.open(path), filter.crcs, SIZING[kind][1]
-        self._widths, self._part_bytes = np.array(filter.widths), sum(filter.widths)
+        self._file = disk.open(path)
+        self._crcs = filter.crcs
+        _, self._probes = SIZING[kind]
+        self._widths = np.array(filter.widths)
+        self._part_bytes = sum(filter.widths)
         self._kept: dict[int, bytes] = {}
 
     def part(self, number: int) -> bytes:
@@ -99,8 +108,10 @@ class FilterReader:
 
     def probe(self, hashed: int) -> int:
         """Return a bit for each row group or page that may hold the hash."""
-        if (part := self._kept.get(number := hashed >> 58)) is None:
+        number = hashed >> PART_SHIFT
+        part = self._kept.get(number)
+        if part is None:
             part = self.part(number)
             if (len(self._kept) + 1) * len(part) <= KEPT_BYTES_MAX:
                 self._kept[number] = part
-        return kernels.probe_filters(part, self._widths, hashed, self._turns)
+        return kernels.probe_filters(part, self._widths, hashed, self._probes)

@@ -50,6 +50,8 @@ class RowGroup(Struct, omit_defaults=True):
 
 
 class Filter(Struct, frozen=True):
+    """Describes a file of Bloom filters."""
+
     widths: list[int]  # of each row group's or page's share of a part
     crcs: list[int]  # of each part
 
@@ -59,6 +61,8 @@ class Filter(Struct, frozen=True):
 
 
 class Table(Struct, omit_defaults=True):
+    """Describes one Parquet file."""
+
     columns: list[str]
     coded: list[str]  # texts that are best read as dictionaries
     paged: str = ""  # the column of free text, if there is one
@@ -66,7 +70,7 @@ class Table(Struct, omit_defaults=True):
     size: int = 0
     footer_size: int = 0
     footer_crc: int = 0
-    holes: list[str] = []
+    holes: list[str] = []  # the columns, in the order in which shapes number them
     tallied: list[str] = []
     labels: list[str] = []
     filters: dict[str, Filter] = {}
@@ -76,6 +80,8 @@ class Table(Struct, omit_defaults=True):
 
 
 class KeyRange(Struct, frozen=True):
+    """The lowest and highest key of one signal's rows, and how many rows and row groups there are."""
+
     rows: int
     sources: int
     first: Key
@@ -121,6 +127,7 @@ class Manifest(Document, omit_defaults=True):
 
 
 def times_of(parts: Collection[KeyRange | RowGroup]) -> tuple[int, int] | None:
+    """Return the times of their oldest and newest rows."""
     return (min(part.first[0] for part in parts), max(part.last[0] for part in parts)) if parts else None
 
 

@@ -1,5 +1,6 @@
 """Streams a table to Parquet, and reads it back with every byte checked before it is parsed."""
 
+import os
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import cache, cached_property, partial
@@ -43,14 +44,17 @@ class _Sink:
 
 
 class TableWriter:
+    """Writes a row group at a time, and describes the file for the manifest in `table`."""
+
     def __init__(self, disk: Disk, path: Path, layout: Layout, encodings: dict[str, str], paged: str = "") -> None:
         """A column that `encodings` does not name gets a dictionary."""
         assert not (paged and any(map(pa.types.is_list, layout.values())))
-        self._file, self._layout = disk.create(path), layout
+        self._file = disk.create(path)
+        self._layout = layout
         self._schema = pa.schema(pa.field(name, type, name not in NEVER_NULL) for name, type in layout.items())
         texts = (name for name, type in layout.items() if type in (TEXT, BINARY) or pa.types.is_dictionary(type))
         self.table = Table(list(layout), [name for name in texts if name not in encodings], paged)
-        leaves = {name: name + ".list.element" * pa.types.is_list(type) for name, type in layout.items()}
+        leaves = {name: f"{name}.list.element" if pa.types.is_list(type) else name for name, type in layout.items()}
         self._stream = pa.BufferedOutputStream(pa.PythonFile(_Sink(self._file), "w"), MiB)
         self._writer = pq.ParquetWriter(
             self._stream,
@@ -74,7 +78,8 @@ class TableWriter:
         arrays = [columns[name] if name in columns else nulls(type) for name, type in self._layout.items()]
         self._writer.write_table(pa.Table.from_arrays(arrays, schema=self._schema))
         absent = [place for place, array in enumerate(arrays) if array.null_count == rows]
-        self.table.groups.append(group := RowGroup(rows, first, last, absent))
+        group = RowGroup(rows, first, last, absent)
+        self.table.groups.append(group)
         return group
 
     def finish(self) -> Table:
@@ -83,7 +88,9 @@ class TableWriter:
         self._stream.close()
         with self._file as file:
             file.sync()
-            metadata, table, offset = self._writer.writer.metadata, self.table, len(MAGIC)
+            metadata = self._writer.writer.metadata
+            table = self.table
+            offset = len(MAGIC)
             page_numbers = count()
             for place, group in enumerate(table.groups):
                 chunks = metadata.row_group(place)
@@ -94,7 +101,8 @@ class TableWriter:
                     if name == table.paged:
                         group.pages += list_pages(data[start:end], offset + start, page_numbers)
                 offset += len(data)
-            table.size, table.footer_size = file.size, file.size - offset
+            table.size = file.size
+            table.footer_size = file.size - offset
             table.footer_crc = google_crc32c.value(file.read(offset, table.footer_size))
         del self._writer  # and with it the footer, which grows with the file
         return table
@@ -106,12 +114,14 @@ class _CheckedFile:
     closed = False
 
     def __init__(self, file: File, table: Table) -> None:
-        self._file, self._size, self._position = file, table.size, 0
+        self._file = file
+        self._size = table.size
+        self._position = 0
         starts = accumulate(chain.from_iterable(group.sizes for group in table.groups), initial=len(MAGIC))
         self._crcs = dict(zip(starts, chain.from_iterable(group.crcs for group in table.groups), strict=False))
 
     def seek(self, offset: int, whence: int = 0) -> None:
-        self._position = offset + (self._size if whence == 2 else 0)
+        self._position = offset + (self._size if whence == os.SEEK_END else 0)
 
     def tell(self) -> int:
         return self._position
@@ -127,14 +137,15 @@ class _CheckedFile:
 
 
 class TableReader:
-    """Any number of threads may read at once."""
+    """Reads row groups, checking each chunk before Arrow sees it. Any number of threads may read at once."""
 
     def __init__(self, disk: Disk, path: Path, table: Table) -> None:
         file = self._file = disk.open(path)
         footer = file.read(table.size - table.footer_size, table.footer_size)
         if google_crc32c.value(footer) != table.footer_crc:
             raise Damaged("the footer fails its checksum")
-        self.table, self._places = table, {name: place for place, name in enumerate(table.columns)}
+        self.table = table
+        self._places = {name: place for place, name in enumerate(table.columns)}
         self.attribute_columns = tuple(name for name in table.columns if Attribute.of_column(name))
         self._group_starts = list(accumulate((sum(group.sizes) for group in table.groups), initial=len(MAGIC)))
         self._first_rows = list(accumulate((group.rows for group in table.groups), initial=0))
@@ -180,6 +191,7 @@ class TableReader:
         return self._sizes[groups]
 
     def read(self, groups: range, names: Iterable[str]) -> Columns:
+        """Return these columns of the row groups, but for those that are all null."""
         absent = set.intersection(*(set(group.absent) for group in self.table.groups[groups.start : groups.stop]))
         wanted = [name for name in names if name in self._places and self._places[name] not in absent]
         paged = self.table.paged in wanted
@@ -189,10 +201,13 @@ class TableReader:
             chunks = [self._extent(group, self._places[name]) for group in groups for name in whole]
             self._file.expect(chunks + [(page.offset, page.size) for _, page in pages])
         read = self._reader.read_row_groups(groups, [self._places[name] for name in whole], False)
-        return {
+        columns = {
             name: column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
             for name, column in zip(whole, read.itercolumns(), strict=True)
-        } | ({self.table.paged: self._decode(groups, pages)} if paged else {})
+        }
+        if paged:
+            columns[self.table.paged] = self._decode(groups, pages)
+        return columns
 
     def read_pages(self, groups: range, chosen: int) -> pa.Array:
         """Return the paged column, null but in the pages whose bits are set."""
@@ -213,4 +228,5 @@ class TableReader:
         return decode_pages(rows, pages, (self._file.read(page.offset, page.size) for _, page in pages))
 
     def each(self, names: Iterable[str]) -> Iterator[Columns]:
+        """Yield these columns of each row group in turn."""
         return (self.read(range(group, group + 1), names) for group in range(len(self.table.groups)))

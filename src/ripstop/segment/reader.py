@@ -1,6 +1,8 @@
 """Reads a published Segment, keeping what it parsed in the shared cache."""
 
 from collections.abc import Hashable
+from functools import reduce
+from operator import or_
 from pathlib import Path
 
 import pyarrow as pa
@@ -40,9 +42,10 @@ def keep_column(cache: Cache, identity: Hashable, name: str, array: pa.Array) ->
 
 
 def keep_sealed_columns(cache: Cache, segment_id: int, signal: int, place: int, columns: Columns) -> None:
-    """For a Segment being sealed, whose rows will be those most asked for. Free text would crowd out all else.
+    """Cache the small columns of a Segment that is being built, whose rows will be those most asked for.
 
-    To show one row, every column of its row group is read, and most of that time goes to the many small ones.
+    To show one row, every column of its row group is read, and most of that time goes to the many small ones. Free
+    text would crowd out all else.
     """
     identity = group_identity(segment_id, signal, place)
     for name, array in columns.items():
@@ -51,6 +54,7 @@ def keep_sealed_columns(cache: Cache, segment_id: int, signal: int, place: int, 
 
 
 def read_manifest(disk: Disk, folder: Path, expected: Summary | None = None) -> tuple[Manifest, int]:
+    """Return the manifest, and about how much memory it takes."""
     data = disk.read(folder / MANIFEST)
     manifest = load(data, Manifest, MANIFEST)
     if expected not in (None, manifest.summary):
@@ -59,10 +63,13 @@ def read_manifest(disk: Disk, folder: Path, expected: Summary | None = None) -> 
 
 
 class Segment:
-    """Its methods raise Damaged or OSError for what cannot be read."""
+    """A listed Segment. Its methods raise Damaged or OSError for what cannot be read."""
 
     def __init__(self, disk: Disk, cache: Cache, folder: Path, summary: Summary) -> None:
-        self.disk, self.cache, self.folder, self.summary = disk, cache, folder, summary
+        self.disk = disk
+        self.cache = cache
+        self.folder = folder
+        self.summary = summary
         self.id = int(folder.name)
         self.name = segment_name(self.id)
 
@@ -73,9 +80,12 @@ class Segment:
         return read_manifest(self.disk, self.folder, expected)
 
     def open_table(self, name: str) -> TableReader:
+        """Return a new reader, past the cache."""
         return TableReader(self.disk, self.folder / f"{name}.parquet", self.manifest().tables[name])
 
     def reader(self, name: str) -> TableReader:
+        """Return the table's shared reader."""
+
         def open_table() -> tuple[TableReader, int]:
             reader = self.open_table(name)
             note_open(self.cache, (self.name, name), self.folder)
@@ -99,7 +109,7 @@ class Segment:
         return self.cache.fetch((self.name, table, Tallies), gather)
 
     def probe(self, table: str, kind: str, hashes: list[int], all_of: bool) -> int:
-        """Return a bit for each filter that may hold all the hashes, or any. A bad sidecar rules nothing out."""
+        """Return a bit for each filter that may hold all the hashes, or any. A bad file rules nothing out."""
 
         def open_filter() -> tuple[FilterReader, int]:
             filter = self.manifest().tables[table].filters[kind]
@@ -108,12 +118,19 @@ class Segment:
             return reader, max(READER_BYTES_MIN, min(KEPT_BYTES_MAX, filter.size))
 
         try:
-            reader, possible = self.cache.fetch((self.name, table, kind), open_filter), EVERY_GROUP * all_of
-            for hashed in hashes:
-                possible = possible and possible & reader.probe(hashed) if all_of else possible | reader.probe(hashed)
+            reader = self.cache.fetch((self.name, table, kind), open_filter)
+            return _probe_all(reader, hashes) if all_of else reduce(or_, map(reader.probe, hashes), 0)
         except (Damaged, OSError):
             return EVERY_GROUP
-        return possible
+
+
+def _probe_all(reader: FilterReader, hashes: list[int]) -> int:
+    possible = EVERY_GROUP
+    for hashed in hashes:
+        possible &= reader.probe(hashed)
+        if not possible:
+            break
+    return possible
 
 
 def columns_to_rebuild(table: Table) -> list[str]:
@@ -122,6 +139,5 @@ def columns_to_rebuild(table: Table) -> list[str]:
 
 def rebuild_records(table: Table, columns: Columns) -> kernels.Records:
     """Return a row group's records as they were received."""
-    return rebuilder(table.holes, columns).rebuild(
-        2 * sum(column.get_total_buffer_size() for column in columns.values())
-    )
+    expected_bytes = 2 * sum(column.get_total_buffer_size() for column in columns.values())
+    return rebuilder(table.holes, columns).rebuild(expected_bytes)

@@ -27,7 +27,7 @@ ENCODINGS = {
 ATTRIBUTE_ENCODINGS = {"string": PLAIN, "bool": PLAIN, "int": PLAIN, "double": SPLIT}
 
 
-class Group(NamedTuple):
+class DecodedGroup(NamedTuple):
     columns: Columns
     first: Key
     last: Key
@@ -35,23 +35,28 @@ class Group(NamedTuple):
 
 
 class RowWriter:
+    """Writes row groups in the order in which they are given."""
+
     def __init__(self, disk: Disk, folder: Path, signal: Signal, choices: Choices) -> None:
-        self._disk, self.choices = disk, choices
+        self.choices = choices
+        self._disk = disk
         self._path = folder / f"{signal.name}.parquet"
         layout = tables.table_layout(signal, choices.attributes)
         encodings = ENCODINGS | {one.column: ATTRIBUTE_ENCODINGS[one.type] for one in choices.attributes}
         for name in choices.repetitive:
             layout[name] = LABEL
             del encodings[name]
-        self._paged = searched if layout[searched := tables.SEARCHED[signal]] == TEXT else ""
+        searched = tables.SEARCHED[signal]
+        self._paged = searched if layout[searched] == TEXT else ""
         self._writer = TableWriter(disk, self._path, layout, encodings, self._paged)
         self.holes = list(tables.record_layout(signal, choices.attributes))
 
-    def write(self, group: Group) -> None:
-        columns, paged = group.columns, self._paged
-        if paged in columns:
-            columns = columns | {paged: in_pages(columns[paged], columns["service"])}
-        self._writer.write(columns, group.first, group.last).record_bytes = group.record_bytes
+    def write(self, group: DecodedGroup) -> None:
+        columns = group.columns
+        if self._paged in columns:
+            columns = columns | {self._paged: in_pages(columns[self._paged], columns["service"])}
+        described = self._writer.write(columns, group.first, group.last)
+        described.record_bytes = group.record_bytes
 
     def finish(self) -> TableReader:
         table = self._writer.finish()

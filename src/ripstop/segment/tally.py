@@ -1,10 +1,11 @@
 """The small counts in a manifest that answer the commonest aggregates unread."""
 
 import numpy as np
+from msgspec.structs import replace
 
 from ripstop import kernels
 from ripstop.common.units import SECOND
-from ripstop.otlp.arrays import Cells, Columns
+from ripstop.otlp.arrays import Cells, Columns, Numbers
 from ripstop.otlp.batch import Signal
 from ripstop.segment.manifest import Table, Tally
 
@@ -12,48 +13,65 @@ TALLIED = {Signal.logs: ["service", "level"], Signal.metrics: ["service", "name"
 STEPS = [SECOND, 60 * SECOND, 3600 * SECOND, 2**63 - 1]
 COUNTS_MAX = 128  # in one row group, which is about a tenth of a byte a row
 LABEL_BYTES_MAX = 256
+NUMBERS_PER_COUNT = 4
 
 
 def count_rows(columns: Columns, names: list[str], labels: dict[str, int]) -> Tally | None:
-    """Use the finest step that gives few enough counts. `labels` numbers the texts, and grows."""
+    """Count by the finest step that gives few enough counts, if any does. `labels` numbers the texts, and grows."""
     if not all(name in columns and not columns[name].null_count for name in names):
         return None
-    times, outer, inner = (Cells(columns[name]) for name in ("time", *names))
+    times = Cells(columns["time"])
+    outer, inner = (Cells(columns[name]) for name in names)
     if max(len(outer.dictionary.array), len(inner.dictionary.array)) > COUNTS_MAX:
         return None
-    outers, inners = outer.dictionary.values, inner.dictionary.values
-    if max(map(len, outers + inners)) > LABEL_BYTES_MAX:
+    outer_texts = outer.dictionary.values
+    inner_texts = inner.dictionary.values
+    if max(map(len, outer_texts + inner_texts)) > LABEL_BYTES_MAX:
         return None
-    first, last = int(times.numbers.min()), int(times.numbers.max())
+    first = int(times.numbers.min())
+    last = int(times.numbers.max())
     for step in STEPS:
-        if (steps := last // step - first // step + 1) > COUNTS_MAX:
+        steps = last // step - first // step + 1
+        if steps > COUNTS_MAX:
             continue
-        table, edged = kernels.count_cells(times.view, outer.view, inner.view, first // step * step, step, steps)
-        counts = np.frombuffer(table, np.int64).reshape(steps, len(outers), len(inners))
+        cells, edged = kernels.count_cells(times.view, outer.view, inner.view, first // step * step, step, steps)
+        counts = np.frombuffer(cells, np.int64).reshape(steps, len(outer_texts), len(inner_texts))
         if np.count_nonzero(counts) <= COUNTS_MAX:
-            found: list[int] = []
-            for bucket, one, other, count in zip(
-                *(axis.tolist() for axis in (*counts.nonzero(), counts[counts > 0])), strict=True
-            ):
-                texts = labels.setdefault(outers[one], len(labels)), labels.setdefault(inners[other], len(labels))
-                found += bucket, *texts, count
-            return Tally(step, found, edged)
+            return Tally(step, _list_counts(counts, outer_texts, inner_texts, labels), edged)
     return None
+
+
+def _list_counts(counts: Numbers, outer_texts: list[str], inner_texts: list[str], labels: dict[str, int]) -> list[int]:
+    listed: list[int] = []
+    for (step, outer, inner), count in zip(np.argwhere(counts).tolist(), counts[counts > 0].tolist(), strict=True):
+        outer_label = labels.setdefault(outer_texts[outer], len(labels))
+        inner_label = labels.setdefault(inner_texts[inner], len(labels))
+        listed += step, outer_label, inner_label, count
+    return listed
+
+
+def relabel(tally: Tally, places: list[int]) -> Tally:
+    """Return the tally with each label's number replaced by its place in another list."""
+    counts = list(tally.counts)
+    for column in (1, 2):
+        counts[column::NUMBERS_PER_COUNT] = [places[label] for label in counts[column::NUMBERS_PER_COUNT]]
+    return replace(tally, counts=counts)
 
 
 class Tallies:
     """All of a table's counts, as columns. A row group without any has a step of zero."""
 
     def __init__(self, table: Table) -> None:
-        self.labels, self.steps = table.labels, [group.tally.step if group.tally else 0 for group in table.groups]
-        self.edged = [bool(group.tally and group.tally.edged) for group in table.groups]
-        parts = [np.array(group.tally.counts if group.tally else [], np.int64).reshape(-1, 4) for group in table.groups]
+        tallies = [group.tally or Tally(0, [], edged=False) for group in table.groups]
+        self.labels = table.labels
+        self.steps = [tally.step for tally in tallies]
+        self.edged = [tally.edged for tally in tallies]
+        parts = [np.array(tally.counts, np.int64).reshape(-1, NUMBERS_PER_COUNT) for tally in tallies]
         self.groups = np.repeat(np.arange(len(parts)), [len(part) for part in parts])
-        buckets, *codes, self.counts = np.concatenate(parts).T.copy()
+        step_numbers, *codes, self.counts = np.concatenate(parts).T.copy()
         self.codes = dict(zip(table.tallied, codes, strict=True))
-        firsts, steps = (
-            np.array([group.first[0] for group in table.groups])[self.groups],
-            np.array(self.steps)[self.groups],
-        )
-        starts = (firsts // steps + buckets) * steps + ~np.array(self.edged)[self.groups]
+        firsts = np.array([group.first[0] for group in table.groups])[self.groups]
+        steps = np.array(self.steps)[self.groups]
+        past_the_edge = ~np.array(self.edged)[self.groups]  # a nanosecond, where no row lies on a step's start
+        starts = (firsts // steps + step_numbers) * steps + past_the_edge
         self.times = np.maximum(firsts, starts)  # each within its step and its row group

@@ -21,7 +21,8 @@ class Focus:
         self._until: dict[str, float] = {}
 
     def ask(self, request: FocusRequest) -> dict[str, str]:
-        node, duration = request.node, parse_duration(request.duration)
+        node = request.node
+        duration = parse_duration(request.duration)
         if duration > FOCUS_S_MAX * SECOND:
             raise BadInput(f"a focus lasts at most {FOCUS_S_MAX // 60}m")
         if node not in self._allowed:
@@ -32,7 +33,9 @@ class Focus:
         return {"node": node, "until": format_time(time.time_ns() + duration)}
 
     def receipt_for(self, shipments: list[Shipment]) -> Receipt:
-        if not (shipments and (origin := shipments[-1].origin).clock):
+        """Return the answer to shipments, which tells an agent how much of a focus is left."""
+        if not shipments or not shipments[-1].origin.clock:
             return Receipt()
+        origin = shipments[-1].origin
         self._allowed[origin.node] = origin.focusable
         return Receipt(max(0, self._until.get(origin.node, 0) - time.monotonic()))

@@ -45,15 +45,15 @@ class Settings:
             otherwise = ", or lower --max-request" if request > QUERY_BYTES else ""
             raise BadInput(
                 f"a budget of {format_size(self.memory)} cannot hold the sealer and a query, or one request of "
-                f"{format_size(self.request_bytes_max)}; use --memory {-(-needed // MiB)}MiB{otherwise}"
+                f"{format_size(self.request_bytes_max)}; use --memory {math.ceil(needed / MiB)}MiB{otherwise}"
             )
 
     @property
     def journal_file_age_ns(self) -> float:
-        """Retention removes only Segments, so a short one seals sooner."""
+        """When a journal file is sealed. Retention removes only Segments, so a short one makes that sooner."""
         return min(self.journal_file_age_s * SECOND, (self.retention_ns or math.inf) / 2)
 
     @property
     def sealing_disk_bytes(self) -> int:
-        """Enough for two files' drafts and sorted runs, with the request by which each may overrun."""
+        """The disk that is kept free: enough for two files' drafts and sorted runs, and a request."""
         return 4 * self.journal_file_bytes + self.request_bytes_max

@@ -48,13 +48,15 @@ class MadeToken(Struct):
 
 
 def digest_of(token: bytes) -> str:
-    """Tokens are long and random, so a slow hash would add nothing."""
+    """Return what is kept of a token. Tokens are long and random, so a slow hash would add nothing."""
     return hashlib.sha256(token).hexdigest()
 
 
 class Tokens:
     def __init__(self, disk: Disk, folder: Path) -> None:
-        self._disk, self._path, self._lock = disk, folder / TOKENS, threading.Lock()
+        self._disk = disk
+        self._path = folder / TOKENS
+        self._lock = threading.Lock()
         try:
             self.keyring = load(disk.read(self._path), Keyring, TOKENS)
         except FileNotFoundError:
@@ -65,11 +67,9 @@ class Tokens:
     def create(self, request: NewToken) -> MadeToken:
         if request.node and request.role != "agent":
             raise BadInput("only an agent's token is bound to a node")
-        node = request.node or request.name if request.role == "agent" else None
-        secret, token = (
-            f"rs_{secrets.token_urlsafe(32)}",
-            Token(request.name, request.role, node, format_time(time.time_ns())),
-        )
+        node = (request.node or request.name) if request.role == "agent" else None
+        secret = f"rs_{secrets.token_urlsafe(32)}"
+        token = Token(request.name, request.role, node, format_time(time.time_ns()))
         with self._lock:
             before = self.keyring
             if any(other.name == token.name for other in before.tokens.values()):

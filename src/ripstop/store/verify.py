@@ -21,8 +21,8 @@ from ripstop.seal.restore import restore_batches
 from ripstop.segment import batches
 from ripstop.segment.filters import FilterReader
 from ripstop.segment.manifest import MANIFEST, SIDECARS, KeyRange, Manifest, RowGroup, Table, times_of
+from ripstop.segment.proof import check_group, columns_to_check, filter_file
 from ripstop.segment.reader import Segment
-from ripstop.segment.survey import columns_for, sidecar, survey_group
 from ripstop.store.store import Store
 
 WORKING_BYTES = 48 * MiB
@@ -37,10 +37,12 @@ class Finding(Struct):
     source: str
     reason: str
     covers: str
-    state: str  # damaged, repaired, accepted, or harmless: a sidecar that cannot be rebuilt here
+    state: str  # damaged, repaired, accepted, or harmless: a filter that cannot be rebuilt here
 
 
 class Verdict(Struct):
+    """What one call found, and the Batch from which the next should go on."""
+
     findings: list[Finding]
     next: int | None
     batches: int  # in the store
@@ -88,15 +90,16 @@ def _accept(store: Store, losses: list[Loss]) -> None:
 
 def _covers(loss: Loss) -> str:
     batches = f"Batches {loss.first_batch} to {loss.next_batch - 1}"
-    return (
-        f"rows from {format_time(loss.times[0])} to {format_time(loss.times[1])}, in {batches}"
-        if loss.times
-        else batches
-    )
+    if not loss.times:
+        return batches
+    start, end = map(format_time, loss.times)
+    return f"rows from {start} to {end}, in {batches}"
 
 
 def _check_journal(file: JournalFile, repairs: list[Finding]) -> list[Loss]:
-    committed, numbers, unreadable = file.committed, [], []
+    committed = file.committed
+    numbers = []
+    unreadable = []
     for chunk in file.chunks(0, committed):
         numbers += [batch.number for _, batch in chunk.batches]
         unreadable += chunk.unreadable[:1]
@@ -115,10 +118,11 @@ def _check_segment(store: Store, segment: Segment, repairs: list[Finding]) -> It
             raise Unavailable(reason_of(error))
         return Loss(segment.name + part, reason_of(error), summary.first_batch, summary.next_batch, times_of(spans))
 
-    if not (is_local := segment.folder.is_dir()):
+    is_local = segment.folder.is_dir()
+    if not is_local:
         segment.forget_files()
     try:
-        manifest = segment.read_manifest(summary)[0]
+        manifest, _ = segment.read_manifest(summary)
     except (Damaged, OSError) as error:
         yield loss(f"/{MANIFEST}", error, *summary.spans.values())
         return
@@ -134,7 +138,7 @@ def _check_segment(store: Store, segment: Segment, repairs: list[Finding]) -> It
         yield from (loss(f"/{name}.parquet{place}", error, *spans) for place, error, spans in faults)
         sound &= not faults
         if name != batches.NAME:
-            repairs += _check_sidecars(store, segment, manifest, name, repairable=is_local and not faults)
+            repairs += _check_filters(store, segment, manifest, name, repairable=is_local and not faults)
     if sound:
         failures: list[Exception] = []
         try:
@@ -159,7 +163,7 @@ def _check_table(segment: Segment, name: str, table: Table) -> Iterator[tuple[st
             yield f"#{place}", error, [group]
 
 
-def _check_sidecars(
+def _check_filters(
     store: Store, segment: Segment, manifest: Manifest, name: str, repairable: bool
 ) -> Iterator[Finding]:
     for kind, filter in manifest.tables[name].filters.items():
@@ -170,8 +174,10 @@ def _check_sidecars(
             state = "harmless"
             if repairable:
                 reader = segment.open_table(name)
-                groups = enumerate(reader.each(columns_for(reader.table)))
-                rebuilt, content = sidecar([survey_group(Signal[name], reader.table, *group) for group in groups], kind)
+                groups = enumerate(reader.each(columns_to_check(reader.table)))
+                rebuilt, content = filter_file(
+                    [check_group(Signal[name], reader.table, *group) for group in groups], kind
+                )
                 state = "repaired" if rebuilt == filter else "damaged"
                 store.disk.replace(path, content.tobytes())
                 segment.forget_files()

@@ -8,7 +8,8 @@ from contextlib import suppress
 from ctypes import PyDLL
 
 if sys.platform == "linux":
-    COUNT, _libc = len(os.sched_getaffinity(0)), PyDLL(None)
+    COUNT = len(os.sched_getaffinity(0))
+    _libc = PyDLL(None)
 
     def beside_me(work: Callable[[], None]) -> Callable[[], None]:
         """Wrap work for another thread so that, while it lasts, this thread has its core and that one the rest.
@@ -16,7 +17,9 @@ if sys.platform == "linux":
         Threads that hand each other the interpreter's lock are often woken on one core. Left to that, the two
         threads of a 20 ms query took turns there while the other core stood idle.
         """
-        me, allowed, mine = threading.get_native_id(), os.sched_getaffinity(0), {_libc.sched_getcpu()}
+        me = threading.get_native_id()
+        allowed = os.sched_getaffinity(0)
+        mine = {_libc.sched_getcpu()}
 
         def apart() -> None:
             _confine(me, mine)

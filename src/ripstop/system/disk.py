@@ -31,12 +31,13 @@ else:
 
 
 class File:
-    """Closed when the last reference goes, so a reader can outlive the file's name."""
+    """An open file. It is closed when the last reference goes, so a reader can outlive the file's name."""
 
     is_remote = False
 
     def __init__(self, descriptor: int, path: Path) -> None:
-        self._descriptor, self.path = descriptor, path
+        self._descriptor = descriptor
+        self.path = path
         self.size = os.fstat(descriptor).st_size
 
     def read(self, offset: int, size: int) -> bytes:
@@ -44,7 +45,7 @@ class File:
         return os.pread(self._descriptor, size, offset)
 
     def expect(self, ranges: list[tuple[int, int]]) -> None:
-        """This thread will read these next, each an offset and a size. A remote file fetches them together."""
+        """Say which offsets and sizes this thread will read next. A remote file fetches them together."""
 
     def read_into(self, offset: int, buffer: memoryview) -> memoryview:
         return buffer[: os.preadv(self._descriptor, [buffer], offset)]
@@ -54,13 +55,15 @@ class File:
 
     def append(self, *parts: Any) -> int:
         """Return the offset at which the parts, all sequences of bytes, begin."""
-        self.write(start := self.size, *parts)
+        start = self.size
+        self.write(start, *parts)
         return start
 
     def write(self, offset: int, *parts: Any) -> None:
         waiting = list(parts)
         while waiting:
-            offset += (written := self.write_some(waiting[:WRITE_PARTS_MAX], offset))
+            written = self.write_some(waiting[:WRITE_PARTS_MAX], offset)
+            offset += written
             self.size = max(self.size, offset)
             whole = 0
             while whole < len(waiting) and written >= len(waiting[whole]):
@@ -140,7 +143,10 @@ class Disk:
     def remove(self, path: Path) -> None:
         """Remove a file or a whole folder, if it is there."""
         with suppress(FileNotFoundError):
-            shutil.rmtree(path) if path.is_dir() else path.unlink()
+            if path.is_dir():
+                shutil.rmtree(path)
+            else:
+                path.unlink()
 
     def free_bytes(self, path: Path) -> int:
         return shutil.disk_usage(path).free
@@ -164,7 +170,7 @@ class Disk:
             file.sync()
 
     def replace(self, path: Path, content: bytes | Iterator[bytes]) -> None:
-        """After a crash the file has its old content or its new, never a mixture."""
+        """Write a file so that after a crash it has its old content or its new, never a mixture."""
         draft = path.with_name(path.name + ".new")
         self.remove(draft)
         self.write(draft, content)
@@ -179,4 +185,5 @@ def descriptor_limit() -> float:
 
 def allow_all_descriptors() -> None:
     with suppress(ValueError, OSError):
-        resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+        _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))

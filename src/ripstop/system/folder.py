@@ -49,9 +49,11 @@ class FolderLock:
 
 
 def _make_private(disk: Disk, folder: Path) -> None:
-    """A folder that holds other things is left as it is. What Ripstop puts in it is private all the same."""
-    status, names = folder.stat(), set(disk.names(folder)) - {"lost+found"}
-    if status.st_mode & 0o077 and status.st_uid == os.geteuid() and (not names or names & {"journal", "spool"}):
+    """Close the folder to other users, unless it holds other things. What Ripstop puts in it is private either way."""
+    status = folder.stat()
+    names = set(disk.names(folder)) - {"lost+found"}
+    is_ripstops = not names or names & {"journal", "spool"}
+    if is_ripstops and status.st_mode & 0o077 and status.st_uid == os.geteuid():
         folder.chmod(0o700)
 
 
