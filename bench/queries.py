@@ -99,12 +99,12 @@ def savings(folder: Path) -> None:
 
         print(f"a repeated aggregate: {ask('aggregate', SCAN):.0f} ms, then {ask('aggregate', SCAN, 5):.1f}")
         slow = {"signal": "spans", "filter": "duration_ms>1000"}
-        with patch("ripstop.query.ranges.WASTE_WORTH_A_FILE_S", 1e9):
+        with patch("ripstop.query.filter.ranges.WASTE_WORTH_A_FILE_S", 1e9):
             without = ask("query", slow, 5)
         building, built = ask("query", slow), ask("query", slow, 21)
         print(f"a range filter: {without:.1f} ms; {building:.0f} while it builds sidecars; then {built:.1f}")
         both = {"filter": '~"[a-z]+.[0-9]+.*e" ~"[xz]$"'}
-        with patch("ripstop.query.predicate.Conjunction._in_order", lambda self: self._parts):
+        with patch("ripstop.query.filter.predicate.Conjunction._in_order", lambda self: self._parts):
             written = ask("aggregate", both | {"by": ["node"]})
         print(f"two patterns: {written:.0f} ms in the order written, {ask('aggregate', both):.0f} as measured")
 

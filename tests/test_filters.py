@@ -7,8 +7,9 @@ import pytest
 
 from ripstop.errors import BadInput
 from ripstop.limits import MiB
-from ripstop.query.literals import required_texts
-from ripstop.query.syntax import CONTAINS, EXISTS, All, Either, Not, Term, parse_filter
+from ripstop.query.filter.conditions import CONTAINS, EXISTS, All, Either, Not, Term
+from ripstop.query.filter.literals import required_texts
+from ripstop.query.filter.parser import parse_filter
 from support.stores import ask, bodies, pages, put
 from testkit.messages import T0, log_request
 

@@ -5,12 +5,11 @@ import random
 import threading
 from collections import defaultdict
 from itertools import pairwise
-from time import time_ns
 
 import pytest
 
+from ripstop.catalog.version import Edit
 from ripstop.errors import BadInput
-from ripstop.otlp.batch import Batch, Signal
 from ripstop.store.settings import Settings
 from support import fleet
 from support.oracle import key_of, time_text
@@ -26,12 +25,15 @@ PLAIN |= {f"p{n}": lambda v, n=n: sorted(v)[-(-n * len(v) // 100) - 1] for n in 
 @pytest.fixture
 def busy_store(store, small_parts, monkeypatch, request):
     """The journal keeps being sealed, and old Segments of another signal expire one after another."""
-    monkeypatch.setattr("ripstop.query.strides.STRIDE_ROWS", 90)
+    monkeypatch.setattr("ripstop.query.execute.chunks.CHUNK_ROWS", 90)
     other = "spans" if request.node.callspec.params.get("signal") == "logs" else "logs"
     for place in range(4):
         payload = fleet.request(other, random.Random(place), lambda: T0)
-        store.append([Batch(Signal[other], payload, received=time_ns() - 3600 * SECOND + place * SECOND // 4)])
+        put(store, payload, other)
         store.seal()
+    hour_ago = store.catalog.clock.earliest() - 3600 * SECOND
+    stamps = {segment.id: hour_ago + place * SECOND // 4 for place, segment in enumerate(store.catalog.segments)}
+    store.catalog.commit(Edit(restamped=stamps))
     store.settings, stop = Settings(retention_ns=3600 * SECOND), threading.Event()
 
     def churn():
@@ -77,7 +79,7 @@ def test_budgeted_pages_join_to_the_whole_answer(busy_store, signal, state):
 @pytest.mark.parametrize("signal", REQUESTS)
 def test_measures_of_fields(busy_store, signal, state, monkeypatch):
     if signal != "logs":  # steps that are over are then closed after every Segment
-        monkeypatch.setattr("ripstop.query.aggregate.CLOSING_BYTES", 0)
+        monkeypatch.setattr("ripstop.query.execute.aggregator.CLOSING_BYTES", 0)
     rng = random.Random(f"measure {signal} {state}")
     rows = fill(busy_store, signal, rng, fleet.clocks(rng)[state], requests=30)
     field = {"logs": "status", "metrics": "value", "spans": "duration_ms"}[signal]

@@ -84,7 +84,7 @@ def test_no_question_about_rows_that_share_a_large_resource_and_scope_passes_the
 
 
 def test_each_thread_of_a_query_has_memory_booked(store, small_parts, monkeypatch):
-    monkeypatch.setattr("ripstop.query.search.HELPERS", 3)
+    monkeypatch.setattr("ripstop.query.execute.threads.HELPERS", 3)
     put(store, log_request(*["x"] * 300))
     store.seal()
     booked = []
@@ -94,7 +94,7 @@ def test_each_thread_of_a_query_has_memory_booked(store, small_parts, monkeypatc
         booked.append(store.ledger.statistics()["queries"])
         return False
 
-    monkeypatch.setattr("ripstop.query.search.VISIT_WORTH_SHARING_S", 0)
+    monkeypatch.setattr("ripstop.query.execute.threads.VISIT_WORTH_SHARING_S", 0)
     perform(store, "aggregate", b'{"filter": "x"}', gone)
     assert max(booked) >= 4 * 12 * MiB
 

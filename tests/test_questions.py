@@ -44,7 +44,7 @@ def folder(tmp_path):
 
 @pytest.mark.parametrize("served", [False, True])
 def test_the_python_api_is_the_same_opened_or_connected(folder, start_server, served, monkeypatch):
-    monkeypatch.setattr("ripstop.client.client.PAGE_ROWS_MAX", 2)
+    monkeypatch.setattr("ripstop.client.client.COLUMNS_PAGE_ROWS_MAX", 2)
     with ripstop.connect(*((server := start_server()).url, server.token)) if served else ripstop.open(folder) as store:
         lines = store.logs(start=datetime(2020, 1, 1, tzinfo=UTC), limit=None, order="oldest")
         table = lines.to_arrow()

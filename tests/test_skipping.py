@@ -7,7 +7,7 @@ import pytest
 from ripstop.errors import Unavailable
 from ripstop.otlp.batch import Batch, Signal
 from ripstop.protocol.shipment import Gap, Origin
-from ripstop.query.request import Window
+from ripstop.query.plan.window import Window
 from ripstop.store.operations import perform
 from support.stores import ask, bodies, findings, put
 from testkit.messages import T0, log_request
@@ -85,8 +85,8 @@ def test_a_repeated_aggregate_reads_only_what_is_new(numbered):
 
 
 def test_scans_in_vain_buy_a_sidecar_which_is_never_needed(numbered, monkeypatch):
-    monkeypatch.setattr("ripstop.query.ranges.WASTE_WORTH_A_FILE_S", 0)
-    monkeypatch.setattr("ripstop.query.ranges.FREE_BYTES_MIN", 0)
+    monkeypatch.setattr("ripstop.query.filter.ranges.WASTE_WORTH_A_FILE_S", 0)
+    monkeypatch.setattr("ripstop.query.filter.ranges.FREE_BYTES_MIN", 0)
     answers = [ask(numbered, filter=f"took>{2**62 + 39 * 4096 - 1}") for _ in range(8)]
     assert [answers[place]["stats"]["sources_read"] for place in (0, -1)] == [41, 2]
     assert all(len(answer["rows"]) == 24 for answer in answers)

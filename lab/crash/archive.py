@@ -17,7 +17,7 @@ from ripstop.archive.ownership import Membership
 from ripstop.archive.record import Record, record_key
 from ripstop.common.documents import load
 from ripstop.protocol.shipment import Shipment
-from ripstop.query.request import WindowedRequest
+from ripstop.query.native.requests import WindowedRequest
 from ripstop.segment.manifest import MANIFEST, Summary, segment_name
 from ripstop.store.archiver import Archiver
 from ripstop.store.export import export

@@ -24,8 +24,8 @@ from ripstop.errors import Unavailable
 from ripstop.otlp.batch import Batch, Signal
 from ripstop.otlp.write import any_value, request_of, sized, wide
 from ripstop.protocol.shipment import ANONYMOUS, Origin, Shipment
-from ripstop.query.aggregate import answer_aggregate
-from ripstop.query.request import AggregateRequest, WindowedRequest
+from ripstop.query.native.aggregate import answer_aggregate
+from ripstop.query.native.requests import AggregateRequest, WindowedRequest
 from ripstop.seal.sources import SegmentSource
 from ripstop.store.export import export
 from ripstop.store.retention import find_expired

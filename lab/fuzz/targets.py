@@ -3,6 +3,7 @@
 import base64
 import json
 import tempfile
+from array import array
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
@@ -10,6 +11,7 @@ from pathlib import Path
 import google_crc32c
 import msgspec
 import numpy as np
+import pyarrow as pa
 
 from ripstop import kernels
 from ripstop.catalog.edit_log import Checkpoint
@@ -105,10 +107,14 @@ def lines(data: bytes) -> None:
 
 
 def labels(data: bytes) -> None:
-    row = msgspec.json.encode(
-        {"id": "1-1-1", "service": "s", "body": data.decode(errors="replace"), "resource": {"a": 1}}
-    )
-    json.loads(kernels.StreamWriter([b"json", b"-a", b"logfmt"]).streams([tight(row)], data[0] % 2, SIZE_MAX)[0])
+    columns = {"service": "s", "resource": '{"a":1}', "body": data.decode(errors="replace")}
+    views = [kernels.View(pa.array([columns.get(name)], pa.string())) for name in kernels.LOKI_COLUMNS]
+    gatherer = kernels.Gatherer(b"s" * len(views), bytes(len(views)), kernels.RowTemplate([]))
+    only = array("q", [0])
+    rows = kernels.RowSet(1, [gatherer.gather(views, only)], [only])
+    streams, _ = kernels.StreamWriter([b"json", b"-a", b"logfmt"]).streams(rows, data[0] % 2, SIZE_MAX)
+    json.loads(bytes(streams))
+    assert b"\x1b" not in bytes(kernels.harmless(tight(data), False))
     kernels.go_unescaped(tight(data))
 
 

@@ -64,11 +64,13 @@ FOCUS_S_MAX = 3600
 
 # A question is parsed whole.
 API_REQUEST_BYTES_MAX = 256 * KiB
-# The keys of a page's rows are held until its walk ends.
+# The keys of a page's rows are held until its search ends.
 PAGE_ROWS_MAX = 10_000
+# Likewise, where they go as columns to Ripstop's own client. Rows past a page's bytes are read in vain.
+COLUMNS_PAGE_ROWS_MAX = 25_000
 # A page is held whole while it is sent.
 PAGE_BYTES_MAX = 16 * MiB
-# Each group is a Python object.
+# Each group is a row of one answer, and each of a field's values a Python object.
 GROUPS_MAX = 100_000
 # Of a LogQL query: its points in time, and those times its series. Samples are held in arrays, and then as text.
 STEPS_MAX, SAMPLES_MAX = 11_000, 1_000_000

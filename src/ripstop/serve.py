@@ -14,7 +14,7 @@ from ripstop.console.files import file_routes
 from ripstop.console.sessions import Sessions
 from ripstop.console.sign_in import sign_in_routes
 from ripstop.protocol.roles import ANYONE, READERS
-from ripstop.query.syntax import parse_filter
+from ripstop.query.filter.parser import parse_filter
 from ripstop.server.access import Access
 from ripstop.server.http.door import HttpDoor, Route, Routes, as_text
 from ripstop.server.ingest.batches import batch_routes

@@ -7,30 +7,37 @@ from msgspec import UNSET, Raw
 from msgspec.structs import asdict
 
 from ripstop.cli.terminal import INCOMPLETE, complain
-from ripstop.protocol.answer import Answer
+from ripstop.protocol.answer import Answer, CaveatTracker
 
 
 class Caveats:
     """Gathers them from pages as they pass. On leaving a `with` block it prints each once, and sets the exit status."""
 
     def __init__(self) -> None:
+        self.snapshot = 0  # of the latest page
         self._notes: dict[str, None] = {}
-        self._complete, self.snapshot = True, 0
+        self._tracker = CaveatTracker()
+        self._complete = True
 
     def note(self, page: Answer) -> Answer:
-        evidence, notes = page.evidence, page.caveats()
+        evidence = page.evidence
+        notes = self._tracker.news(page)
         notes += (f"archive: {it.server} reaches {it.through or 'nothing yet'}" for it in evidence.archives or ())
+        if page.plan:
+            notes.append("\n  ".join(["plan:", *page.plan]))
         if page.explain is not UNSET:
             notes += (f"{line['file']}: {line['sources']} {line['fate']}" for line in page.explain)
             notes.append(", ".join(f"{name.replace('_', ' ')} {n}" for name, n in asdict(page.stats).items()))
         self._notes |= dict.fromkeys(notes)
-        self._complete, self.snapshot = self._complete and evidence.complete, evidence.snapshot
+        self._complete &= evidence.complete
+        self.snapshot = evidence.snapshot
         return page
 
     def rows_of(self, pages: Iterable[Answer]) -> Iterator[list[Raw]]:
         return (self.note(page).rows for page in pages)
 
     def tell(self) -> None:
+        """Print those that have been gathered since the last time."""
         for note in self._notes:
             complain(note)
         self._notes.clear()

@@ -1,6 +1,7 @@
 """Lays each kind of row out for a person, or plainly for a pipe."""
 
 import sys
+from collections.abc import Iterator
 from typing import Any
 
 import msgspec
@@ -11,7 +12,8 @@ from ripstop.cli.terminal import as_text, harmless, print_lines, print_table, sh
 from ripstop.common.units import parse_time
 
 LEVEL_COLOURS = {"warn": "yellow", "error": "red", "fatal": "bright_red"}
-BAR_CELLS, INDENT_MAX = 40, 20
+BAR_CELLS = 40
+INDENT_MAX = 20
 
 
 class LogLine(msgspec.Struct, gc=False):
@@ -40,7 +42,8 @@ def print_columns(rows: list[Raw], names: str = "") -> None:
     found = [msgspec.json.decode(row) for row in rows]
     header = names.split() or list(dict.fromkeys(name for row in found for name in row))
     if "group" in header and "count" in header and all(isinstance(row["group"], dict) for row in found):
-        at, by = header.index("group"), list(found[0]["group"])
+        at = header.index("group")
+        by = list(found[0]["group"])
         before, after = header[:at], header[at + 1 :]
         cells = [[*map(row.get, before), *row["group"].values(), *map(row.get, after)] for row in found]
         print_table([*before, *by, *after], cells)
@@ -49,27 +52,37 @@ def print_columns(rows: list[Raw], names: str = "") -> None:
 
 
 def print_waterfall(rows: list[Raw]) -> None:
+    """Print a trace's spans as a tree, each with a bar for its time."""
     spans = [msgspec.json.decode(row) for row in rows]
-    children: dict[str | None, list[int]] = {}
-    for place, span in enumerate(spans):
+    for span in spans:
         span["start"] = parse_time(span["time"], 0) / 1e6
         span["end"] = span["start"] + max(0, span["duration_ms"] or 0)
+    start = min(span["start"] for span in spans)
+    end = max(span["end"] for span in spans)
+    cells_per_ms = (BAR_CELLS - 1) / max(end - start, 1e-6)
+    table = []
+    for span, depth in _in_tree_order(spans):
+        name = "  " * min(depth, INDENT_MAX) + span["name"]
+        if span["parent_missing"]:
+            name += " (parent missing)"
+        offset = int((span["start"] - start) * cells_per_ms)
+        length = 1 + int((span["end"] - span["start"]) * cells_per_ms)
+        table.append([name, span["service"], span["status"], span["duration_ms"], " " * offset + "\u2588" * length])
+    print_table(["span", "service", "status", "ms", ""], table)
+
+
+def _in_tree_order(spans: list[dict[str, Any]]) -> Iterator[tuple[dict[str, Any], int]]:
+    """Yield each span once, after its parent, with its depth."""
+    children: dict[str | None, list[int]] = {}
+    for place, span in enumerate(spans):
         children.setdefault(span["parent_span_id"], []).append(place)
-    start, end = min(span["start"] for span in spans), max(span["end"] for span in spans)
-    scale, table, seen = (BAR_CELLS - 1) / max(end - start, 1e-6), [], set()
-    roots = sorted(
-        range(len(spans)), key=lambda at: bool(spans[at]["parent_span_id"] and not spans[at]["parent_missing"])
-    )
-    stack = [(place, 0) for place in reversed(roots)]  # all are tried, since parents may form a circle
+    has_parent = [bool(span["parent_span_id"]) and not span["parent_missing"] for span in spans]
+    roots_first = sorted(range(len(spans)), key=has_parent.__getitem__)  # all are tried, as parents may form a circle
+    stack = [(place, 0) for place in reversed(roots_first)]
+    seen = set()
     while stack:
         place, depth = stack.pop()
         if place not in seen:
             seen.add(place)
-            span = spans[place]
-            stack += ((child, depth + 1) for child in reversed(children.pop(span["span_id"] or "", [])))
-            name = "  " * min(depth, INDENT_MAX) + span["name"] + " (parent missing)" * span["parent_missing"]
-            bar = " " * int((span["start"] - start) * scale) + "\u2588" * (
-                1 + int((span["end"] - span["start"]) * scale)
-            )
-            table.append([name, span["service"], span["status"], span["duration_ms"], bar])
-    print_table(["span", "service", "status", "ms", ""], table)
+            yield spans[place], depth
+            stack += ((child, depth + 1) for child in reversed(children.pop(spans[place]["span_id"] or "", [])))

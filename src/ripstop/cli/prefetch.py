@@ -3,13 +3,14 @@
 import threading
 from collections.abc import Iterator
 from queue import Queue
+from typing import TypeVar
 
-from ripstop.protocol.answer import Answer
+T = TypeVar("T")
 
 
-def read_ahead(pages: Iterator[Answer]) -> Iterator[Answer]:
+def read_ahead(pages: Iterator[T]) -> Iterator[T]:
     """The thread is a daemon, and no executor's, so that Ctrl-C and a closed pipe need not wait for a slow page."""
-    fetched: Queue[Answer | Exception | None] = Queue(1)
+    fetched: Queue[T | Exception | None] = Queue(1)
 
     def fetch() -> None:
         try:
@@ -20,7 +21,7 @@ def read_ahead(pages: Iterator[Answer]) -> Iterator[Answer]:
             fetched.put(error)
 
     threading.Thread(target=fetch, daemon=True).start()
-    while page := fetched.get():
+    while (page := fetched.get()) is not None:
         if isinstance(page, Exception):
             raise page
         yield page

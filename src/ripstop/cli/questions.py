@@ -11,7 +11,6 @@ from msgspec import Raw
 from ripstop.cli.evidence import Caveats
 from ripstop.cli.layout import print_columns, print_logs, print_waterfall
 from ripstop.cli.options import Cluster, Data, End, Filter, IgnoreCase, Json, Server, Start, client_for
-from ripstop.cli.prefetch import read_ahead
 from ripstop.cli.terminal import complain, print_json, print_lines
 from ripstop.errors import BadInput, NotFound
 
@@ -19,7 +18,7 @@ app = typer.Typer()
 Limit = Annotated[int, typer.Option("-n", min=1, metavar="N", help="How many of the newest matches.")]
 Everything = Annotated[bool, typer.Option("--all", help="Print every match.")]
 Follow = Annotated[bool, typer.Option("-f", "--follow", help="Go on printing matches as they come.")]
-Explain = Annotated[bool, typer.Option("--explain", help="Say what was read, what was skipped, and why.")]
+Explain = Annotated[bool, typer.Option("--explain", help="Show the plan, what was read, what was skipped, and why.")]
 COLUMNS = {
     "metrics": "time node name value count sum unit attributes",
     "spans": "time service name duration_ms status trace_id",
@@ -49,14 +48,15 @@ def _add_rows_command(signal: str, help: str, plain: Callable[[list[Raw]], None]
         server: Server = None,
         cluster: Cluster = None,
     ) -> None:
-        request, show = _request(context, signal), print_json if as_json else plain
+        request = _request(context, signal)
+        show = print_json if as_json else plain
         if follow and end:
             raise BadInput("-f follows without end, so it cannot go with --to")
         with client_for(context) as client, Caveats() as caveats:
             if everything:
-                pages = client.pages("query", request | {"order": "oldest"})
-                for rows in caveats.rows_of(read_ahead(pages) if client.link.is_remote else pages):
-                    show(rows)
+                from ripstop.cli.every_row import print_every_row
+
+                print_every_row(client, request, caveats, as_json, plain)
             else:
                 for rows in reversed(list(caveats.rows_of(client.pages("query", request, limit)))):
                     show(rows[::-1])

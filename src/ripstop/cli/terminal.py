@@ -1,7 +1,6 @@
 """Prints answers so that stored text stays text: no control character in it reaches a terminal."""
 
 import logging
-import re
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -10,13 +9,15 @@ from typing import Any
 import msgspec
 
 INCOMPLETE = 3  # as an exit status
-# C0 and C1 controls but the tab, and the marks that reorder text.
-CONTROLS = re.compile("[\0-\x08\x0a-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
-LEFT_BY_JSON = re.compile(rb"\x7f|\xc2[\x80-\x9f]|\xe2\x80[\xaa-\xae]|\xe2\x81[\xa6-\xa9]")
 
 
 def harmless(text: str) -> str:
-    return text if text.isprintable() else CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text)
+    """Return the text with its control characters escaped, but for tabs."""
+    if text.isprintable():
+        return text
+    from ripstop import kernels
+
+    return str(kernels.harmless(text.encode(errors="surrogatepass"), False), "utf-8", "surrogatepass")
 
 
 def as_text(value: object) -> str:
@@ -35,17 +36,29 @@ def log_to_stderr() -> None:
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
 
 
-def print_lines(lines: Iterable[str]) -> None:
-    sys.stdout.buffer.write("\n".join([*lines, ""]).encode())
+def print_bytes(content: bytes | memoryview) -> None:
+    """Print what is harmless already."""
+    sys.stdout.buffer.write(content)
     sys.stdout.buffer.flush()
+
+
+def print_lines(lines: Iterable[str]) -> None:
+    print_bytes("\n".join([*lines, ""]).encode())
 
 
 def print_json(rows: Iterable[Any]) -> None:
     lines = msgspec.json.Encoder().encode_lines(rows)
-    if not lines.isascii() or b"\x7f" in lines:
-        lines = LEFT_BY_JSON.sub(lambda found: b"\\u%04x" % ord(found[0].decode()), lines)
-    sys.stdout.buffer.write(lines)
-    sys.stdout.buffer.flush()
+    if lines.isascii() and b"\x7f" not in lines:
+        print_bytes(lines)
+    else:
+        print_json_lines(lines)
+
+
+def print_json_lines(lines: bytes | memoryview) -> None:
+    """Print JSON, with escapes for the control characters that JSON itself lets pass."""
+    from ripstop import kernels
+
+    print_bytes(memoryview(kernels.harmless(lines, True)))
 
 
 def print_table(header: list[str], rows: list[list[Any]]) -> None:

@@ -11,7 +11,7 @@ from ripstop.archive.union import Union
 from ripstop.errors import BadInput
 from ripstop.protocol.shipment import Item, Receipt, Shipment
 from ripstop.query.caller import Budgeted
-from ripstop.query.search import CLUSTER, Cluster
+from ripstop.query.execute.executor import LOCAL
 from ripstop.store.operations import OPERATIONS, Question, parse_request
 from ripstop.store.settings import Settings
 
@@ -20,14 +20,15 @@ class ArchiveLink:
     is_remote = False
 
     def __init__(self, url: str, cluster: str | None) -> None:
-        self._budgeted, self._opened = Budgeted(), ExitStack()
+        self._budgeted = Budgeted()
+        self._opened = ExitStack()
         self._snapshot = Union(archive_url(url), self._budgeted.cache).snapshot()
-        self._cluster: Cluster | None = None
+        self._executor = LOCAL
         if cluster:
-            from ripstop.archive.cluster import DaskCluster
+            from ripstop.archive.cluster import DaskExecutor
 
             servers = tuple(reach.server for reach in self._snapshot.reaches)
-            self._cluster = self._opened.enter_context(closing(DaskCluster(cluster, servers)))
+            self._executor = self._opened.enter_context(closing(DaskExecutor(cluster, servers)))
 
     def call(self, name: str, request: dict[str, Any], method: str = "POST") -> bytes:
         operation = OPERATIONS[name]
@@ -35,11 +36,7 @@ class ArchiveLink:
             raise _read_only()
         asked = parse_request(msgspec.json.encode(request), operation.request)
         with self._budgeted.querying():
-            chosen = CLUSTER.set(self._cluster)
-            try:
-                return msgspec.json.encode(operation.run.answer(self._snapshot, asked, Settings()))
-            finally:
-                CLUSTER.reset(chosen)
+            return operation.run.encoded(self._snapshot, asked, Settings(), self._executor)
 
     def stream(self, name: str, request: dict[str, Any]) -> Iterator[Item]:
         raise _read_only()

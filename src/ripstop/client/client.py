@@ -1,28 +1,32 @@
 """Asks a store questions, and follows their pages."""
 
+import math
 import os
 import time
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 from functools import partialmethod
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import msgspec
 
 from ripstop.client.link import Link, link_to_folder
-from ripstop.client.result import Result
+from ripstop.client.result import ColumnsResult, Result
 from ripstop.errors import BadInput
-from ripstop.limits import PAGE_ROWS_MAX
-from ripstop.protocol.answer import Answer
+from ripstop.limits import COLUMNS_PAGE_ROWS_MAX, PAGE_ROWS_MAX
+from ripstop.protocol.answer import Answer, CaveatTracker
 from ripstop.system.folder import TOKEN_VARIABLE, is_archive
+
+if TYPE_CHECKING:
+    from ripstop.query.encode.wire import ColumnsAnswer
 
 Time = int | str | datetime | None
 FOLLOW_EVERY_S = 0.1
 
 
 class Client:
-    """Times are as in the HTTP API, or datetimes with a zone. A `limit` of None asks for every row."""
+    """Asks a store. Times are as in the HTTP API, or datetimes with a zone. A `limit` of None asks for every row."""
 
     def __init__(self, link: Link) -> None:
         self.link = link
@@ -41,7 +45,7 @@ class Client:
         if limit is not None and limit < 1:
             raise BadInput("`limit` must be at least 1, or None")
         request = {"signal": signal, "filter": filter, "order": order, "ignore_case": ignore_case} | _window(start, end)
-        return Result(self.pages("query", request, limit))
+        return ColumnsResult(self.column_pages(request, limit))
 
     logs, metrics, spans = partialmethod(query, "logs"), partialmethod(query, "metrics"), partialmethod(query, "spans")
 
@@ -58,9 +62,8 @@ class Client:
         ignore_case: bool = False,
     ) -> Result:
         request = {"signal": signal, "filter": filter, "step": step, "measure": measure, "ignore_case": ignore_case}
-        return Result(
-            self.pages("aggregate", request | {"by": [by] if isinstance(by, str) else by} | _window(start, end))
-        )
+        fields = [by] if isinstance(by, str) else by
+        return Result(self.pages("aggregate", request | {"by": fields} | _window(start, end)))
 
     def sql(self, query: str, *, start: Time = None, end: Time = None) -> Result:
         return Result([self.ask("sql", {"query": query} | _window(start, end))])
@@ -93,6 +96,7 @@ class Client:
         return dict(self.call("marks", {"prefix": prefix}))
 
     def call(self, name: str, request: dict[str, Any] | None = None, method: str = "POST") -> Any:
+        """Return the answer of any call under /api as plain Python objects."""
         return msgspec.json.decode(self.link.call(name, request or {}, method))
 
     def ask(self, name: str, request: dict[str, Any], method: str = "POST") -> Answer:
@@ -104,17 +108,36 @@ class Client:
             if name == "query":
                 request = request | {"limit": min(limit or PAGE_ROWS_MAX, PAGE_ROWS_MAX)}
             page = self.ask(name, request)
-            request, limit = request | {"page": page.next_page}, limit and limit - len(page.rows)
+            request = request | {"page": page.next_page}
+            if limit:
+                limit -= len(page.rows)
             yield page
             if page.next_page is None:
                 return
 
+    def column_pages(self, request: dict[str, Any], limit: int | None = None) -> Iterator["ColumnsAnswer"]:
+        """Yield the pages of a query for rows, with those as columns."""
+        from ripstop.query.encode.wire import decode_columns
+
+        left = math.inf if limit is None else limit
+        token = None
+        while left > 0:
+            asked = request | {"limit": min(left, COLUMNS_PAGE_ROWS_MAX), "page": token}
+            page = decode_columns(self.link.call("columns", asked))
+            left -= len(page.rows)
+            token = page.answer.next_page
+            yield page
+            if token is None:
+                return
+
     def follow(self, filter: str, signal: str, ignore_case: bool, after: int) -> Iterator[Answer]:
+        """Poll for ever, and yield each answer that has rows or a caveat that the one before did not."""
         request = {"signal": signal, "filter": filter, "ignore_case": ignore_case, "limit": PAGE_ROWS_MAX}
+        tracker = CaveatTracker()
         while True:
             page = self.ask("tail", request | {"after": after}, "GET")
             after = page.evidence.snapshot
-            if page.rows or page.evidence.gaps or not page.evidence.complete:
+            if tracker.news(page) or page.rows:
                 yield page
             time.sleep(FOLLOW_EVERY_S)
 
@@ -133,6 +156,7 @@ def _window(start: Time, end: Time) -> dict[str, Any]:
 
 
 def open(folder: str | os.PathLike[str], cluster: str | None = None) -> Client:
+    """Open a data folder, through its server if one holds it, or an archive by its URL."""
     if is_archive(folder):
         from ripstop.client.archived import ArchiveLink
 

@@ -11,17 +11,22 @@ from ripstop.protocol.answer import Answer
 if TYPE_CHECKING:
     import pyarrow as pa
 
+    from ripstop.query.encode.wire import ColumnsAnswer
+
 Row = dict[str, Any]
-TIMES = {"time", "observed_time", "start_time"}
-FREE_FORM = {"attributes", "resource", "resource_extra", "scope", "extra", "events", "links", "exemplars", "metadata"}
 
 
 class Result:
+    """Rows, with the evidence of all the pages that they came in."""
+
     def __init__(self, pages: Iterable[Answer]) -> None:
         first, *later = pages
-        self._raw, self.evidence, self.warnings, self.stats = first.rows, first.evidence, first.warnings, first.stats
+        self.evidence = first.evidence
+        self.warnings = first.warnings
+        self.stats = first.stats
         self.logs: list[Row] = _decoded(first.logs or [])
         self.nearby: list[Row] = _decoded(first.nearby or [])
+        self._raw = first.rows
         for page in later:
             self._raw += page.rows
             self.evidence.absorb(page.evidence)
@@ -37,32 +42,33 @@ class Result:
         return len(self._raw)
 
     def to_arrow(self) -> "pa.Table":
-        """Attributes and the like are JSON text, as is a column whose values have no one type."""
-        import pyarrow as pa
+        """Return the rows as a table. Attributes and the like are JSON text, as is a column of mixed types."""
+        from ripstop.query.encode.arrow import table_of_objects
 
-        columns = {}
-        for name in dict.fromkeys(name for row in self.rows for name in row):
-            values = [row.get(name) for row in self.rows]
-            columns[name] = None if name in FREE_FORM or len(_kinds(values)) > 1 else _typed(name, values)
-            if columns[name] is None:
-                columns[name] = pa.array(
-                    [None if it is None else msgspec.json.encode(it).decode() for it in values], "str"
-                )
-        return pa.table(columns)
+        return table_of_objects(self.rows)
 
 
-def _kinds(values: list[Any]) -> set[type]:
-    return {float if type(value) is int else type(value) for value in values if value is not None}
+class ColumnsResult(Result):
+    """A Result whose rows came as columns, and become Python objects only if they are asked for so."""
 
+    def __init__(self, pages: Iterable["ColumnsAnswer"]) -> None:
+        listed = list(pages)
+        super().__init__(page.answer for page in listed)
+        self._pages = [page.rows for page in listed]
 
-def _typed(name: str, values: list[Any]) -> "pa.Array | None":
-    import pyarrow as pa
+    @cached_property
+    def rows(self) -> list[Row]:
+        from ripstop.query.encode.json_rows import json_array
 
-    try:
-        array = pa.array(values)
-        return array.cast(pa.timestamp("ns", "UTC")) if name in TIMES and array.type == pa.string() else array
-    except (pa.ArrowException, OverflowError):
-        return None
+        return [row for page in self._pages for row in msgspec.json.decode(json_array(page))]
+
+    def __len__(self) -> int:
+        return sum(map(len, self._pages))
+
+    def to_arrow(self) -> "pa.Table":
+        from ripstop.query.encode.arrow import table_of_rows
+
+        return table_of_rows(self._pages)
 
 
 def _decoded(rows: list[msgspec.Raw]) -> list[Row]:

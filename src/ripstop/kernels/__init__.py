@@ -27,11 +27,15 @@ if TYPE_CHECKING:
     from ripstop.kernels.otlp.shred import ColumnMap, Shredder
     from ripstop.kernels.otlp.validate import Validator
     from ripstop.kernels.query.buckets import sum_buckets
-    from ripstop.kernels.query.loki_streams import RECORD_LABELS, StreamWriter
+    from ripstop.kernels.query.fragment import Fragment, Gatherer, fragment_of
+    from ripstop.kernels.query.groups import GroupTable
+    from ripstop.kernels.query.loki_streams import LOKI_COLUMNS, RECORD_LABELS, StreamWriter
     from ripstop.kernels.query.members import extract_member, list_members
-    from ripstop.kernels.query.render import Piece, hash_members, render_rows
+    from ripstop.kernels.query.row_set import MARK_COLUMN, RowSet
     from ripstop.kernels.query.search import mark_containing, mark_equal
-    from ripstop.kernels.query.top_k import BestRows
+    from ripstop.kernels.query.template import RowTemplate, hash_members
+    from ripstop.kernels.query.terminal import harmless
+    from ripstop.kernels.query.top_k import TopKBuffer
     from ripstop.kernels.segment.bloom import (
         ValueHashes,
         build_filter,

@@ -1,1 +1,1 @@
-"""Loki's query API. LogQL becomes the same filters and aggregates as any other question."""
+"""Loki's query API. LogQL becomes a plan, like any other question."""

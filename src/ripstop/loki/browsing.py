@@ -6,60 +6,74 @@ from collections import defaultdict
 import msgspec
 
 from ripstop.catalog.snapshot import Snapshot
-from ripstop.loki.evaluation import label_text, search_logs
+from ripstop.limits import PAGE_BYTES_MAX
 from ripstop.loki.expressions import logs_in
-from ripstop.loki.labels import LabelSet, LineBytes, field_for, label_name, writer_for
+from ripstop.loki.labels import LabelSet, LineBytes, field_for, label_name, label_sets
 from ripstop.loki.parameters import Parameters
-from ripstop.loki.queries import Reply, find_lines, success, warnings_of
+from ripstop.loki.planner import LABEL_SET, LINE_BYTES, plan_lines
+from ripstop.loki.queries import find_lines
+from ripstop.loki.replies import Reply, success, warnings_of
 from ripstop.protocol.answer import Answer
-from ripstop.query.aggregate import Totals
-from ripstop.query.browse import names_of, noted, values_of
-from ripstop.query.evidence import conclude
-from ripstop.query.fields import RESOURCE
-from ripstop.query.search import Search
-from ripstop.query.syntax import Either
+from ripstop.query.caller import CALLER
+from ripstop.query.encode.answer import answer_of, note_omission
+from ripstop.query.execute.run import execute
+from ripstop.query.fields.lookup import RESOURCE, Field
+from ripstop.query.filter.conditions import any_of
+from ripstop.query.native.fields import MANY_FIELDS, MANY_VALUES, count_values
+from ripstop.query.output.groups import text_of
+from ripstop.query.plan.nodes import Aggregate, Extend, FieldNames, Filter, Measure
+from ripstop.query.vectors.matrix import LABEL_BYTES
 
-PARSERS = "json", "logfmt"
-FIELD_TYPES = {"boolean": "true|false", "int": r"-?\d+", "float": r"-?[\d.]+(e[-+]?\d+)?"}
-FIELD_TYPES |= {
+# A field has the first of these types that all its values have.
+FIELD_TYPES = {
+    "boolean": "true|false",
+    "int": r"-?\d+",
+    "float": r"-?[\d.]+(e[-+]?\d+)?",
     "duration": r"(\d[\d.]*(h|m|s|ms|[uµ]s|ns))+",
     "bytes": r"(?i)[\d.]+ ?([kmgtp]i?)?b",
     "string": "(?s).*",
 }
-
-
-def _search(snapshot: Snapshot, asked: Parameters) -> Search:
-    filters = tuple(logs_in(query).filter for query in asked.matches or [asked.query])
-    return search_logs(snapshot, filters[0] if len(filters) == 1 else Either(filters), *asked.window())
+SAMPLE_BYTES_MAX = PAGE_BYTES_MAX // 4  # of the sampled lines' labels, each of the four ways that they are read
+Sample = dict[str, dict[str, str]]  # by label, each value with the parser that found it, if one did
 
 
 def labels(snapshot: Snapshot, asked: Parameters) -> Reply:
-    names, note = names_of(search := _search(snapshot, asked), [RESOURCE])
-    found = {"service_name", *(label_name(name) for name, place in names if place == RESOURCE)} - {""}
-    return success(sorted(found), [noted(search, [], note)])
+    result = execute(FieldNames(_selected(snapshot, asked), (RESOURCE,)), snapshot)
+    answer = answer_of(result)
+    if result.output.is_partial:
+        note_omission(answer, MANY_FIELDS)
+    names = {label_name(one.name) for one in result.output.found} | {"service_name"}
+    return success(sorted(names - {""}), answer)
 
 
 def label_values(snapshot: Snapshot, asked: Parameters) -> Reply:
-    values, note = values_of(search := _search(snapshot, asked), field_for(asked.name))
-    return success(sorted({label_text(value) for value, _ in values}), [noted(search, [], note)])
+    values, answer = _values_of(snapshot, asked, field_for(asked.name))
+    return success(sorted(values), answer)
 
 
 def series(snapshot: Snapshot, asked: Parameters) -> Reply:
-    values, note = values_of(search := _search(snapshot, asked), LabelSet(stream_only=True))
-    found = {tuple(sorted(msgspec.json.decode(label_text(value)).items())) for value, _ in values}
-    return success(list(map(dict, sorted(found))), [noted(search, [], note)])
+    streams, answer = _values_of(snapshot, asked, LabelSet(stream_only=True))
+    CALLER.get().reserve(sum(map(_parsed_size, streams)))
+    distinct = {tuple(sorted(msgspec.json.decode(stream).items())) for stream in streams}
+    return success(list(map(dict, sorted(distinct))), answer)
 
 
 def index_stats(snapshot: Snapshot, asked: Parameters) -> Reply:
-    search = _search(snapshot, asked)
-    (totals := Totals(search, [LabelSet(stream_only=True)], None, total_of=LineBytes())).run()
-    size = sum(result["value"] for result in totals.results().values())
-    found = {"streams": len(totals.groups.counts), "chunks": search.stats.sources_read, "bytes": int(size)}
-    return found | {"entries": sum(totals.groups.counts)} | warnings_of([conclude(search, [], search.window, None)])
+    lines = Extend(_selected(snapshot, asked), ((LABEL_SET, LabelSet(stream_only=True)), (LINE_BYTES, LineBytes())))
+    result = execute(Aggregate(lines, (LABEL_SET,), measure=Measure("sum", LINE_BYTES)), snapshot)
+    answer = answer_of(result)
+    streams = result.output
+    return {
+        "streams": len(streams.counts),
+        "chunks": answer.stats.sources_read,
+        "bytes": int(streams.figures["value"].numbers.sum()),
+        "entries": int(streams.counts.sum()),
+        **warnings_of(answer),
+    }
 
 
 def detected_fields(snapshot: Snapshot, asked: Parameters) -> Reply:
-    found, answer = _sample(snapshot, asked)
+    sample, answer = _sample(snapshot, asked)
     fields = [
         {
             "label": name,
@@ -67,26 +81,56 @@ def detected_fields(snapshot: Snapshot, asked: Parameters) -> Reply:
             "cardinality": len(values),
             "parsers": sorted(set(values.values()) - {""}) or None,
         }
-        for name, values in sorted(found.items())
+        for name, values in sorted(sample.items())[: asked.limit]
     ]
-    return {"fields": fields[: asked.limit]} | warnings_of([answer])
+    return {"fields": fields} | warnings_of(answer)
 
 
 def detected_field_values(snapshot: Snapshot, asked: Parameters) -> Reply:
-    found, answer = _sample(snapshot, asked)
-    return {"values": sorted(found.get(asked.name, ()))[: asked.limit]} | warnings_of([answer])
+    sample, answer = _sample(snapshot, asked)
+    return {"values": sorted(sample.get(asked.name, ()))[: asked.limit]} | warnings_of(answer)
 
 
-def _sample(snapshot: Snapshot, asked: Parameters) -> tuple[dict[str, dict[str, str]], Answer]:
-    """Return the labels of the newest lines that are not their streams': each value, with the parser that found it."""
-    answer = find_lines(snapshot, logs_in(asked.query), asked, asked.line_limit)
-    found, writers = defaultdict[str, dict[str, str]](dict), {one: writer_for((one,)) for one in PARSERS}
-    plain = writer_for(())
-    for row in answer.rows:
-        stream, stored = (msgspec.json.decode(plain.label_set(row, only)) for only in (True, False))
-        for parser in PARSERS:
-            if "__error__" not in (parsed := msgspec.json.decode(writers[parser].label_set(row, False))):
-                break
+def _selected(snapshot: Snapshot, asked: Parameters) -> Filter:
+    conditions = [logs_in(query).condition for query in asked.matches or [asked.query]]
+    return plan_lines(snapshot, any_of(conditions), *asked.window())
+
+
+def _values_of(snapshot: Snapshot, asked: Parameters, field: Field) -> tuple[set[str], Answer]:
+    result, is_partial = count_values(snapshot, Extend(_selected(snapshot, asked), (("label", field),)), "label")
+    answer = answer_of(result)
+    if is_partial:
+        note_omission(answer, MANY_VALUES)
+    values = {text_of(value) for value in result.output.fields["label"].values if value is not None}
+    CALLER.get().reserve(sum(map(len, values)))  # for the reply
+    return values, answer
+
+
+def _parsed_size(label_set: str) -> int:
+    return len(label_set) + LABEL_BYTES * label_set.count('":"')
+
+
+def _sample(snapshot: Snapshot, asked: Parameters) -> tuple[Sample, Answer]:
+    """Return the labels of the newest lines that are not their streams'."""
+    lines = plan_lines(snapshot, logs_in(asked.query).condition, *asked.window())
+    rows, answer = find_lines(snapshot, lines, asked.line_limit, asked.newest_first)
+    caller = CALLER.get()
+    readings = [
+        label_sets(rows, stages, stream_only, SAMPLE_BYTES_MAX).drop_null().to_pylist()
+        for stages, stream_only in (((), True), ((), False), (("json",), False), (("logfmt",), False))
+    ]
+    size = sum(len(label_set) for reading in readings for label_set in reading)
+    memory = caller.reserve(size)
+    sample: Sample = defaultdict(dict)
+    for line in zip(*readings, strict=False):
+        caller.check()
+        stream, stored, as_json, as_logfmt = map(msgspec.json.decode, line)
+        parser, parsed = ("logfmt", as_logfmt) if "__error__" in as_json else ("json", as_json)
         for name in parsed.keys() - stream.keys():
-            found[name][parsed[name]] = "" if name in stored else parser
-    return found, answer
+            if parsed[name] not in sample[name]:
+                size += 2 * LABEL_BYTES + len(name) + len(parsed[name])
+            sample[name][parsed[name]] = "" if name in stored else parser
+        memory.resize(size)
+    if (sampled := min(map(len, readings))) < len(rows):
+        answer.warnings.append(f"these lines have so many labels that only {sampled} were looked at")
+    return sample, answer

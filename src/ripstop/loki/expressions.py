@@ -5,10 +5,9 @@ from functools import lru_cache
 
 from ripstop.common.units import TIME_END, parse_duration
 from ripstop.errors import BadInput
-from ripstop.loki.grammar import Tree, parse
-from ripstop.loki.pipeline import Logs, logs_of, subtrees, tokens
-
-RANKINGS = "topk", "bottomk"
+from ripstop.loki.grammar import Tree, parse, subtrees, tokens
+from ripstop.loki.pipeline import Logs, logs_of
+from ripstop.query.vectors.aggregation import RANKINGS, Aggregation
 
 
 @dataclass(frozen=True)
@@ -19,6 +18,8 @@ class Number:
 
 @dataclass(frozen=True)
 class OverTime:
+    """A function of the lines in the range that ends `offset` before each time."""
+
     function: str
     logs: Logs
     range: int
@@ -26,12 +27,9 @@ class OverTime:
 
 
 @dataclass(frozen=True)
-class Aggregation:
-    function: str
+class Aggregated:
     inner: "Metric"
-    labels: tuple[str, ...]
-    without: bool
-    count: int  # of a ranking
+    how: Aggregation
 
 
 @dataclass(frozen=True)
@@ -42,7 +40,7 @@ class Binary:
     as_bool: bool
 
 
-Metric = Number | OverTime | Aggregation | Binary
+Metric = Number | OverTime | Aggregated | Binary
 
 
 @lru_cache(64)  # dashboards ask the same again and again
@@ -52,43 +50,54 @@ def expression_of(text: str) -> Logs | Metric:
 
 
 def logs_in(text: str) -> Logs:
-    """No query is one for every line."""
-    if not isinstance(found := expression_of(text) if text.strip() else Logs(), Logs):
+    """Return a query that must be for log lines. No query is one for every line."""
+    expression = expression_of(text) if text.strip() else Logs()
+    if not isinstance(expression, Logs):
         raise BadInput('this call takes a query for log lines, such as {service_name="api"}')
-    return found
+    return expression
 
 
 def _metric(tree: Tree) -> Metric:
-    parts, words = subtrees(tree), [word.lower() for word in tokens(tree)]
-    if tree.data in ("number", "vector"):
-        return Number(_number(parts[0] if parts else tree), bool(parts))
+    parts = subtrees(tree)
+    words = [word.lower() for word in tokens(tree)]
+    if tree.data == "number":
+        return Number(_number(tree))
+    if tree.data == "vector":
+        return Number(_number(parts[0]), is_vector=True)
     if tree.data == "binary":
-        return Binary(words[0], _metric(parts[0]), _metric(parts[1]), "bool" in words)
+        left, right = map(_metric, parts)
+        return Binary(words[0], left, right, as_bool="bool" in words)
     if tree.data == "over_time":
         return _over_time(words[0], parts[0])
-    grouping = next((tokens(part) for part in parts if part.data == "grouping"), ["by"])
-    *counts, inner = (part for part in parts if part.data != "grouping")
-    if (words[0] in RANKINGS) != bool(counts) or (
-        counts and not (_number(counts[0]) >= 1 > _number(counts[0]) % 1 == 0)
-    ):
-        raise BadInput(f"parse error: {words[0]} takes {'a whole' if words[0] in RANKINGS else 'no'} number first")
-    count = int(_number(counts[0])) if counts else 0
-    return Aggregation(words[0], _metric(inner), tuple(grouping[1:]), grouping[0].lower() == "without", count)
+    return _aggregated(words[0], parts)
+
+
+def _aggregated(function: str, parts: list[Tree]) -> Aggregated:
+    keyword, *labels = next((tokens(part) for part in parts if part.data == "grouping"), ["by"])
+    *numbers, inner = (part for part in parts if part.data != "grouping")
+    kept = _number(numbers[0]) if numbers else 0.0
+    if function in RANKINGS and (kept < 1 or not kept.is_integer()):
+        raise BadInput(f"parse error: {function} takes a whole number first")
+    if function not in RANKINGS and numbers:
+        raise BadInput(f"parse error: {function} takes no number first")
+    return Aggregated(_metric(inner), Aggregation(function, tuple(labels), keyword.lower() == "without", int(kept)))
 
 
 def _over_time(function: str, tree: Tree) -> OverTime:
     logs = logs_of(tree)
-    while not tokens(tree):
+    while not tokens(tree):  # it is in brackets
         (tree,) = subtrees(tree)
-    written = next((tokens(part) for part in subtrees(tree) if part.data == "number"), ["0s"])
-    length, offset = parse_duration(tokens(tree)[0]), parse_duration(written[-1]) * (-1 if written[0] == "-" else 1)
+    length = parse_duration(tokens(tree)[0])
+    *sign, written = next((tokens(part) for part in subtrees(tree) if part.data == "number"), ["0s"])
+    offset = -parse_duration(written) if sign == ["-"] else parse_duration(written)
     if not 0 < length < TIME_END // 4 or abs(offset) > TIME_END // 4:
         raise BadInput("a range must be above zero, and neither it nor an offset may pass 70 years")
     return OverTime(function, logs, length, offset)
 
 
 def _number(tree: Tree) -> float:
+    written = "".join(tokens(tree))
     try:
-        return float(written := "".join(tokens(tree)))
+        return float(written)
     except ValueError:
         raise BadInput(f"parse error: {written} is not a number") from None

@@ -67,18 +67,31 @@ def parse(text: str) -> Tree:
     try:
         tree = _parser().parse(text)
     except lark.UnexpectedInput as error:
-        if found := UNSUPPORTED.search(re.sub(f"{STRING}|#.*", '""', text)):
-            name = found[found.lastindex or 0]
-            raise unsupported(f"`{name}`" + " with arguments" * (name in ("json", "logfmt"))) from None
-        if isinstance(error, lark.UnexpectedToken) and error.token.type == "$END":
-            raise BadInput("parse error: the query ends too soon") from None
-        near = text[error.pos_in_stream :][:20]
-        raise BadInput(f"parse error at line {error.line}, col {error.column}: unexpected {near!r}") from None
+        raise _syntax_error(text, error) from None
     level = [tree]
     for _ in range(FILTER_NESTING_MAX):
-        if not (level := [child for parent in level for child in parent.children if isinstance(child, lark.Tree)]):
+        level = [child for parent in level for child in subtrees(parent)]
+        if not level:
             return tree
     raise BadInput(f"the query is nested more than {FILTER_NESTING_MAX} deep")
+
+
+def _syntax_error(text: str, error: lark.UnexpectedInput) -> BadInput:
+    if found := UNSUPPORTED.search(re.sub(f"{STRING}|#.*", '""', text)):
+        name = found[found.lastindex or 0]
+        return unsupported(f"`{name}` with arguments" if name in ("json", "logfmt") else f"`{name}`")
+    if isinstance(error, lark.UnexpectedToken) and error.token.type == "$END":
+        return BadInput("parse error: the query ends too soon")
+    near = text[error.pos_in_stream :][:20]
+    return BadInput(f"parse error at line {error.line}, col {error.column}: unexpected {near!r}")
+
+
+def subtrees(tree: Tree) -> list[Tree]:
+    return [child for child in tree.children if isinstance(child, lark.Tree)]
+
+
+def tokens(tree: Tree) -> list[str]:
+    return [str(child) for child in tree.children if isinstance(child, lark.Token)]
 
 
 def unsupported(what: str) -> BadInput:

@@ -15,7 +15,7 @@ DECIMAL = r"\d{1,20}(\.\d{0,20})?"
 
 
 class Parameters(Struct):
-    """Others, such as the hints that Grafana adds for Loki's own planner, change no answer."""
+    """Those of every call. Others, such as the hints that Grafana adds for Loki's own planner, change no answer."""
 
     query: str = ""
     start: str = ""
@@ -31,6 +31,10 @@ class Parameters(Struct):
     name: str = ""  # from the path
     categorised: bool = False  # from a header
 
+    @property
+    def newest_first(self) -> bool:
+        return self.direction.lower() != "forward"
+
     def instant(self) -> int:
         return _time(self.time) if self.time else time.time_ns()
 
@@ -43,7 +47,7 @@ class Parameters(Struct):
         return start, end
 
     def times(self) -> range:
-        """As in Loki, the window widens to whole steps since 1970."""
+        """Return those of a metric query's samples. As in Loki, the window widens to whole steps since 1970."""
         start, end = self.window()
         step = _duration(self.step) if self.step else max(1, (end - start) // (250 * SECOND)) * SECOND
         if not 0 < step < TIME_END // 4 or (end - start) // step > STEPS_MAX:
@@ -51,6 +55,7 @@ class Parameters(Struct):
         return range(start - start % step, end + -end % step + 1, step)
 
     def lines(self) -> int:
+        """Return how many lines are wanted."""
         if self.interval and _duration(self.interval):
             raise BadInput("Ripstop does not support `interval`")
         if (self.limit or 0) > PAGE_ROWS_MAX:
@@ -61,11 +66,8 @@ class Parameters(Struct):
 def _time(text: str) -> int:
     """A number is seconds if it has a point or at most ten digits, and otherwise nanoseconds."""
     in_seconds = re.fullmatch(DECIMAL, text) and ("." in text or len(text) <= 10)
-    if (
-        not 0
-        <= (found := int(Decimal(text) * SECOND) if in_seconds else parse_time(text, time.time_ns()))
-        < TIME_END // 2
-    ):
+    found = int(Decimal(text) * SECOND) if in_seconds else parse_time(text, time.time_ns())
+    if not 0 <= found < TIME_END // 2:
         raise BadInput(f"the time {text} is out of range")
     return found
 

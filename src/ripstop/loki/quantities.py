@@ -20,7 +20,7 @@ BYTES = {"": 1, "b": 1} | {
 
 
 def amounts_in(texts: pa.Array, unit: Unit) -> Numbers:
-    """A text that spells none gives NaN."""
+    """Return the seconds or bytes that each text spells, or NaN if it spells none."""
     if unit == "bytes":
         amount, suffix = pc.extract_regex(pc.ascii_lower(texts), f"^(?P<n>{AMOUNT}) ?(?P<unit>[a-z]*)$").flatten()
         factors = pa.array(BYTES.values(), DOUBLE).take(pc.index_in(suffix, pa.array(BYTES)))

@@ -18,7 +18,7 @@ class Unreadable(Struct, frozen=True):
 
 
 class GapReport(Struct, frozen=True):
-    """A gap."""
+    """A time in which a node's rows are known not to have been collected. It has no end while it lasts."""
 
     node: str | None
     reason: str
@@ -80,14 +80,23 @@ class Stats(Struct):
     bytes_read: int = 0
     elapsed_ms: float = 0
 
+    def add(self, other: "Stats") -> None:
+        """Count what another scan read too."""
+        self.sources_read += other.sources_read
+        self.rows_examined += other.rows_examined
+        self.bytes_read += other.bytes_read
+
 
 class Answer(Struct):
+    """On its way out, an item of a list of rows may be several, with commas between them. The JSON is the same."""
+
     rows: list[Raw]
     next_page: str | None
     evidence: Evidence
     warnings: list[str]
     stats: Stats
     explain: list[dict[str, str | int]] | UnsetType = UNSET
+    plan: list[str] | UnsetType = UNSET  # with `explain`, a line for each node
     highlights: list[list[str]] | UnsetType = UNSET
     logs: list[Raw] | UnsetType = UNSET  # of a trace
     nearby: list[Raw] | UnsetType = UNSET  # of a line's context
@@ -95,7 +104,8 @@ class Answer(Struct):
 
     def caveats(self) -> list[str]:
         """Return, in words, whatever a reader must know."""
-        evidence, unlisted = self.evidence, self.evidence.gap_count - len(self.evidence.gaps)
+        evidence = self.evidence
+        unlisted = evidence.gap_count - len(evidence.gaps)
         notes = [f"warning: {warning}" for warning in self.warnings]
         notes += (f"incomplete: {it.source}{_between(it.start, it.end)}: {it.reason}" for it in evidence.unavailable)
         notes += (f"gap: {gap.node or 'any node'}{_between(gap.start, gap.end)}: {gap.reason}" for gap in evidence.gaps)

@@ -1,1 +1,1 @@
-"""Answers questions about Segments and the tail as one, and says what each answer rests on."""
+"""Questions. A language builds a `plan`, `execute` gives columns and evidence, and `encode` writes them out."""

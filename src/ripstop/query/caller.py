@@ -50,8 +50,9 @@ class Caller:
             total = self._reserved + change
             if VISITING_BYTES + total > self._lease.size + SPARE_BYTES:
                 try:
-                    self._lease.require(VISITING_BYTES + total + SPARE_BYTES, patience_s)
+                    self._lease.require(VISITING_BYTES + total + SPARE_BYTES, patience_s, self.check)
                 except Unavailable:
+                    self.check()  # it may have been stopped as it waited
                     raise Unavailable(
                         f"this answer needs over {format_size(total)} of memory, and the budget has not that much "
                         "free; try again shortly, narrow the question, or raise --memory"

@@ -18,8 +18,10 @@ Tree = dict[str, Any]
 def _nodes(tree: Any) -> Iterator[Tree]:
     if isinstance(tree, dict):
         yield tree
-    for child in tree.values() if isinstance(tree, dict) else tree if isinstance(tree, list) else ():
-        yield from _nodes(child)
+        tree = list(tree.values())
+    if isinstance(tree, list):
+        for child in tree:
+            yield from _nodes(child)
 
 
 class Pushdown:
@@ -28,50 +30,74 @@ class Pushdown:
         self._tree = self._parse(query)
         self._tables = [node for node in _nodes(self._tree) if node.get("type") == "BASE_TABLE"]
 
-    def _parse(self, query: str) -> Tree:
-        tree: Tree = json.loads(self._database.execute("SELECT json_serialize_sql(?)", [query]).fetchall()[0][0])
-        return tree
-
     def columns(self, names: list[str]) -> list[str]:
-        nodes, text = list(_nodes(self._tree)), json.dumps(self._tree).lower()
+        """Return those of a table's columns that the query may read."""
+        nodes = list(_nodes(self._tree))
+        text = json.dumps(self._tree).lower()
         tables = {table[key].lower() for table in self._tables for key in ("table_name", "alias")}
-        as_struct = any(node["column_names"][-1].lower() in tables for node in nodes if node.get("column_names"))
+        as_struct = any(_column_named(node) in tables for node in nodes if node.get("column_names"))
         renamed = any(node.get("column_name_alias") for node in nodes)
         if self._tree["error"] or as_struct or renamed or any(f'"{word.lower()}"' in text for word in WHOLE_ROWS):
             return names
         return [name for name in names if name == "time" or f'"{name}"' in text]
 
     def window(self) -> tuple[int, int]:
-        """Only for a query of one table, by plain conditions on its time."""
+        """Return the times that the query may read. Only plain conditions on the time of its one table narrow them."""
         start, end = 0, TIME_END
-        select = {} if self._tree["error"] else self._tree["statements"][0]["node"]
-        indirect = any(node.get("type") == "TABLE_FUNCTION" or node.get("column_name_alias") for node in _nodes(select))
-        if indirect or self._tables != [select.get("from_table")] or select["cte_map"]["map"] or select.get("sample"):
-            return start, end
-        where = select["where_clause"] or {}
-        for condition in where["children"] if where.get("type") == "CONJUNCTION_AND" else [where]:
-            column, kind = condition.get("left") or condition.get("input") or {}, condition.get("type")
-            if (name := "".join(column.get("column_names", [])[-1:]).lower()) in ("time", "time_ns"):
-                low = condition.get("right") if kind in LOWER else condition.get("lower")
-                high = condition.get("right") if kind in UPPER else condition.get("upper")
-                start = max(start, self._time_of(low, name, start + SECOND) - SECOND)
-                end = min(end, self._time_of(high, name, end) + SECOND)  # `now()` will be a little later
+        for condition in self._conditions():
+            name = _column_named(condition.get("left") or condition.get("input") or {})
+            if name not in ("time", "time_ns"):
+                continue
+            kind = condition.get("type")
+            low = self._time_of(condition.get("right" if kind in LOWER else "lower"), name)
+            high = self._time_of(condition.get("right" if kind in UPPER else "upper"), name)
+            # A second to spare covers rounding, and that `now()` will be a little later.
+            if low is not None:
+                start = max(start, low - SECOND)
+            if high is not None:
+                end = min(end, high + SECOND)
         return min(start, TIME_END), max(0, end)
 
-    def _time_of(self, expression: Tree | None, column: str, otherwise: int) -> int:
+    def _conditions(self) -> list[Tree]:
+        """Return what every row of the query's one table must meet, if it has just one and reads it directly."""
+        if self._tree["error"]:
+            return []
+        select = self._tree["statements"][0]["node"]
+        indirect = any(node.get("type") == "TABLE_FUNCTION" or node.get("column_name_alias") for node in _nodes(select))
+        if indirect or self._tables != [select.get("from_table")] or select["cte_map"]["map"] or select.get("sample"):
+            return []
+        where = select["where_clause"] or {}
+        return list(where["children"]) if where.get("type") == "CONJUNCTION_AND" else [where]
+
+    def _time_of(self, expression: Tree | None, column: str) -> int | None:
+        """Return the nanoseconds of an expression, if it is the same for every row."""
         parts = [node for node in _nodes(expression) if "class" in node]
-        steady = (
-            part["class"] in ("CONSTANT", "CAST", "TYPE") or part.get("function_name") in STEADY_FUNCTIONS
-            for part in parts
-        )
-        if not parts or not all(steady):
-            return otherwise
+        if not parts or not all(map(_is_steady, parts)):
+            return None
         tree = self._parse("SELECT 1")
         tree["statements"][0]["node"]["select_list"] = [expression]
         wanted = "epoch_ns(bound::TIMESTAMPTZ)" if column == "time" else "bound::BIGINT"
         try:
-            select = self._database.execute("SELECT json_deserialize_sql(?)", [json.dumps(tree)]).fetchall()[0][0]
-            found = self._database.execute(f"SELECT {wanted} FROM ({select}) AS t(bound)").fetchall()[0][0]
+            select = self._value_of("SELECT json_deserialize_sql(?)", json.dumps(tree))
+            found = self._value_of(f"SELECT {wanted} FROM ({select}) AS t(bound)")
         except duckdb.Error:
-            return otherwise
-        return otherwise if found is None else int(found)
+            return None
+        return None if found is None else int(found)
+
+    def _parse(self, query: str) -> Tree:
+        tree: Tree = json.loads(self._value_of("SELECT json_serialize_sql(?)", query))
+        return tree
+
+    def _value_of(self, query: str, *parameters: str) -> Any:
+        ((value,),) = self._database.execute(query, parameters).fetchall()
+        return value
+
+
+def _column_named(node: Tree) -> str:
+    """Return the last part of a column's name, or nothing if this is no column."""
+    names = node.get("column_names")
+    return str(names[-1]).lower() if names else ""
+
+
+def _is_steady(node: Tree) -> bool:
+    return node["class"] in ("CONSTANT", "CAST", "TYPE") or node.get("function_name") in STEADY_FUNCTIONS

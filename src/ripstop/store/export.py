@@ -15,7 +15,7 @@ from ripstop.otlp.arrays import Numbers
 from ripstop.otlp.batch import Batch
 from ripstop.otlp.find import find_records
 from ripstop.protocol.shipment import Gap, Omission, Origin, Shipment
-from ripstop.query.request import WindowedRequest, parse_window
+from ripstop.query.native.requests import WindowedRequest, parse_window
 from ripstop.seal.restore import RESTORING_BYTES, restore_batches
 from ripstop.segment.reader import Segment
 from ripstop.store.store import Store

@@ -11,11 +11,24 @@ from ripstop.catalog.snapshot import Snapshot
 from ripstop.errors import BadInput
 from ripstop.protocol.answer import Answer, Freshness, Silence
 from ripstop.protocol.roles import ADMINS, READERS, SHIPPERS, Role
-from ripstop.query.aggregate import answer_aggregate
-from ripstop.query.around import ContextRequest, TailRequest, TraceRequest, answer_context, answer_tail, answer_trace
-from ripstop.query.browse import FieldsRequest, answer_fields
-from ripstop.query.request import AggregateRequest, RowsRequest, WindowedRequest
-from ripstop.query.rows import answer_rows
+from ripstop.protocol.shipment import MEDIA_TYPE
+from ripstop.query.execute.executor import LOCAL, Executor
+from ripstop.query.native.aggregate import answer_aggregate
+from ripstop.query.native.context import answer_context
+from ripstop.query.native.fields import answer_fields
+from ripstop.query.native.requests import (
+    AggregateRequest,
+    ColumnsRequest,
+    ContextRequest,
+    FieldsRequest,
+    RowsRequest,
+    TailRequest,
+    TraceRequest,
+    WindowedRequest,
+)
+from ripstop.query.native.rows import answer_columns, answer_rows
+from ripstop.query.native.tail import answer_tail
+from ripstop.query.native.trace import answer_trace
 from ripstop.sql.parent import SqlRequest, answer_sql
 from ripstop.store.backup import backup
 from ripstop.store.export import export
@@ -73,7 +86,7 @@ def _status(store: Store, _: NoRequest) -> object:
     return status_of(store)
 
 
-def _nodes(snapshot: Snapshot, _: NoRequest, __: Settings) -> Nodes:
+def _nodes(snapshot: Snapshot, *_: object) -> Nodes:
     return Nodes(snapshot.freshness(len(snapshot.nodes)), snapshot.silent())
 
 
@@ -97,11 +110,14 @@ def _revoke_token(store: Store, request: TokenName) -> object:
 class Question:
     """An operation that needs only a snapshot, which an archive has too."""
 
-    answer: Callable[[Snapshot, Any, Settings], object]
+    answer: Callable[[Snapshot, Any, Settings, Executor], object]
 
     def __call__(self, store: Store, request: Any, gone: Gone) -> bytes:
         """Return the answer, encoded while the query still holds its memory."""
-        return store.query(lambda snapshot: _encode(self.answer(snapshot, request, store.settings)), gone)
+        return store.query(lambda snapshot: self.encoded(snapshot, request, store.settings), gone)
+
+    def encoded(self, snapshot: Snapshot, request: Any, settings: Settings, executor: Executor = LOCAL) -> bytes:
+        return _encode(self.answer(snapshot, request, settings, executor))
 
 
 class NodesQuestion(Question):
@@ -110,15 +126,15 @@ class NodesQuestion(Question):
     def __call__(self, store: Store, request: Any, gone: Gone) -> bytes:
         with store.snapshot() as snapshot, store.ledger.lease("monitoring") as lease:
             lease.require(sum(NODE_BYTES + len(node) for node in snapshot.nodes))
-            return _encode(self.answer(snapshot, request, store.settings))
+            return self.encoded(snapshot, request, store.settings)
 
 
-def _sql(snapshot: Snapshot, request: SqlRequest, settings: Settings) -> object:
+def _sql(snapshot: Snapshot, request: SqlRequest, settings: Settings, _: Executor) -> object:
     return answer_sql(snapshot, request, settings.sql_memory, settings.sql_seconds)
 
 
-def _asking(answer: Callable[[Snapshot, Any], object]) -> Question:
-    return Question(lambda snapshot, request, _: answer(snapshot, request))
+def _asking(answer: Callable[[Snapshot, Any, Executor], object]) -> Question:
+    return Question(lambda snapshot, request, _, executor: answer(snapshot, request, executor))
 
 
 def _doing(act: Callable[[Store, Any], object]) -> Callable[[Store, Any, Gone], object]:
@@ -127,6 +143,15 @@ def _doing(act: Callable[[Store, Any], object]) -> Callable[[Store, Any, Gone], 
 
 OPERATIONS = {
     "query": Operation("Find rows", "POST", READERS, RowsRequest, _asking(answer_rows)),
+    "columns": Operation(
+        "Find rows, as Ripstop's own client takes them",
+        "POST",
+        READERS,
+        ColumnsRequest,
+        _asking(answer_columns),
+        bytes,
+        media_type=MEDIA_TYPE,
+    ),
     "aggregate": Operation("Count and measure rows", "POST", READERS, AggregateRequest, _asking(answer_aggregate)),
     "context": Operation("Find the lines around one", "POST", READERS, ContextRequest, _asking(answer_context)),
     "sql": Operation("Run one SELECT", "POST", READERS, SqlRequest, Question(_sql), lane="sql"),

@@ -21,7 +21,7 @@ from ripstop.journal.writer import Journal, first_batches
 from ripstop.memory.ledger import Account
 from ripstop.otlp.batch import Batch
 from ripstop.query.caller import Budgeted
-from ripstop.query.ranges import FREE_BYTES_MIN
+from ripstop.query.filter.ranges import FREE_BYTES_MIN
 from ripstop.seal import sort
 from ripstop.seal.controller import Controller
 from ripstop.seal.effects import Effects

@@ -16,7 +16,7 @@ from ripstop.errors import Damaged, Unavailable, Unreached, reason_of
 from ripstop.journal.file import JournalFile, missing_runs
 from ripstop.limits import MiB
 from ripstop.otlp.batch import Signal
-from ripstop.query.ranges import Ranges
+from ripstop.query.filter.ranges import Ranges
 from ripstop.seal.restore import restore_batches
 from ripstop.segment import batches
 from ripstop.segment.filters import FilterReader

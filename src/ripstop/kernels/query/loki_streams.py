@@ -1,27 +1,30 @@
-"""Turns the rows of an answer into Loki's streams."""
+"""Works out Loki's labels for rows of logs, and writes the rows as its streams."""
 
-from cython import address, cclass, cfunc, declare, final, nogil
+import cython
+from cython import cclass, cfunc, declare, final, nogil
 
 from ripstop.kernels.base.buffer import Buffer, ascii_text, text_of
-from ripstop.kernels.base.hashing import Interner
-from ripstop.kernels.base.protobuf import enter
-from ripstop.kernels.base.types import Cursor, Filled, Flag, Input, Size, Text, Void
-from ripstop.kernels.json.tokens import BARE, QUOTED, next_member, token_text
-from ripstop.kernels.json.values import put_unescaped
-from ripstop.kernels.json.write import put_escaped
+from ripstop.kernels.base.column import Column
+from ripstop.kernels.base.types import Code, Filled, Flag, Size, Text, Void
+from ripstop.kernels.json.write import put_escaped, put_integer
 from ripstop.kernels.labels.parse import OF_LINE, OF_RECORD, OF_STREAM, Labels
+from ripstop.kernels.query.row_set import Row, RowSet, has_cell, line_cell, number_cell, text_cell
 
 RECORD_LABELS = ["trace_id", "span_id", "event_name", "severity_text", "severity_number"]
-ROW_KEYS = declare(Interner, Interner())
-ROW_KEY_COUNT = declare(Size, 6 + len(RECORD_LABELS))
-
-
-def define_row_keys() -> None:
-    for key in ["id", "body", "service", "resource", "level", "attributes", *RECORD_LABELS]:
-        ROW_KEYS.add(text_of(key.encode()))
-
-
-define_row_keys()
+# The rows have the first few of these columns, or all, in this order.
+LOKI_COLUMNS = ["service", "resource", "level", "attributes", *RECORD_LABELS, "body", "body_is_json", "time"]
+SERVICE_COLUMN = declare(Code, 0)
+RESOURCE_COLUMN = declare(Code, 1)
+LEVEL_COLUMN = declare(Code, 2)
+ATTRIBUTES_COLUMN = declare(Code, 3)
+TRACE_ID_COLUMN = declare(Code, 4)
+SPAN_ID_COLUMN = declare(Code, 5)
+EVENT_NAME_COLUMN = declare(Code, 6)
+SEVERITY_TEXT_COLUMN = declare(Code, 7)
+SEVERITY_NUMBER_COLUMN = declare(Code, 8)
+BODY_COLUMN = declare(Code, 9)
+BODY_IS_JSON_COLUMN = declare(Code, 10)
+TIME_COLUMN = declare(Code, 11)
 
 
 @final
@@ -31,25 +34,31 @@ class StreamWriter:
 
     labels: Labels
     stages: list[bytes]
-    found: Cursor[16]  # by the row's keys
-    line: Buffer
+    digits: Buffer
 
     def __init__(self, stages: list[bytes]) -> None:
-        self.labels, self.stages, self.line = Labels(), stages, Buffer()
+        self.labels = Labels()
+        self.stages = stages
+        self.digits = Buffer()
 
-    def label_set(self, row: Input, stream_only: Flag) -> bytes:
-        self.read(text_of(row))
-        out = Buffer()
-        self.labels.put(out, OF_STREAM, OF_STREAM if stream_only else OF_LINE)
-        return out.to_bytes()
+    def label_sets(self, rows: RowSet, stream_only: Flag, bytes_max: Size) -> Column:
+        """Return each row's labels as a JSON object. Once they pass `bytes_max`, the rest are null."""
+        found = Column(rows.count)
+        for place in range(rows.count):
+            if found.data.size > bytes_max:
+                break
+            self.read(rows.rows + place)
+            found.start(place)
+            self.labels.put(found.data, OF_STREAM, OF_STREAM if stream_only else OF_LINE)
+        return found
 
-    def streams(self, rows: list[Filled], categorised: Flag, bytes_max: Size) -> tuple[bytes, int]:
+    def streams(self, rows: RowSet, categorised: Flag, bytes_max: Size) -> tuple[Filled, int]:
         """Return the JSON of as many rows as fit, and their number. Unless `categorised`, any label makes a stream."""
         streams: dict[bytes, Buffer] = {}
-        key, count = Buffer(), 0
-        for raw in rows:
-            row: Input = raw
-            self.read(text_of(row))
+        key = Buffer()
+        count: Size = 0
+        while count < rows.count and bytes_max >= 0:
+            self.read(rows.rows + count)
             key.size = 0
             self.labels.put(key, OF_STREAM, OF_STREAM if categorised else OF_LINE)
             name = key.to_bytes()
@@ -58,60 +67,43 @@ class StreamWriter:
                 bytes_max -= key.size
             entries: Buffer = streams[name]
             before = entries.size
-            self.put_entry(entries, categorised)
+            self.put_entry(entries, rows.rows + count, categorised)
+            bytes_max -= entries.size - before
             count += 1
-            if (bytes_max := bytes_max - (entries.size - before)) < 0:
-                break
-        parts = [b'{"stream":' + name + b',"values":[' + found.to_bytes() + b"]}" for name, found in streams.items()]
-        return b"[" + b",".join(parts) + b"]", count
+        return joined_streams(streams), count
 
     @cfunc
-    def read(self, row: Text) -> Void:
-        cursor, name, labels = enter(row), row, self.labels
-        for key in range(ROW_KEY_COUNT):
-            self.found[key] = enter(Text(row.start, 0))
-        while next_member(address(cursor), address(name)):
-            if (key := ROW_KEYS.find(name)) >= 0 and not (cursor.kind == BARE and cursor.start[0] == ord("n")):
-                self.found[key] = cursor
+    def read(self, row: cython.pointer[Row]) -> Void:
+        labels = self.labels
         labels.clear()
         labels.place = OF_STREAM
-        labels.add_token(ascii_text(b"service_name"), address(self.found[2]))
-        labels.add_stored(token_text(address(self.found[3])), OF_STREAM)
+        labels.add_named(ascii_text(b"service_name"), text_cell(row, SERVICE_COLUMN), False)
+        labels.add_stored(text_cell(row, RESOURCE_COLUMN), OF_STREAM)
         labels.place = OF_RECORD
-        labels.add_token(ascii_text(b"detected_level"), address(self.found[4]))
-        labels.add_stored(token_text(address(self.found[5])), OF_RECORD)
-        for key in range(6, ROW_KEY_COUNT):
-            labels.add_token(ROW_KEYS.get(key), address(self.found[key]))
+        labels.add_named(ascii_text(b"detected_level"), text_cell(row, LEVEL_COLUMN), False)
+        labels.add_stored(text_cell(row, ATTRIBUTES_COLUMN), OF_RECORD)
+        labels.add_named(ascii_text(b"trace_id"), text_cell(row, TRACE_ID_COLUMN), False)
+        labels.add_named(ascii_text(b"span_id"), text_cell(row, SPAN_ID_COLUMN), False)
+        labels.add_named(ascii_text(b"event_name"), text_cell(row, EVENT_NAME_COLUMN), False)
+        labels.add_named(ascii_text(b"severity_text"), text_cell(row, SEVERITY_TEXT_COLUMN), False)
+        if has_cell(row, SEVERITY_NUMBER_COLUMN):
+            self.digits.size = 0
+            put_integer(self.digits, number_cell(row, SEVERITY_NUMBER_COLUMN))
+            labels.add_named(ascii_text(b"severity_number"), self.digits.since(0), False)
         for stage in self.stages:
             step = ascii_text(stage)
             if step.start[0] == ord("-"):
                 labels.drop(Text(step.start + 1, step.size - 1))
             else:
-                labels.parse(step.start[0], self.plain_line())
+                labels.parse(step.start[0], line_cell(row, BODY_COLUMN, BODY_IS_JSON_COLUMN))
 
     @cfunc
     @nogil
-    def plain_line(self) -> Text:
-        if self.found[1].kind != QUOTED:
-            return token_text(address(self.found[1]))
-        self.line.size = 0
-        put_unescaped(self.line, token_text(address(self.found[1])))
-        return self.line.since(0)
-
-    @cfunc
-    @nogil
-    def put_entry(self, out: Buffer, categorised: Flag) -> Void:
-        id, body = token_text(address(self.found[0])), token_text(address(self.found[1]))
-        digits: Size = 0
-        while digits < id.size and id.start[digits] != ord("-"):
-            digits += 1
+    def put_entry(self, out: Buffer, row: cython.pointer[Row], categorised: Flag) -> Void:
         out.put_ascii(b',["' if out.size else b'["')
-        out.put(id.start, digits)
+        put_integer(out, number_cell(row, TIME_COLUMN))
         out.put_ascii(b'","')
-        if self.found[1].kind == QUOTED:
-            out.put_text(body)
-        else:
-            put_escaped(out, body)
+        put_escaped(out, line_cell(row, BODY_COLUMN, BODY_IS_JSON_COLUMN))
         out.put_byte(ord('"'))
         if categorised:
             out.put_ascii(b',{"structuredMetadata":')
@@ -120,3 +112,19 @@ class StreamWriter:
             self.labels.put(out, OF_LINE, OF_LINE)
             out.put_byte(ord("}"))
         out.put_byte(ord("]"))
+
+
+@cfunc
+def joined_streams(streams: dict[bytes, Buffer]) -> Buffer:
+    out = Buffer()
+    out.put_byte(ord("["))
+    entries: Buffer
+    for name, entries in streams.items():
+        entries.check()
+        out.put_ascii(b',{"stream":' if out.size > 1 else b'{"stream":')
+        out.put_text(text_of(name))
+        out.put_ascii(b',"values":[')
+        out.put_text(entries.since(0))
+        out.put_ascii(b"]}")
+    out.put_byte(ord("]"))
+    return out

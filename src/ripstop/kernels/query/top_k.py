@@ -52,7 +52,7 @@ def arrange(rows: cython.pointer[Candidate], count: Size, first: Size, last: Siz
 
 @final
 @cclass
-class BestRows:
+class TopKBuffer:
     """It gathers twice as many as it needs, then keeps the better half: for a large page, far quicker than a heap.
 
     Keys are multiplied by `sign`, so that the best is always the least.

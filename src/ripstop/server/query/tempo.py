@@ -2,19 +2,21 @@
 
 from functools import partial
 
-import msgspec
 from aiohttp import web
 
 from ripstop.catalog.snapshot import Snapshot
 from ripstop.errors import NotFound, Unavailable
-from ripstop.otlp.spans import request_of_spans
 from ripstop.otlp.write import sized, whole
 from ripstop.protocol.roles import READERS
-from ripstop.query.around import TraceRequest, find_spans
+from ripstop.query.encode.tempo import request_of_spans
+from ripstop.query.native.requests import TraceRequest
+from ripstop.query.native.trace import find_spans
 from ripstop.server.http.door import Route, Routes, as_text
 from ripstop.server.query.lanes import Lanes
 
-PROTOBUF, PARTIAL = "application/protobuf", 1
+PROTOBUF = "application/protobuf"
+TRACE_FIELD, STATUS_FIELD, MESSAGE_FIELD = 1, 3, 4  # of the newer answer's envelope
+PARTIAL = 1
 
 
 def tempo_routes(lanes: Lanes, native: Route) -> Routes:
@@ -33,16 +35,24 @@ def tempo_routes(lanes: Lanes, native: Route) -> Routes:
 
 
 def _trace(id: str, enveloped: bool, snapshot: Snapshot) -> bytes:
-    """Grafana's `start` and `end` are only a hint of where to look; all of time is searched."""
-    answer = find_spans(snapshot, TraceRequest(id=id))
+    """Return a trace from all of time, since Grafana's `start` and `end` are only a hint of where to look."""
+    rows, answer = find_spans(snapshot, TraceRequest(id=id))
     complete = answer.evidence.complete
-    trouble = "; ".join(note for note in answer.caveats() if not note.startswith("gap"))
-    if not (complete or (enveloped and answer.rows)):  # only the newer answer has a place to say so
-        raise Unavailable(trouble)
-    if not answer.rows:
-        raise NotFound("no span of this trace is stored")
-    spans = request_of_spans(map(msgspec.json.decode, answer.rows))
-    return sized(1, spans) + (whole(3, PARTIAL) + sized(4, trouble)) * (not complete) if enveloped else spans
+    # The search has no window, so every gap that there has ever been touches it.
+    trouble = [note for note in answer.caveats() if not note.startswith(("gap", "and "))]
+    if not (complete or (enveloped and rows)):  # only the newer answer has a place to say so
+        raise Unavailable("; ".join(trouble))
+    if not rows:
+        raise NotFound("; ".join(["no span of this trace is stored", *trouble]))
+    spans = request_of_spans(rows)
+    if not enveloped:
+        return spans
+    envelope = sized(TRACE_FIELD, spans)
+    if not complete:
+        envelope += whole(STATUS_FIELD, PARTIAL)
+    if trouble:
+        envelope += sized(MESSAGE_FIELD, "; ".join(trouble))
+    return envelope
 
 
 async def _echo(_: web.BaseRequest) -> web.Response:

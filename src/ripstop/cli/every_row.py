@@ -1,0 +1,31 @@
+"""Prints every match. The rows come as columns, and a kernel writes them, so Python never touches one in a pipe."""
+
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import msgspec
+from msgspec import Raw
+
+from ripstop.cli.evidence import Caveats
+from ripstop.cli.prefetch import read_ahead
+from ripstop.cli.terminal import print_bytes, print_json_lines
+from ripstop.client.client import Client
+from ripstop.query.encode.json_rows import json_array, json_lines
+from ripstop.query.encode.text_lines import LINE_COLUMNS, text_lines
+
+
+def print_every_row(
+    client: Client, request: dict[str, Any], caveats: Caveats, as_json: bool, lay_out: Callable[[list[Raw]], None]
+) -> None:
+    """Print them oldest first. `lay_out` prints a page for a person."""
+    as_lines = request["signal"] == "logs" and not as_json and not sys.stdout.isatty()
+    pages = client.column_pages(request | {"order": "oldest", "columns": LINE_COLUMNS if as_lines else None})
+    for answer, rows in read_ahead(pages) if client.link.is_remote else pages:
+        caveats.note(answer)
+        if as_json:
+            print_json_lines(json_lines(rows))
+        elif as_lines:
+            print_bytes(text_lines(rows))
+        else:
+            lay_out(msgspec.json.decode(json_array(rows), type=list[Raw]))

@@ -1,0 +1,48 @@
+"""Finds where in its rows' texts a condition matched, with the same RE2 that searched them."""
+
+from collections.abc import Iterator
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ripstop.otlp.batch import Signal
+from ripstop.otlp.tables import SEARCHED
+from ripstop.query.filter.compiler import as_pattern
+from ripstop.query.filter.conditions import CONTAINS, Condition, Not, Term
+from ripstop.query.output.rows import Rows
+
+EDGE = "\ufdd0"  # Unicode sets it aside for a program's own use
+PAGE_CHARACTERS_MAX = 2**20
+MATCHES_MAX = 32
+
+
+def highlights(rows: Rows, condition: Condition) -> list[list[str]]:
+    """Cut the start of each row's text into pieces, every second of which is a match. Without one there are none."""
+    searched = SEARCHED[Signal[rows.signal]]
+    pattern = "|".join(_patterns(condition, searched))
+    if not (rows and pattern):
+        return [[] for _ in range(len(rows))]
+    texts = rows.lines() if searched == "body" else rows.column(searched).fill_null("")
+    texts = pc.utf8_slice_codeunits(texts, 0, PAGE_CHARACTERS_MAX // len(rows))
+    try:
+        marked = pc.replace_substring_regex(pc.replace_substring(texts, EDGE, "\ufffd"), pattern, rf"{EDGE}\0{EDGE}")
+    except pa.ArrowInvalid:  # patterns that are sound apart may be too large together
+        return [[] for _ in range(len(rows))]
+    return list(map(_pieces, marked.to_pylist()))
+
+
+def _pieces(marked: str) -> list[str]:
+    """Matches that touch become one, and those past the limit are plain text."""
+    *pieces, rest = marked.replace(2 * EDGE, "").split(EDGE, 2 * MATCHES_MAX)
+    return [*pieces, rest.replace(EDGE, "")] if pieces else []
+
+
+def _patterns(condition: Condition, searched: str) -> Iterator[str]:
+    if isinstance(condition, Not):
+        return
+    if not isinstance(condition, Term):
+        for part in condition.parts:
+            yield from _patterns(part, searched)
+    elif condition.field in (None, searched) and condition.operator in (CONTAINS, "~"):
+        pattern = condition.value if condition.operator == "~" else as_pattern(condition.value)
+        yield f"(?i:{pattern})" if condition.ignore_case else f"(?:{pattern})"

@@ -1,0 +1,18 @@
+"""Writes log rows as plain lines, in which no stored text can drive a terminal."""
+
+from ripstop.query.output.rows import Rows
+from ripstop.query.output.templates import Slot, literal, template_of
+
+LINE_COLUMNS = "time", "node", "service", "level", "body", "body_is_json"
+LINE = [
+    Slot(b"", "time", "plain time"),
+    Slot(b" ", "node", "plain"),
+    Slot(b" ", "service", "plain"),
+    Slot(b" ", "level", "plain"),
+    Slot(b" ", "body", "plain body", otherwise=b" null", second="body_is_json"),
+    literal(b"\n"),
+]
+
+
+def text_lines(rows: Rows) -> memoryview:
+    return memoryview(rows.cells.write(template_of(LINE, rows.columns), b""))

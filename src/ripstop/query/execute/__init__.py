@@ -1,0 +1,1 @@
+"""Runs plans. `run.execute` is the one way in."""

@@ -1,0 +1,166 @@
+"""Counts rows by step and by fields, and works out a measure of each group."""
+
+from collections import deque
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from ripstop import kernels
+from ripstop.limits import PAGE_BYTES_MAX, MiB
+from ripstop.otlp.arrays import Mask, Numbers
+from ripstop.query.caller import Reservation
+from ripstop.query.execute.accumulators import ACCUMULATORS, Accumulator
+from ripstop.query.execute.executor import Operator
+from ripstop.query.execute.parts import NO_GROUPS, Part, PartCache, TallyCounter, step_axis
+from ripstop.query.execute.quantiles import Quantile
+from ripstop.query.execute.scanner import Scanner
+from ripstop.query.fields.grouping import Grouping, axis_of
+from ripstop.query.fields.lookup import Field, is_costly, values_of
+from ripstop.query.output.groups import VALUE_BYTES, Axis, Figure, TooManyGroups
+from ripstop.query.plan.nodes import Measure
+from ripstop.query.plan.window import Steps, time_of
+from ripstop.query.sources.source import PartialVisit, Source, TableSource, Visit
+
+CLOSING_BYTES = 4 * MiB  # once a measure's state is larger, the steps that are over are reduced to their results
+REDUCING_COPIES = 3  # of a measure's state
+
+
+class Grouped(NamedTuple):
+    """How an aggregate groups and measures rows, with every field as the scanner knows it."""
+
+    by: tuple[Field, ...]
+    steps: Steps | None
+    measure: Measure | None
+    measured: Field
+    groups_max: int
+
+    def accumulator(self) -> Accumulator | None:
+        if self.measure is None:
+            return None
+        if self.measure.function == "quantile":
+            return Quantile(self.measured, self.measure.percent)
+        return ACCUMULATORS[self.measure.function](self.measured)
+
+
+class Aggregator(Operator[Part]):
+    """Adds up a Part from each source, or from the tallies and cached Parts that stand in for it."""
+
+    def __init__(self, how: Grouped, memory: Reservation) -> None:
+        self._how = how
+        self._memory = memory
+        self.accumulator = how.accumulator()
+        self._width = len(how.by) + (1 if how.steps else 0)
+        self._table = kernels.GroupTable(self._width)
+        self._derives = any(map(is_costly, how.by))
+        self._cached: PartCache | None = None
+        if not self._width:  # a count of nothing is still a count
+            self._table.add([], np.zeros(1, np.int64))
+
+    def consume(self, scanner: Scanner) -> None:
+        how = self._how
+        if self._cached is None:
+            is_slow = bool(self.accumulator) or self._derives or scanner.searches_text
+            self._cached = PartCache(scanner, repr((scanner.selection.condition, how)), is_slow)
+        tallies = None if self.accumulator else TallyCounter.for_scan(scanner, how.by, how.steps)
+        tables = deque(scanner.tables(newest_first=False))
+        while tables:
+            unknown = self._unknown_sources(scanner, tables, tallies, self._cached)
+            scanner.visit_all(unknown, partial(self._visit, scanner, self._cached))
+            if tables and self.accumulator:
+                self.accumulator.close(self.open_groups(time_of(tables[0].keys.first)))
+
+    def rounds(self, scanner: Scanner, width: int) -> Iterator[list[TableSource]]:
+        yield list(scanner.tables(newest_first=False))
+
+    def task(self) -> Callable[[Scanner], Part]:
+        return partial(_aggregate_table, self._how)
+
+    def merge(self, table: TableSource, partial: Part) -> None:
+        self.add(partial)
+
+    def _unknown_sources(
+        self, scanner: Scanner, tables: deque[TableSource], tallies: TallyCounter | None, cached: PartCache
+    ) -> Iterator[Source]:
+        """Yield the sources that must be read, and add what stands in for the others.
+
+        It stops after a table once the measure has grown large, so that the steps that are over can be closed.
+        """
+        while tables:
+            table = tables.popleft()
+            sources = scanner.sources(table)
+            if tallies and sources:
+                part, sources = tallies.count(table, sources)
+                self.add(part)
+            for source in scanner.joined(table, sources):
+                if kept := cached.get(scanner, source):
+                    self.add(kept)
+                else:
+                    yield source
+            if self._how.steps and self.accumulator and self.accumulator.open_bytes > CLOSING_BYTES:
+                return
+
+    def _visit(self, scanner: Scanner, cached: PartCache, visit: Visit) -> None:
+        rows = scanner.matching(visit)
+        part = self.part_of(visit, rows, self.grouping_of(visit, rows)) if len(rows) else NO_GROUPS
+        cached.put(scanner, visit, part)
+        if part is not NO_GROUPS:
+            with scanner.lock:
+                self.add(part)
+
+    def grouping_of(self, visit: Visit, rows: Numbers) -> Grouping:
+        steps = self._how.steps
+        axes = [step_axis(steps, visit["time"].numbers.take(rows))] if steps else []
+        if self._derives and len(rows) < visit.rows:
+            visit = PartialVisit(visit, rows)
+            rows = np.arange(len(rows))
+        axes += [axis_of(values_of(visit, field), rows) for field in self._how.by]
+        return Grouping(axes, len(rows))
+
+    def part_of(self, visit: Visit, rows: Numbers, grouping: Grouping) -> Part:
+        state = self.accumulator.state_of(visit, rows, grouping.group_of_each_row()) if self.accumulator else None
+        return Part(grouping.axes, grouping.counts, state)
+
+    def add(self, part: Part) -> Numbers:
+        """Return the number that each of its groups has here."""
+        if part is NO_GROUPS:
+            return part.counts
+        table = self._table
+        numbers = np.frombuffer(table.add(part.axes, part.counts), np.int64)
+        if len(table) > self._how.groups_max or table.value_bytes > PAGE_BYTES_MAX:
+            raise TooManyGroups.past(self._how.groups_max)
+        size = table.size() + VALUE_BYTES * table.value_count + table.value_bytes
+        if accumulator := self.accumulator:
+            if part.state:
+                accumulator.add(part.state | {"group": numbers.take(part.state["group"])})
+            size += REDUCING_COPIES * accumulator.open_bytes + accumulator.closed_bytes
+        self._memory.resize(size)
+        return numbers
+
+    def open_groups(self, time: int) -> Mask:
+        """Flag the groups to which rows from this time on may belong."""
+        if not self._how.steps:
+            return np.ones(len(self._table), np.bool_)
+        steps = self._axis(0)
+        is_open: Mask = np.array(steps.values, np.int64) >= self._how.steps.number(time)
+        return is_open.take(steps.codes)
+
+    def figures(self, groups: int) -> dict[str, Figure]:
+        return self.accumulator.figures(groups) if self.accumulator else {}
+
+    def finish(self) -> tuple[list[Axis], Numbers]:
+        """Return the groups' axes and their counts. Nothing more can be added."""
+        axes = [self._axis(place) for place in range(self._width)]
+        return axes, np.frombuffer(self._table.take_counts(), np.int64)
+
+    def _axis(self, place: int) -> Axis:
+        return Axis(np.frombuffer(self._table.codes(place), np.int32), self._table.values[place])
+
+
+def _aggregate_table(how: Grouped, scanner: Scanner) -> Part:
+    aggregator = Aggregator(how, scanner.caller.reserve())
+    aggregator.consume(scanner)
+    state = aggregator.accumulator.state() if aggregator.accumulator else None
+    axes, counts = aggregator.finish()
+    return Part([Axis(codes.astype(np.int64), values) for codes, values in axes], counts, state)

@@ -1,0 +1,71 @@
+"""Says what a scan does and does not know."""
+
+from collections.abc import Iterator
+
+from msgspec import UNSET
+
+from ripstop.common.units import format_time
+from ripstop.limits import EVIDENCE_ITEMS_MAX
+from ripstop.protocol.answer import Evidence, GapReport, Unreadable
+from ripstop.query.execute.scanner import Scanner
+from ripstop.query.filter.conditions import nodes_of
+from ripstop.query.plan.window import first_key_at, time_of
+
+
+def evidence_of(scanner: Scanner) -> Evidence:
+    snapshot = scanner.snapshot
+    signal = scanner.selection.signal
+    covered = scanner.log.covered
+    boundary = scanner.log.boundary
+    unavailable = list(_unavailable(scanner))
+    nodes = nodes_of(scanner.selection.condition)
+    batches = range(covered.since + 1, covered.snapshot + 1)
+    gaps = snapshot.gaps_within(signal, covered.start, covered.end, batches, nodes)
+    return Evidence(
+        complete=not (unavailable or boundary),
+        unavailable=unavailable,
+        boundary=format_time(time_of(boundary)) if boundary else None,
+        boundary_id="-".join(map(str, boundary)) if boundary else None,
+        gaps=[GapReport(gap.node, gap.reason, _shown(gap.start), _shown(gap.end)) for gap in gaps[:EVIDENCE_ITEMS_MAX]],
+        gap_count=len(gaps),
+        silent=snapshot.silent_before(covered.end, nodes),
+        snapshot=covered.snapshot,
+        retained=scanner.index.retained[signal],
+        freshness=snapshot.stalest,
+        node_count=len(snapshot.nodes),
+        archives=snapshot.reaches or UNSET,
+    )
+
+
+def fates_of(scanner: Scanner) -> Iterator[dict[str, str | int]]:
+    """Say, for each table, how many of its sources were read, and why the others were not."""
+    for table in scanner.index.tables(scanner.selection.signal, newest_first=True):
+        fates: dict[str, int] = dict(scanner.log.fates[table.name]) if scanner.log.fates else {}
+        is_inside = scanner.window.meets(table.keys.first, table.keys.last)
+        otherwise = "skipped: the page ended before it" if is_inside else "skipped: outside the window"
+        fates[otherwise] = table.keys.sources - sum(fates.values())
+        for fate, count in fates.items():
+            if count > 0:
+                yield {"file": table.name, "sources": count, "fate": fate}
+
+
+def _unavailable(scanner: Scanner) -> Iterator[Unreadable]:
+    covered = scanner.log.covered
+    losses = scanner.snapshot.losses
+    for loss in losses:
+        if not loss.accepted and loss.first_batch <= covered.snapshot and loss.next_batch > covered.since + 1:
+            yield Unreadable(loss.source, loss.reason)
+    for source, (reason, first, last) in sorted(scanner.log.failures.items()):
+        if covered.meets(first, last) and not any(loss.explains(source) for loss in losses):
+            yield Unreadable(source, reason, format_time(time_of(first)), format_time(time_of(last)))
+    for removal in scanner.snapshot.removals:
+        times = removal.times.get(scanner.selection.signal.name)
+        if times and removal.next_batch > covered.floor and removal.first_batch <= covered.snapshot:
+            first_time, last_time = times
+            after_all_at_last_time = last_time + 1, -1, 0
+            if covered.meets(first_key_at(first_time), after_all_at_last_time):
+                yield Unreadable("retention", "removed since the first page", *map(format_time, times))
+
+
+def _shown(time: int | None) -> str | None:
+    return None if time is None else format_time(time)

@@ -1,0 +1,34 @@
+"""The state of one plan while it runs."""
+
+import time
+
+from ripstop.catalog.snapshot import Snapshot
+from ripstop.otlp.find import Key
+from ripstop.query.execute.executor import Executor
+from ripstop.query.execute.scanner import Scanner
+from ripstop.query.plan.nodes import Relation
+from ripstop.query.plan.rewrite import selection_of
+from ripstop.query.plan.window import Window
+
+
+class Execution:
+    def __init__(self, snapshot: Snapshot, executor: Executor, explaining: bool = False) -> None:
+        self.snapshot = snapshot
+        self.executor = executor
+        self.explaining = explaining
+        self.scanners: list[Scanner] = []
+        self.rest: Window | None = None  # the part of the window that is left for later pages
+        self._began = time.perf_counter()
+
+    def scan(self, rows: Relation) -> Scanner:
+        """Return a scanner of these rows. Every plan's rows are rewritten here, and all that is read gives evidence."""
+        scanner = Scanner(self.snapshot, selection_of(rows), self.explaining)
+        self.scanners.append(scanner)
+        return scanner
+
+    def end_page(self, scanner: Scanner, next_key: Key, newest_first: bool) -> None:
+        """Say that the result answers only for the rows before this key."""
+        scanner.log.covered, self.rest = scanner.window.split(next_key, newest_first)
+
+    def elapsed_ms(self) -> float:
+        return (time.perf_counter() - self._began) * 1e3

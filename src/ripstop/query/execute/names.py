@@ -1,0 +1,59 @@
+"""Runs a FieldNames."""
+
+from functools import partial
+from itertools import takewhile
+
+from ripstop import kernels
+from ripstop.limits import PAGE_BYTES_MAX, PAGE_ROWS_MAX
+from ripstop.otlp.arrays import Cells
+from ripstop.otlp.tables import Attribute
+from ripstop.query.execute.execution import Execution
+from ripstop.query.fields.lookup import RECORD
+from ripstop.query.output.names import Name, Names
+from ripstop.query.plan.nodes import FieldNames
+from ripstop.query.sources.source import PartialVisit, Visit
+
+NAME_BYTES = 200  # as Python objects, beside its text
+NAMES_BYTES_MAX = PAGE_BYTES_MAX // 2
+
+
+def run_field_names(node: FieldNames, execution: Execution) -> Names:
+    scanner = execution.scan(node.input)
+    memory = scanner.caller.reserve()
+    names: set[Name] = set()
+    size = 0
+
+    def has_room(_: object = None) -> bool:
+        return len(names) <= PAGE_ROWS_MAX and size <= NAMES_BYTES_MAX
+
+    def take_names(visit: Visit) -> None:
+        nonlocal size
+        rows = scanner.matching(visit)
+        if not len(rows):
+            return
+        matched = visit if len(rows) == visit.rows else PartialVisit(visit, rows)
+        for place in node.places:
+            found = matched.remember(("names", place), partial(_names_in, matched, place))
+            with scanner.lock:
+                size += _size_of(found - names)
+                names.update(found)
+                memory.resize(3 * size)  # and encoded, and again in an answer
+
+    scanner.visit_all(takewhile(has_room, scanner.every_source(newest_first=True)), take_names)
+    return Names(names, is_partial=not has_room())
+
+
+def _names_in(visit: Visit, place: str) -> tuple[set[Name], int]:
+    names = set()
+    if place == RECORD:
+        attributes = filter(None, map(Attribute.of_column, visit.table.attribute_columns()))
+        names = {Name(attribute.key, RECORD) for attribute in attributes if visit.get(attribute.column)}
+    if cells := visit.get(place):
+        texts = Cells(cells.array.dictionary.take(cells.array.indices.unique())) if cells.coded else cells
+        typed_keys, _ = kernels.list_members(texts.view)  # each after a letter for its type
+        names |= {Name(key[1:].decode(), place) for key in typed_keys[: PAGE_ROWS_MAX + 1]}
+    return names, _size_of(names)
+
+
+def _size_of(names: set[Name]) -> int:
+    return sum(NAME_BYTES + len(one.name) for one in names)

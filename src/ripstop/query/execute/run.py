@@ -1,0 +1,112 @@
+"""Executes a plan. All that any question reads, in any language, it reads through here."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any, Generic, TypeVar, overload
+
+from ripstop.catalog.snapshot import Snapshot
+from ripstop.otlp.batch import Signal
+from ripstop.protocol.answer import Evidence, Stats
+from ripstop.query.caller import CALLER
+from ripstop.query.execute.evidence import evidence_of, fates_of
+from ripstop.query.execute.execution import Execution
+from ripstop.query.execute.executor import LOCAL, Executor
+from ripstop.query.execute.groups import run_aggregate
+from ripstop.query.execute.names import run_field_names
+from ripstop.query.execute.project import Projected, run_project
+from ripstop.query.execute.rows import run_top_k
+from ripstop.query.execute.top_k import TopKeys
+from ripstop.query.execute.vectors import run_vector
+from ripstop.query.fields.lookup import BUILT_IN_FIELDS
+from ripstop.query.filter.conditions import EXISTS, Term
+from ripstop.query.output.groups import Groups
+from ripstop.query.output.names import Names
+from ripstop.query.output.rows import Rows
+from ripstop.query.plan.nodes import Aggregate, FieldNames, Filter, Plan, Project, Scan, TopK, Vector
+from ripstop.query.plan.window import whole_window
+from ripstop.query.vectors.matrix import Matrix
+
+Output = TypeVar("Output")
+
+
+class PlanResult(Generic[Output]):
+    """A plan's columns, and what its scans have shown so far."""
+
+    def __init__(self, plan: Plan, output: Output, execution: Execution) -> None:
+        self.plan = plan
+        self.output = output
+        self.rest = execution.rest  # the part of the window that is left for later pages
+        self.is_explained = execution.explaining
+        self._execution = execution
+
+    def evidence(self) -> Evidence:
+        execution = self._execution
+        if not execution.scanners:  # an answer that needed no rows still says what the store holds
+            return evidence_of(self._probe().scan(Scan(Signal.logs, whole_window(execution.snapshot, 0, 0))))
+        evidence, *others = map(evidence_of, execution.scanners)
+        for other in others:
+            evidence.absorb(other)
+        return evidence
+
+    def stats(self) -> Stats:
+        total = Stats(elapsed_ms=round(self._execution.elapsed_ms(), 3))
+        for scanner in self._execution.scanners:
+            total.add(scanner.log.stats)
+            total.sources_skipped += (
+                scanner.index.source_count(scanner.selection.signal) - scanner.log.stats.sources_read
+            )
+        return total
+
+    def fates(self) -> list[dict[str, str | int]]:
+        return [fate for scanner in self._execution.scanners for fate in fates_of(scanner)]
+
+    def absent_fields(self, fields: Iterable[str]) -> list[str]:
+        """Return those of these fields that no row has in the window of the plan's one scan, whatever its filter."""
+        (scanner,) = self._execution.scanners
+        scan = Scan(scanner.selection.signal, scanner.window)
+        known = scanner.log.fields_found.union(BUILT_IN_FIELDS[scan.signal])
+        return [field for field in fields if field not in known and self._has_no_row(Filter(scan, Term(field, EXISTS)))]
+
+    def _has_no_row(self, rows: Filter) -> bool:
+        probe = self._probe()
+        scanner = probe.scan(rows)
+        top = TopKeys(1, newest_first=True)
+        probe.executor.run(top, scanner)
+        return not (top.is_full or scanner.log.failures)
+
+    def _probe(self) -> Execution:
+        """Return an execution whose scans add nothing to this one's evidence."""
+        return Execution(self._execution.snapshot, self._execution.executor)
+
+
+@overload
+def execute(plan: TopK, snapshot: Snapshot, executor: Executor = ..., explain: bool = ...) -> PlanResult[Rows]: ...
+@overload
+def execute(
+    plan: Aggregate, snapshot: Snapshot, executor: Executor = ..., explain: bool = ...
+) -> PlanResult[Groups]: ...
+@overload
+def execute(plan: Vector, snapshot: Snapshot, executor: Executor = ..., explain: bool = ...) -> PlanResult[Matrix]: ...
+@overload
+def execute(
+    plan: FieldNames, snapshot: Snapshot, executor: Executor = ..., explain: bool = ...
+) -> PlanResult[Names]: ...
+@overload
+def execute(
+    plan: Project, snapshot: Snapshot, executor: Executor = ..., explain: bool = ...
+) -> PlanResult[Iterator[Projected]]: ...
+def execute(plan: Plan, snapshot: Snapshot, executor: Executor = LOCAL, explain: bool = False) -> PlanResult[Any]:
+    """Run a plan for the current Caller, whose memory covers the output until its request ends."""
+    execution = Execution(snapshot, executor, explain)
+    output: object
+    match plan:
+        case TopK():
+            output = run_top_k(plan, execution)
+        case Aggregate():
+            output = run_aggregate(plan, execution, CALLER.get().reserve())
+        case FieldNames():
+            output = run_field_names(plan, execution)
+        case Project():
+            output = run_project(plan, execution)
+        case _:
+            output = run_vector(plan, execution, CALLER.get().reserve())
+    return PlanResult(plan, output, execution)

@@ -1,0 +1,1 @@
+"""A field's values in a source, wherever each row keeps them."""

@@ -1,0 +1,83 @@
+"""Turns a condition into the predicates that test it."""
+
+import re
+
+from ripstop import kernels
+from ripstop.common.levels import LEVELS, RANKS
+from ripstop.errors import BadInput
+from ripstop.otlp.batch import Signal
+from ripstop.query.fields.lookup import Field
+from ripstop.query.filter.conditions import CONTAINS, EXISTS, All, Condition, Not, Term
+from ripstop.query.filter.predicate import Conjunction, Disjunction, Negation, Predicate
+from ripstop.query.filter.text import Contains, JsonBody, Pattern
+from ripstop.query.filter.values import COMPARISONS, Equals, Exists, Ordered
+
+IDS = {"trace_id", "span_id", "parent_span_id"}
+
+
+def compile_condition(condition: Condition, signal: Signal) -> Predicate:
+    if isinstance(condition, Term):
+        return _compile_term(condition, signal)
+    if isinstance(condition, Not):
+        return Negation(compile_condition(condition.part, signal))
+    parts = [compile_condition(part, signal) for part in condition.parts]
+    return Conjunction(parts) if isinstance(condition, All) else Disjunction(parts)
+
+
+def _compile_term(term: Term, signal: Signal) -> Predicate:
+    field, operator, text = term.field, term.operator, term.value
+    fold = term.ignore_case and text.lower() != text.upper()
+    if operator == "~":
+        return Pattern(signal, field, text, term.ignore_case)
+    if field is None:
+        return _searched_contains(signal, text, fold)
+    if operator == CONTAINS:
+        return _contains(signal, field, text, fold)
+    if operator == EXISTS:
+        return Exists(signal, field)
+    if field == "level" and signal == Signal.logs:
+        return Disjunction([Equals(signal, field, level) for level in _levels(operator, text)])
+    if operator == "=":
+        return _equals(signal, field, text, fold)
+    return Ordered(signal, field, operator, text)
+
+
+def _equals(signal: Signal, field: Field, text: str, fold: bool) -> Predicate:
+    spellings = {text, text.lower()} if field in IDS else {text}
+    parts: list[Predicate] = [Equals(signal, field, spelling) for spelling in spellings]
+    if fold:
+        parts.append(Pattern(signal, field, f"^{as_pattern(text)}$", True))
+    return Disjunction(parts) if len(parts) > 1 else parts[0]
+
+
+def _searched_contains(signal: Signal, text: str, fold: bool) -> Predicate:
+    """A body that is a map or a list is stored as JSON, in which the text is escaped."""
+    plain = _contains(signal, None, text, fold)
+    escaped = kernels.escaped(text.encode()).decode()
+    if escaped == text:
+        return plain
+    return Disjunction([plain, Conjunction([JsonBody(), _contains(signal, None, escaped, fold)])])
+
+
+def _contains(signal: Signal, field: Field | None, text: str, fold: bool) -> Predicate:
+    if not text:
+        return Conjunction([])
+    if fold and not text.isascii():
+        return Pattern(signal, field, as_pattern(text), True)
+    return Contains(signal, field, text, fold)
+
+
+def _levels(operator: str, name: str) -> list[str]:
+    """Return the levels that compare so. The first, `unknown`, is neither above nor below any other."""
+    rank = RANKS.get(name.lower())
+    if rank is None or (rank == 0 and operator != "="):
+        raise BadInput(f"{name!r} is not a level to compare with; they are {', '.join(LEVELS[1:])}")
+    if operator == "=":
+        return [LEVELS[rank]]
+    holds = COMPARISONS[operator].of_numbers
+    return [level for other, level in enumerate(LEVELS) if other > 0 and holds(other, rank)]
+
+
+def as_pattern(text: str) -> str:
+    """Return an RE2 pattern that matches just this text."""
+    return re.sub(r"[!-/:-@\[-^`{-~]", r"\\\g<0>", text)

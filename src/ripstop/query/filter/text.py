@@ -1,0 +1,115 @@
+"""Predicates that search inside a text: for another, or by a pattern."""
+
+import operator
+from functools import reduce
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ripstop import kernels
+from ripstop.errors import BadInput
+from ripstop.otlp.arrays import INT, Cells, Mask, from_numpy, mask_of
+from ripstop.otlp.batch import Signal
+from ripstop.otlp.tables import SEARCHED
+from ripstop.query.fields.lookup import Field, built_in
+from ripstop.query.fields.values import TypedValues, column_values, presence
+from ripstop.query.filter.literals import required_texts
+from ripstop.query.filter.predicate import PATTERN_COST, TEXT_COST, Predicate
+from ripstop.query.filter.values import ValueTest
+from ripstop.query.sources.source import TableSource, Visit
+
+GRAMS_PROBED_MAX = 24
+NEEDLES_MAX = 16  # searching for more takes longer than the pattern does
+EMPTY_TEXT = pa.array([""])
+
+
+class TextTest(ValueTest):
+    """A search in a field. With no field it is in the searched column, whose pages have filters."""
+
+    cost = TEXT_COST
+
+    def __init__(self, signal: Signal, field: Field | None, required: list[list[str]]) -> None:
+        """A match contains every text of at least one list in `required`."""
+        super().__init__(signal, field or SEARCHED[signal])
+        self._has_field = field is not None
+        self._required = [[text.encode() for text in texts] for texts in required]
+        self._grams = [_grams_to_probe(texts) for texts in self._required]
+        self._pages: dict[TableSource, int] = {}  # those that may hold a match
+
+    def possible(self, table: TableSource) -> int:
+        return super().possible(table) if self._has_field else table.may_have_pages(self._pages_of(table))
+
+    def matches(self, visit: Visit) -> Mask:
+        if self._has_field:
+            return super().matches(visit)
+        return self._rows_passing(column_values(visit.searched(self._pages_of(visit.table))), visit.rows)
+
+    def _pages_of(self, table: TableSource) -> int:
+        if table not in self._pages:
+            self._pages[table] = reduce(operator.or_, map(table.pages_containing, self._grams))
+        return self._pages[table]
+
+
+class Contains(TextTest):
+    def __init__(self, signal: Signal, field: Field | None, text: str, fold: bool) -> None:
+        super().__init__(signal, field, [[text]])
+        self._needle = (text.lower() if fold else text).encode()
+        self._fold = fold
+
+    def test(self, typed: TypedValues) -> Mask:
+        return _containing(typed.texts(), self._needle, self._fold)
+
+
+class Pattern(TextTest):
+    """A match of an RE2 pattern, which is tried only on texts that hold what a match must."""
+
+    cost = PATTERN_COST
+
+    def __init__(self, signal: Signal, field: Field | None, pattern: str, fold: bool) -> None:
+        matches_empty(pattern)  # which refuses one that is not valid
+        self._options = pc.MatchSubstringOptions(pattern, ignore_case=fold)
+        self._fold = fold or pattern.startswith("(?i)")
+        super().__init__(signal, field, required_texts(pattern.removeprefix("(?i)"), self._fold))
+        needles = {max(texts, key=len) for texts in self._required} if all(self._required) else set()
+        if len(needles) > NEEDLES_MAX:
+            needles = set()
+        self._needles = [needle.lower() if self._fold else needle for needle in needles]
+
+    def test(self, typed: TypedValues) -> Mask:
+        texts = typed.texts()
+        if not self._needles:
+            return mask_of(pc.match_substring_regex(texts.array, options=self._options))
+        found: Mask = reduce(operator.or_, (_containing(texts, needle, self._fold) for needle in self._needles))
+        likely = np.flatnonzero(found)
+        if len(likely):
+            candidates = texts.array.take(from_numpy(likely, INT))
+            found[likely] = mask_of(pc.match_substring_regex(candidates, options=self._options))
+        return found
+
+
+class JsonBody(Predicate):
+    """Holds for a line whose body is not a string."""
+
+    def matches(self, visit: Visit) -> Mask:
+        return presence(built_in(visit, "body_is_json"), visit.rows)
+
+
+def matches_empty(pattern: str) -> bool:
+    """Say whether an RE2 pattern matches the empty text. Raise BadInput unless it is valid."""
+    try:
+        return bool(mask_of(pc.match_substring_regex(EMPTY_TEXT, pattern))[0])
+    except pa.ArrowInvalid as error:
+        _, _, reason = str(error).partition(": ")
+        raise BadInput(f"{pattern!r} is not an RE2 pattern: {reason}") from None
+
+
+def _grams_to_probe(texts: list[bytes]) -> list[int]:
+    grams = [gram for text in texts for gram in kernels.needle_hashes(text)]
+    return grams[:: 1 + len(grams) // GRAMS_PROBED_MAX]
+
+
+def _containing(texts: Cells, needle: bytes, fold: bool) -> Mask:
+    found = np.zeros(len(texts.array), np.uint8)
+    kernels.mark_containing(texts.view, needle, fold, found)
+    return found.view(np.bool_)

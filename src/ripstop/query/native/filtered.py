@@ -1,0 +1,51 @@
+"""What the questions that take a filter and a window share: the rows that they are about, and their answers."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from msgspec import Raw
+
+from ripstop.catalog.snapshot import Snapshot
+from ripstop.otlp.batch import Signal
+from ripstop.protocol.answer import Answer
+from ripstop.query.encode.answer import answer_of
+from ripstop.query.execute.run import PlanResult
+from ripstop.query.filter.conditions import EXISTS, Condition, quoted, terms_of
+from ripstop.query.filter.parser import parse_filter
+from ripstop.query.native.pages import open_page, page_token
+from ripstop.query.native.requests import Request, parse_window
+from ripstop.query.plan.nodes import Filter, Scan
+from ripstop.query.plan.window import whole_window
+
+
+class FilteredRows:
+    """The rows that a request asks about."""
+
+    def __init__(self, request: Request, snapshot: Snapshot) -> None:
+        condition = parse_filter(request.filter or "", request.ignore_case)
+        if request.page is None:
+            window = whole_window(snapshot, *parse_window(request.start, request.end))
+        else:
+            window = open_page(request, request.page, snapshot)
+        self.plan = Filter(Scan(Signal[request.signal], window), condition)
+        self._request = request
+        self._snapshot = snapshot
+
+    def answer(self, result: PlanResult[Any], rows: list[Raw], fields: Iterable[str] = ()) -> Answer:
+        """Return one page. The first warns if no row has a field of the filter's, or one of these others."""
+        warnings = _absent_fields(result, self.plan.condition, fields) if self._request.page is None else []
+        answer = answer_of(result, rows)
+        answer.warnings = warnings
+        if result.rest:
+            answer.next_page = page_token(self._request, result.rest, self._snapshot)
+        return answer
+
+
+def _absent_fields(result: PlanResult[Any], condition: Condition, fields: Iterable[str]) -> list[str]:
+    hints = dict.fromkeys(fields, "")
+    for term in terms_of(condition):
+        if isinstance(term.field, str):
+            written = term.field + ("=" if term.operator == EXISTS else term.operator + term.value)
+            hints[term.field] = f"; to search for it as text, put it in quotes: {quoted(written)}"
+    absent = result.absent_fields(hints) if hints else []
+    return [f"nothing in this window has a field {quoted(field)}{hints[field]}" for field in absent]

@@ -1,0 +1,140 @@
+"""The nodes of a plan.
+
+Scan, Filter and Extend describe rows, and are never executed alone. Each of the others consumes them, or their result.
+"""
+
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from ripstop.limits import GROUPS_MAX
+from ripstop.otlp.batch import Signal
+from ripstop.query.fields.lookup import Field
+from ripstop.query.filter.conditions import Condition
+from ripstop.query.plan.window import Steps, Window
+from ripstop.query.vectors.aggregation import Aggregation
+
+
+class Budget(Struct, forbid_unknown_fields=True, frozen=True):
+    """How much one page may examine."""
+
+    rows: Annotated[int, Meta(ge=1)] | None = None
+    bytes: Annotated[int, Meta(ge=1)] | None = None
+    ms: Annotated[float, Meta(gt=0)] | None = None
+
+
+class Measure(Struct, frozen=True):
+    """What an aggregate works out beside each group's count."""
+
+    function: str  # sum, avg, min, max, last, quantile or rate
+    field: str = ""
+    percent: str = ""  # of a quantile, as it was written, so that it is exact
+
+
+class Scan(Struct, frozen=True):
+    """A signal's rows in a window."""
+
+    signal: Signal
+    window: Window
+
+
+class Filter(Struct, frozen=True):
+    """The rows for which a condition holds."""
+
+    input: "Relation"
+    condition: Condition
+
+
+class Extend(Struct, frozen=True):
+    """The same rows, with more fields. For the nodes above, each name hides a stored field of that name."""
+
+    input: "Relation"
+    fields: tuple[tuple[str, Field], ...]
+
+
+Relation = Scan | Filter | Extend
+
+
+class TopK(Struct, frozen=True):
+    """The first rows in the order of their keys, or as many of them as fit a page. It gives Rows."""
+
+    input: Relation
+    count: int
+    newest_first: bool
+    budget: Budget | None = None
+    columns: tuple[str, ...] | None = None  # unless all are wanted
+
+
+class Project(Struct, frozen=True):
+    """Some stored columns of all the rows, in no order. It gives them one source at a time, as they are asked for."""
+
+    input: Relation
+    columns: tuple[str, ...]
+
+
+class FieldNames(Struct, frozen=True):
+    """The names of the attributes that the rows have in these places. It gives Names."""
+
+    input: Relation
+    places: tuple[str, ...]
+
+
+class Series(Struct, frozen=True):
+    """Metric points, each paired with the one before it in its series, which may precede the window by `lookback`."""
+
+    input: Relation
+    lookback: int
+
+
+class Aggregate(Struct, frozen=True):
+    """A count, and perhaps a measure, for each step of time and each combination of values. It gives Groups."""
+
+    input: Relation | Series
+    by: tuple[str, ...] = ()
+    steps: Steps | None = None
+    measure: Measure | None = None
+    budget: Budget | None = None
+    newest_first: bool = False  # the end of the window at which a budget is spent
+    groups_max: int = GROUPS_MAX
+
+
+class Range(Struct, frozen=True):
+    """For each time, the total of an aggregate's steps in the `length` that ends `offset` before it. It gives a Matrix.
+
+    `plan.ranges` builds one, with the window and the steps that it needs.
+    """
+
+    input: Aggregate
+    times: range
+    length: int
+    offset: int
+    per_second: bool
+    by_label_set: bool  # its one field is an object of labels; otherwise each field is a label
+
+
+class Constant(Struct, frozen=True):
+    """One number at every time, as a scalar or as a series with no labels. It gives a Matrix."""
+
+    value: float
+    times: range
+    is_scalar: bool
+
+
+class VectorAggregate(Struct, frozen=True):
+    """An aggregation across series. It gives a Matrix."""
+
+    input: "Vector"
+    aggregation: Aggregation
+
+
+class VectorBinary(Struct, frozen=True):
+    """An operator between series or scalars. It gives a Matrix."""
+
+    operator: str
+    left: "Vector"
+    right: "Vector"
+    as_bool: bool = False
+
+
+Vector = Range | Constant | VectorAggregate | VectorBinary
+Plan = TopK | Project | FieldNames | Aggregate | Vector

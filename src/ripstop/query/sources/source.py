@@ -1,0 +1,164 @@
+"""Sources, the tables that they make up, and one visit to a source."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from typing import NamedTuple, TypeVar
+
+from ripstop.memory.cache import Cache
+from ripstop.otlp.arrays import INT, Cells, Numbers, from_numpy
+from ripstop.otlp.batch import Signal
+from ripstop.otlp.find import Key
+from ripstop.otlp.tables import SEARCHED
+from ripstop.segment.manifest import KeyRange
+from ripstop.segment.parquet import EVERY_PAGE
+from ripstop.segment.reader import EVERY_GROUP
+
+T = TypeVar("T")
+
+
+class Source(NamedTuple):
+    """A row group, some neighbouring row groups joined, or a block of the tail."""
+
+    table: "TableSource"
+    place: int  # in its table
+    rows: int
+    first: Key
+    last: Key
+    parts: tuple["Source", ...] = ()  # if it is neighbours joined
+
+    @property
+    def name(self) -> str:
+        return f"{self.table.name}#{self.place}"
+
+    @property
+    def width(self) -> int:
+        """How many places of its table it covers."""
+        return len(self.parts) or 1
+
+
+class TableSource(ABC):
+    """One signal's sources in one Segment or journal file.
+
+    The `may_` methods answer with a bit for each source. A clear bit is a promise; a set one only a maybe.
+    """
+
+    def __init__(self, name: str, signal: Signal, keys: KeyRange, next_batch: int, cache: Cache) -> None:
+        self.name = name
+        self.signal = signal
+        self.keys = keys
+        self.next_batch = next_batch
+        self.cache = cache
+
+    @abstractmethod
+    def sources(self, chosen: int) -> Iterator[Source]:
+        """Yield those whose bits are set."""
+
+    @abstractmethod
+    def identity(self, source: Source) -> Hashable:
+        """Return what names a source's content in the cache."""
+
+    @abstractmethod
+    def read(self, visit: "Visit", names: list[str]) -> None:
+        """Add at least these columns to `visit.columns`."""
+
+    def read_searched(self, visit: "Visit", pages: int, rows: Numbers | None) -> Cells | None:
+        """Return the searched column. It may be null outside these pages, and outside these rows."""
+        return visit.get(SEARCHED[self.signal])
+
+    def joined(self, sources: list[Source]) -> Iterator[Source]:
+        """Yield the same rows as fewer sources, where that saves work."""
+        return iter(sources)
+
+    def attribute_columns(self) -> tuple[str, ...]:
+        return ()
+
+    def pages_containing(self, grams: list[int]) -> int:
+        """Return a bit for each page of the searched column that may have all these. Without pages, a source is one."""
+        return EVERY_PAGE
+
+    def may_have_pages(self, pages: int) -> int:
+        return pages
+
+    def may_hold(self, hashes: list[int]) -> int:
+        """Say which sources may hold any of these keys, or of these pairs of a key and a value."""
+        return EVERY_GROUP
+
+    def may_come_from(self, node: str) -> int:
+        return EVERY_GROUP
+
+    def may_follow(self, batch: int) -> int:
+        """Say which sources may hold rows of a later Batch."""
+        return EVERY_GROUP if self.next_batch > batch + 1 else 0
+
+
+class Visit:
+    """One source's columns, read as they are asked for. After the visit they stay in memory only in the cache."""
+
+    def __init__(self, source: Source) -> None:
+        self.source = source
+        self.table = source.table
+        self.rows = source.rows
+        self.identity = source.table.identity(source)
+        self.columns: dict[str, Cells | None] = {}
+        self.some_texts: Cells | None = None  # the searched column, if only some of its pages were read
+        self.pages = 0  # a bit for each of those
+        self.caching = True  # whether the columns that it reads are worth keeping
+        self.bytes_read = 0
+        self.rows_examined = 0
+        self.fields_found: set[str] = set()
+
+    def read(self, names: list[str]) -> None:
+        self.table.read(self, names)
+
+    def load(self, names: Iterable[str]) -> None:
+        """Read, in one go, those of these columns that have not been read."""
+        if missing := [name for name in names if name not in self.columns]:
+            self.read(missing)
+
+    def get(self, name: str) -> Cells | None:
+        """Return a column, or None if it is all null."""
+        if name not in self.columns:
+            self.read([name])
+        return self.columns[name]
+
+    def __getitem__(self, name: str) -> Cells:
+        cells = self.get(name)
+        assert cells is not None, f"{name} is never null"
+        return cells
+
+    def searched(self, pages: int = EVERY_PAGE, rows: Numbers | None = None) -> Cells | None:
+        """Return the searched column. It may be null outside these pages, and outside these rows."""
+        return self.table.read_searched(self, pages, rows)
+
+    def remember(self, name: Hashable, derive: Callable[[], tuple[T, int]]) -> T:
+        """Return something worked out from this source, from the cache if it is there. `derive` gives its size too."""
+        return self.table.cache.fetch((self.identity, name), derive)
+
+
+class PartialVisit(Visit):
+    """Some rows of a visit, as if they were all. Nothing worked out from them is cached."""
+
+    def __init__(self, whole: Visit, rows: Numbers) -> None:
+        super().__init__(whole.source)
+        self.rows = len(rows)
+        self._whole = whole
+        self._chosen = rows
+
+    def read(self, names: list[str]) -> None:
+        searched = SEARCHED[self.table.signal]
+        self._whole.load(name for name in names if name != searched)
+        for name in names:
+            self.columns[name] = self.searched() if name == searched else self._pick(self._whole.columns[name])
+
+    def searched(self, pages: int = EVERY_PAGE, rows: Numbers | None = None) -> Cells | None:
+        return self._pick(self._whole.searched(pages, self._chosen))
+
+    def remember(self, name: Hashable, derive: Callable[[], tuple[T, int]]) -> T:
+        value, _ = derive()
+        return value
+
+    def _pick(self, cells: Cells | None) -> Cells | None:
+        if cells is None:
+            return None
+        array = cells.array.take(from_numpy(self._chosen, INT))
+        return Cells(array) if array.null_count < self.rows else None
