@@ -4,13 +4,13 @@ import bz2
 import gzip
 import lzma
 import re
-import select
 import zlib
 from collections.abc import Callable
 from io import BufferedIOBase, BufferedReader
 from types import SimpleNamespace
 from typing import IO, cast
 
+from ripstop.common.readable import is_readable
 from ripstop.common.zstd import zstd
 from ripstop.limits import MiB
 
@@ -29,48 +29,66 @@ def is_compressed(head: bytes) -> bool:
 
 
 class Content:
-    """It is cheap to go forward, or back as far as the last offset asked for. A pipe can go no further back."""
+    """The inflated bytes of a file or a pipe.
+
+    It is cheap to go forward, or back as far as the last offset asked for. A pipe can go no further back.
+    """
 
     def __init__(self, file: BufferedReader) -> None:
-        head, self._file, self._is_pipe = file.peek(MAGIC_BYTES), file, not file.seekable()
+        self._file = file
+        self._is_pipe = not file.seekable()
+        head = file.peek(MAGIC_BYTES)
         self._stream = next((inflate(file) for magic, inflate in INFLATERS.items() if re.match(magic, head)), file)
-        self._start, self._held = 0, b""
+        self._start = 0  # the offset of what is held
+        self._held = b""
         self.ended = False
         self.damage = ""  # why it ended early
 
     def read(self, offset: int, size: int) -> bytes:
-        """Return fewer bytes only at the end, or from a pipe that has paused."""
+        """Return `size` bytes, or fewer only at the end, or from a pipe that has paused."""
         if offset < self._start:
-            self._stream.seek(0)
-            self._start, self._held, self.ended, self.damage = 0, b"", False, ""
-        parts, end = [self._held], self._start + len(self._held)
+            self._rewind()
+        parts = [self._held]
+        end = self._start + len(self._held)
         while end < offset + size and not self.ended:
             if end <= offset:
-                parts, self._start = [], end
-            elif self._is_pipe and not select.select([self._file], [], [], PIPE_PATIENCE_S)[0]:
+                parts = []
+                self._start = end
+            elif self._is_pipe and not is_readable(self._file.fileno(), PIPE_PATIENCE_S):
                 break
-            parts.append(self._more())
-            end += len(parts[-1])
+            more = self._more()
+            parts.append(more)
+            end += len(more)
         kept = min(offset, end)
-        self._start, self._held = kept, b"".join(parts)[kept - self._start :]
+        self._held = b"".join(parts)[kept - self._start :]
+        self._start = kept
         return self._held[:size]
 
     def from_start(self) -> IO[bytes]:
-        """For a library that reads a file."""
+        """Return it as a file, for a library that reads one."""
         offset = 0
 
         def read(size: int) -> bytes:
             nonlocal offset
-            offset += len(stretch := self.read(offset, size))
-            return stretch
+            part = self.read(offset, size)
+            offset += len(part)
+            return part
 
         return cast(IO[bytes], SimpleNamespace(read=read))
+
+    def _rewind(self) -> None:
+        self._stream.seek(0)
+        self._start = 0
+        self._held = b""
+        self.ended = False
+        self.damage = ""
 
     def _more(self) -> bytes:
         try:
             more = self._stream.read1(MiB // 4)
         except (EOFError, OSError, zlib.error, lzma.LZMAError, zstd.ZstdError) as error:
-            more, self.damage = b"", str(error)
+            more = b""
+            self.damage = str(error)
         self.ended = not more
         return more
 

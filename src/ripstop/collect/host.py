@@ -1,10 +1,12 @@
 """Samples a host, under the names of OpenTelemetry's semantic conventions."""
 
+import heapq
 import os
 import sys
 import time
 from collections.abc import Iterator
 from contextlib import suppress
+from typing import NamedTuple
 
 import psutil
 
@@ -15,27 +17,40 @@ CPU_MODES = {"user": "user", "system": "system", "nice": "nice", "idle": "idle",
 CPU_MODES |= {"irq": "interrupt", "softirq": "softirq"}
 PROCESSES_MAX = 20  # of the busiest, and as many of the largest
 # Each container and snap has its own of these.
-PASSING_DEVICES = ("loop", "ram", "veth", "cali", "lxc")
+SHORT_LIVED_DEVICES = ("loop", "ram", "veth", "cali", "lxc")
+
+
+class CpuReading(NamedTuple):
+    used_s: float
+    at: float
 
 
 class Host:
+    """Takes samples, and keeps the CPU times of the last, from which utilisation is worked out."""
+
     def __init__(self, node: str) -> None:
         self._resource = {"service.name": "host", "host.name": node, "os.type": sys.platform}
         self._booted_s = psutil.boot_time()
         self._cpu_s: dict[str, float] = {}
-        self._process_cpu: dict[psutil.Process, tuple[float, float]] = {}  # seconds used, and when
+        self._process_cpu: dict[psutil.Process, CpuReading] = {}
 
     def sample(self, with_processes: bool) -> bytes:
-        """A part that this host does not show, as in some containers, is left out."""
-        now, points = time.time_ns(), list[Point]()
-        self._process_cpu = self._process_cpu if with_processes else {}
-        for part in (self._cpu, _memory, _disks, _filesystems, _network, *[self._processes] * with_processes):
+        """Return a request of metrics. A part that this host does not show, as in some containers, is left out."""
+        now = time.time_ns()
+        parts = [self._cpu, _memory, _disks, _filesystems, _network]
+        if with_processes:
+            parts.append(self._processes)
+        else:
+            self._process_cpu = {}
+        points: list[Point] = []
+        for part in parts:
             with suppress(OSError, psutil.Error, NotImplementedError):
                 points += part()
         return request_of(self._resource, metrics_of(points, now, self._booted_s))
 
     def _cpu(self) -> Iterator[Point]:
-        times, before = psutil.cpu_times()._asdict(), self._cpu_s
+        times = psutil.cpu_times()._asdict()
+        before = self._cpu_s
         self._cpu_s = {mode: times[field] for field, mode in CPU_MODES.items() if field in times}
         spent = {mode: max(0, self._cpu_s[mode] - seconds) for mode, seconds in before.items()}
         for mode, seconds in self._cpu_s.items():
@@ -48,41 +63,48 @@ class Host:
         yield Point("system.uptime", "s", GAUGE, float(round(time.time() - self._booted_s)))
 
     def _processes(self) -> Iterator[Point]:
-        """Command lines are never read: they often hold secrets."""
-        before, self._process_cpu, found = self._process_cpu, {}, []
+        """Yield the points of the busiest and the largest. Command lines are never read: they often hold secrets."""
+        before = self._process_cpu
+        self._process_cpu = {}
+        shares: dict[psutil.Process, float] = {}
         for process in psutil.process_iter(["name", "cpu_times", "memory_info", "create_time"]):
-            if None not in (info := process.info).values():
-                used, now = self._process_cpu[process] = sum(info["cpu_times"][:2]), time.monotonic()
-                used_before, then = before.get(process, (used, 0))
-                share = (used - used_before) / (now - then) / (os.cpu_count() or 1)
-                found.append((share, info["memory_info"].rss, process))
-        for share, resident, process in {
-            one for by in (0, 1) for one in sorted(found, key=lambda it: -it[by])[:PROCESSES_MAX]
-        }:
+            if None in process.info.values():
+                continue
+            times = process.info["cpu_times"]
+            self._process_cpu[process] = now = CpuReading(times.user + times.system, time.monotonic())
+            then = before.get(process, CpuReading(now.used_s, 0))
+            shares[process] = (now.used_s - then.used_s) / (now.at - then.at) / (os.cpu_count() or 1)
+        busiest = heapq.nlargest(PROCESSES_MAX, shares, key=lambda process: shares[process])
+        largest = heapq.nlargest(PROCESSES_MAX, shares, key=lambda process: process.info["memory_info"].rss)
+        for process in {*busiest, *largest}:
             info = process.info
+            started_s = info["create_time"]
             labels = {"process.pid": process.pid, "process.executable.name": info["name"]}
-            yield Point("process.memory.usage", "By", LEVEL, resident, labels, info["create_time"])
+            yield Point("process.memory.usage", "By", LEVEL, info["memory_info"].rss, labels, started_s)
             if process in before:
-                yield Point("process.cpu.utilization", "1", GAUGE, share, labels)
-            for mode, seconds in zip(("user", "system"), info["cpu_times"], strict=False):
-                yield Point("process.cpu.time", "s", COUNTER, seconds, labels | {"cpu.mode": mode}, info["create_time"])
+                yield Point("process.cpu.utilization", "1", GAUGE, shares[process], labels)
+            for mode in ("user", "system"):
+                seconds = getattr(info["cpu_times"], mode)
+                yield Point("process.cpu.time", "s", COUNTER, seconds, labels | {"cpu.mode": mode}, started_s)
 
 
 def _memory() -> Iterator[Point]:
-    memory, swap = psutil.virtual_memory(), psutil.swap_memory()
+    memory = psutil.virtual_memory()
+    swap = psutil.swap_memory()
     states = {state: getattr(memory, state) for state in ("free", "buffers", "cached") if hasattr(memory, state)}
     yield Point("system.memory.limit", "By", LEVEL, memory.total)
     for state, size in (states | {"used": max(0, memory.total - sum(states.values()))}).items():
         yield Point("system.memory.usage", "By", LEVEL, size, {"system.memory.state": state})
         yield Point("system.memory.utilization", "1", GAUGE, size / memory.total, {"system.memory.state": state})
-    for state in ("used", "free") if swap.total else ():
-        yield Point("system.paging.usage", "By", LEVEL, getattr(swap, state), {"system.paging.state": state})
+    if swap.total:
+        for state in ("used", "free"):
+            yield Point("system.paging.usage", "By", LEVEL, getattr(swap, state), {"system.paging.state": state})
 
 
 def _disks() -> Iterator[Point]:
     for device, counts in psutil.disk_io_counters(perdisk=True).items():
         is_partition = os.path.exists(f"/sys/class/block/{device}/partition")  # its disk counts it too
-        if counts.read_count + counts.write_count and not (is_partition or device.startswith(PASSING_DEVICES)):
+        if counts.read_count + counts.write_count and not (is_partition or device.startswith(SHORT_LIVED_DEVICES)):
             for direction in ("read", "write"):
                 labels = {"system.device": device, "disk.io.direction": direction}
                 yield Point("system.disk.io", "By", COUNTER, getattr(counts, f"{direction}_bytes"), labels)
@@ -94,7 +116,7 @@ def _disks() -> Iterator[Point]:
 
 
 def _filesystems() -> Iterator[Point]:
-    """Only local ones are asked, since a remote one can hang."""
+    """Yield the points of local filesystems. A remote one can hang."""
     mounts = {mount.device: mount for mount in reversed(psutil.disk_partitions()) if mount.fstype != "squashfs"}
     for device, mount in mounts.items():
         with suppress(OSError):
@@ -111,7 +133,7 @@ def _filesystems() -> Iterator[Point]:
 
 def _network() -> Iterator[Point]:
     for interface, counts in psutil.net_io_counters(pernic=True).items():
-        if counts.packets_recv + counts.packets_sent and not interface.startswith(PASSING_DEVICES):
+        if counts.packets_recv + counts.packets_sent and not interface.startswith(SHORT_LIVED_DEVICES):
             for direction, (size, packets, errors, dropped) in {
                 "receive": (counts.bytes_recv, counts.packets_recv, counts.errin, counts.dropin),
                 "transmit": (counts.bytes_sent, counts.packets_sent, counts.errout, counts.dropout),

@@ -114,7 +114,7 @@ class Importer:
                 counts.rows += taken.rows
                 counts.timeless += taken.timeless
                 counts.undecodable += taken.undecodable
-                counts.yearless = lines.clock.yearless
+                counts.yearless = lines.times.yearless
                 if len(raw) < wanted and not content.ended:  # a pipe has paused
                     sender.flush()
                 elif not taken.size and lines.wanted == wanted:

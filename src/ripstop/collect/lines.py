@@ -1,4 +1,4 @@
-"""Turns one file's bytes into requests, a stretch at a time, and says how far into the file each goes."""
+"""Turns one file's bytes into requests, one read at a time, and says how far into the file each goes."""
 
 import codecs
 import re
@@ -13,17 +13,19 @@ from ripstop.errors import RipstopError
 from ripstop.limits import LINE_BYTES_MAX, KiB
 from ripstop.otlp.write import attributes, request_of
 
-STRETCH_BYTES = 512 * KiB
+READ_BYTES = 512 * KiB
 RECORDS_BYTES = 900 * KiB  # which keeps a request under the megabyte that proxies allow by default
-MARKS = {"\ufeff".encode(name): name for name in ("utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be", "utf-8")}
+# The longer ones come first, since UTF-32's begins with UTF-16's.
+CODECS_BY_BOM = {"\ufeff".encode(name): name for name in ("utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be", "utf-8")}
+NUL_RUNS_MAX = 3  # in the first KiB of a text. A crash can leave a few.
 
 
 class NotText(RipstopError):
-    pass
+    """The file is binary, and has no lines."""
 
 
 class Place(Struct, frozen=True, omit_defaults=True):
-    """All that is needed to go on reading from here."""
+    """An offset in a file, with all that is needed to go on parsing from there."""
 
     offset: int = 0
     codec: str = "utf-8"
@@ -32,7 +34,9 @@ class Place(Struct, frozen=True, omit_defaults=True):
     inside_line: bool = False
 
 
-class Taken(NamedTuple):
+class ParsedLines(NamedTuple):
+    """A request of log records, and counts of what went into it."""
+
     payload: bytes = b""
     size: int = 0  # in the file
     rows: int = 0
@@ -42,54 +46,79 @@ class Taken(NamedTuple):
 
 
 class Lines:
+    """Parses one file. The caller reads `wanted` bytes at `place`, and passes them to `take`."""
+
     def __init__(self, style: Style, path: str | None, node: str, place: Place) -> None:
-        self.place, self._codec = place, style.codec()
-        self.wanted = STRETCH_BYTES  # how much to give `take` next
-        self.clock = kernels.TimeParser(style.formats(), style.offsets())
-        self._reader = kernels.LineReader(self.clock, style.multiline)
-        self.clock.previous, self.clock.day_first = place.time, place.day_first
-        resource = resource_of(family_of(path or "stdin")) | {"host.name": node}
-        self._resource = resource | ({"service.name": style.service} if style.service else {})
+        self.place = place
+        self.wanted = READ_BYTES
+        self.times = kernels.TimeParser(style.formats(), style.offsets())
+        self.times.previous = place.time
+        self.times.day_first = place.day_first
+        self._codec = style.codec()
+        self._reader = kernels.LineReader(self.times, style.multiline)
+        self._resource = resource_of(family_of(path or "stdin")) | {"host.name": node}
+        if style.service:
+            self._resource["service.name"] = style.service
         self._attributes = attributes(6, {"log.file.path": path} if path else {})
 
-    def take(self, raw: bytes, closing: bool, written_s: float, observed: int = 0) -> Taken:
-        """`raw` starts at `place`. Unless `closing`, a line or an entry that may yet go on is left for later."""
-        place, full = self.place, len(raw) >= self.wanted
-        codec = place.codec if place.offset else self._codec_of(raw)
-        whole = raw if codec == "utf-8" else _to_utf8(raw, codec)
-        text, more = whole[:LINE_BYTES_MAX], full or len(whole) > LINE_BYTES_MAX
-        closing, cornered = closing and not more, more and self.wanted > STRETCH_BYTES
-        self.clock.written = int(written_s)
-        if text.startswith(b"\0"):
-            return self._advance(Taken(), text[: len(text) - len(text.lstrip(b"\0"))], codec, place.inside_line)
-        if (closing or cornered) and b"\n" not in text:  # then its lines end in CR, if in anything
-            text = text.replace(b"\r", b"\n")
-        end = (text.find if place.inside_line else text.rfind)(b"\n") + 1
-        cut = cornered and not end
-        if cut or (closing and not (place.inside_line and end)):
-            end = codecs.utf_8_decode(text, "ignore", not cut)[1]
-        for closed in (closing or place.inside_line, *[True] * cornered):
-            records, done = self._reader.read(
-                memoryview(text)[:end], self._attributes, observed, cut or place.inside_line, closed, RECORDS_BYTES
-            )
-            if done["used"]:
-                break
-        payload = request_of(self._resource, bytes(records)) if done["rows"] else b""
-        taken = Taken(payload, 0, done["rows"], done["timeless"], done["undecodable"], self._reader.ambiguous.decode())
-        used = text[: done["used"]]
-        self.wanted = LINE_BYTES_MAX if more and not used else STRETCH_BYTES
-        return self._advance(taken, used, codec, not used.endswith(b"\n")) if used else taken
+    def take(self, raw: bytes, closing: bool, written_s: float, observed: int = 0) -> ParsedLines:
+        """Parse the whole lines in these bytes, and move `place` past them.
 
-    def _advance(self, taken: Taken, used: bytes, codec: str, inside_line: bool) -> Taken:
-        size = len(used if codec == "utf-8" else used.decode(errors="surrogatepass").encode(codec, _keeping(codec)))
-        self.place = Place(self.place.offset + size, codec, self.clock.previous, self.clock.day_first, inside_line)
-        return taken._replace(size=size)
+        Unless `closing`, a line or an entry that may yet go on is left for later. `written_s` is when the file was
+        last changed, which gives a year to times that have none.
+        """
+        inside_line = self.place.inside_line
+        codec = self.place.codec if self.place.offset else self._codec_of(raw)
+        decoded = raw if codec == "utf-8" else _to_utf8(raw, codec)
+        text = decoded[:LINE_BYTES_MAX]
+        if text.startswith(b"\0"):
+            nuls = text[: len(text) - len(text.lstrip(b"\0"))]
+            return self._advance(ParsedLines(), nuls, codec, inside_line)
+        more_follows = len(raw) >= self.wanted or len(decoded) > LINE_BYTES_MAX
+        closing = closing and not more_follows
+        at_limit = more_follows and self.wanted > READ_BYTES  # no longer read would help
+        if (closing or at_limit) and b"\n" not in text:  # then its lines end in CR, if in anything
+            text = text.replace(b"\r", b"\n")
+        # The last part of a line that was cut goes by itself, since only it is marked as partial.
+        end = (text.find(b"\n") if inside_line else text.rfind(b"\n")) + 1
+        must_cut = at_limit and not end
+        if must_cut or (closing and not (inside_line and end)):
+            _, end = codecs.utf_8_decode(text, "ignore", not must_cut)  # a cut falls between two characters
+        self.times.written = int(written_s)
+        lines = memoryview(text)[:end]
+        partial = must_cut or inside_line
+        parsed = self._records_of(lines, observed, partial, closing or inside_line)
+        if at_limit and not parsed.size:  # one entry fills all of it, and has to end here
+            parsed = self._records_of(lines, observed, partial, True)
+        used = text[: parsed.size]
+        self.wanted = LINE_BYTES_MAX if more_follows and not used else READ_BYTES
+        return self._advance(parsed, used, codec, not used.endswith(b"\n")) if used else parsed
+
+    def _records_of(self, lines: memoryview, observed: int, partial: bool, closing: bool) -> ParsedLines:
+        """Run the kernel. The size that it returns is in UTF-8."""
+        records, done = self._reader.read(lines, self._attributes, observed, partial, closing, RECORDS_BYTES)
+        return ParsedLines(
+            payload=request_of(self._resource, bytes(records)) if done["rows"] else b"",
+            size=done["used"],
+            rows=done["rows"],
+            timeless=done["timeless"],
+            undecodable=done["undecodable"],
+            ambiguous=self._reader.ambiguous.decode(),
+        )
+
+    def _advance(self, parsed: ParsedLines, used: bytes, codec: str, inside_line: bool) -> ParsedLines:
+        """Move `place` past this UTF-8, by as much as it takes in the file's own encoding."""
+        as_written = used if codec == "utf-8" else used.decode(errors="surrogatepass").encode(codec, _keeping(codec))
+        offset = self.place.offset + len(as_written)
+        self.place = Place(offset, codec, self.times.previous, self.times.day_first, inside_line)
+        return parsed._replace(size=len(as_written))
 
     def _codec_of(self, raw: bytes) -> str:
-        codec = next((name for mark, name in MARKS.items() if raw.startswith(mark)), self._codec)
+        """Return the codec of a file that starts so, or raise NotText."""
+        codec = next((name for bom, name in CODECS_BY_BOM.items() if raw.startswith(bom)), self._codec)
         head = raw[:KiB].strip(b"\0")
-        runs = len(re.findall(b"\0+", head)) if b"\0" in head else 0
-        if runs > min(3, len(head) // 8) and not codec.startswith(("utf-16", "utf-32")):
+        nul_runs = len(re.findall(b"\0+", head)) if b"\0" in head else 0
+        if nul_runs > min(NUL_RUNS_MAX, len(head) // 8) and not codec.startswith(("utf-16", "utf-32")):
             raise NotText("it is not text, or is UTF-16 without a byte-order mark, which needs --encoding utf-16-le")
         return codec
 

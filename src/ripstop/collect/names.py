@@ -13,21 +13,25 @@ KUBERNETES = [
     re.compile(r".*/pods/(?P<namespace>[^/_]+)_(?P<pod>[^/_]+)_[0-9a-f-]+/(?P<container>[^/]+)/\d+\.log"),
     re.compile(r".*/containers/(?P<pod>[^/_]+)_(?P<namespace>[^/_]+)_(?P<container>[^/]+)-[0-9a-f]{64}\.log"),
 ]
-DOCKER = re.compile(r".*/([0-9a-f]{64})-json\.log")
+DOCKER = re.compile(r".*/(?P<id>[0-9a-f]{64})-json\.log")
 
 
 def family_of(path: str) -> str:
-    """Return the path at which its writer wrote it."""
+    """Return the path that a rotated file had while it was being written."""
     return ROTATED.sub("", COMPRESSED.sub("", path))
 
 
 def resource_of(family: str) -> dict[str, str]:
+    """Return the resource attributes of a log's rows, which at least name a service."""
     for pattern in KUBERNETES:
         if found := pattern.fullmatch(family):
-            return {"service.name": found["container"]} | {f"k8s.{k}.name": v for k, v in found.groupdict().items()}
+            names = {f"k8s.{kind}.name": name for kind, name in found.groupdict().items()}
+            return {"service.name": found["container"], **names}
     if found := DOCKER.fullmatch(family):
-        name = found[1][:12]
+        name = found["id"][:12]
         with suppress(OSError, ValueError, LookupError):
-            name = str(msgspec.json.decode(Path(family).with_name("config.v2.json").read_bytes())["Name"]).lstrip("/")
-        return {"service.name": name, "container.name": name, "container.id": found[1]}
-    return {"service.name": Path(family).name.lstrip(".").partition(".")[0]}
+            config = msgspec.json.decode(Path(family).with_name("config.v2.json").read_bytes())
+            name = str(config["Name"]).lstrip("/")
+        return {"service.name": name, "container.name": name, "container.id": found["id"]}
+    stem, _, _ = Path(family).name.lstrip(".").partition(".")
+    return {"service.name": stem}

@@ -16,6 +16,8 @@ NO_TIMES = "none"
 
 
 class Style(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """How a file is written. Each method gives a setting as the parser takes it, or raises BadInput."""
+
     service: str | None = None
     timezone: str | None = None
     time_format: str | None = None
@@ -23,10 +25,11 @@ class Style(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     multiline: bool = False
 
     def __post_init__(self) -> None:
-        self.codec(), self.formats(), self.offsets()
+        for check in (self.codec, self.formats, self.offsets):
+            check()
 
     def codec(self) -> str:
-        """Return one that writes a text as it was read, so that a place in the text is a place in the file."""
+        """Return a codec that writes a text as it was read, so that a place in the text is a place in the file."""
         try:
             name = codecs.lookup(self.encoding or "utf-8").name
             "".encode(name)
@@ -37,19 +40,23 @@ class Style(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
         return {"utf-8-sig": "utf-8", "utf-16": "utf-16-le", "utf-32": "utf-32-le"}.get(name, name)
 
     def formats(self) -> list[str] | None:
-        """Return them as the kernel takes them. None asks for the usual ones."""
-        if self.time_format in (None, NO_TIMES):
-            return None if self.time_format is None else []
-        format = re.sub("%.", lambda found: SHORTHANDS.get(found[0], found[0]), self.time_format or "")
+        """Return the time formats to try. None asks for the usual ones."""
+        if self.time_format is None:
+            return None
+        if self.time_format == NO_TIMES:
+            return []
+        format = re.sub("%.", lambda found: SHORTHANDS.get(found[0], found[0]), self.time_format)
         letters = set(re.findall("%(.?)", format))
         if unknown := letters - set(DIRECTIVES):
             raise BadInput(f"--time-format has %{min(unknown)}, and knows only %{' %'.join(DIRECTIVES)} %F %T")
         if "s" not in letters and not (letters & set("mbB") and letters & set("de")):
             raise BadInput("--time-format needs a month and a day, or %s, as in '%d/%m/%Y %H:%M:%S'")
-        return [re.sub(r" ?(%[pz])", r"\1", re.sub(r"(%[Ss])[.,]%f", r"\1", format))]
+        # The parser itself takes a fraction after seconds, and a space before a zone or PM.
+        format = re.sub(r"(%[Ss])[.,]%f", r"\1", format)
+        return [re.sub(r" ?(%[pz])", r"\1", format)]
 
     def offsets(self) -> Callable[[int], tuple[int, int]]:
-        """Return what the kernels' TimeParser asks of a zone."""
+        """Return a function that gives a local time's offsets from UTC, which are two when clocks go back."""
         zone = _zone(self.timezone) if self.timezone else None
 
         def offsets_at(local: int) -> tuple[int, int]:
