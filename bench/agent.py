@@ -45,7 +45,8 @@ def wait_for(server: Ripstop, rows: int, pause_s: float) -> None:
 
 
 def quiet_agent(folder: Path) -> None:
-    log, waits = folder / "quiet.txt", []
+    log = folder / "quiet.txt"
+    waits = []
     with (
         closing(Ripstop(PROGRAM, folder / "quiet")) as server,
         client_of(server, "agent", "--state", folder / "quiet-state", "--tail", log) as agent,
@@ -67,8 +68,9 @@ def quiet_agent(folder: Path) -> None:
 
 
 def rates(folder: Path, count: int) -> None:
-    """Each is timed until its last line is acknowledged, the program's start included."""
-    log, payloads = folder / "large.txt", []
+    """Print the rate of each way in. Each is timed until its last line is stored, its start included."""
+    log = folder / "large.txt"
+    payloads = []
     with log.open("w") as file:
         for batch in workload("text", None, count, time.time_ns() - 3600 * 10**9, 1):
             payloads.append(batch.payload)
@@ -87,10 +89,11 @@ def rates(folder: Path, count: int) -> None:
 
 
 def python_calls(count: int = 200_000) -> None:
-    """Lines are walked without the GIL, so Python's share should go by the stretch of a file, not by the line."""
+    """Print how many Python calls a line costs, which should go by the read and not by the line."""
     forms = {"text": b"2027-01-02 10:00:00 INFO request %d\n", "JSON": b'{"level":"info","msg":"request","n":%d}\n'}
     for name, form in forms.items():
-        content, lines = b"".join(form % number for number in range(count)), Lines(Style(), None, "node", Place())
+        content = b"".join(form % number for number in range(count))
+        lines = Lines(Style(), None, "node", Place())
         with cProfile.Profile() as profile:
             while raw := content[lines.place.offset : lines.place.offset + lines.wanted]:
                 lines.take(raw, True, time.time())

@@ -88,10 +88,10 @@ def test_after_a_restore_the_gap_starts_at_the_oldest_lost_row_and_open_gaps_are
     eventually(lambda: gaps(server))
     server.kill()
     server = start_server("--listen", server.address, name="backup")
-    eventually(lambda: any(gap["to"] is None for gap in gaps(server)))
-    (restored,) = (gap for gap in gaps(server) if "new generation" in gap["reason"])
-    assert "2021-01-01T00:00:00" <= restored["from"] <= "2022-01-01T00:00:00.000000000Z"
+    (restored,) = eventually(lambda: [gap for gap in gaps(server) if "new generation" in gap["reason"]])
+    assert restored["from"] and "2021-01-01T00:00:00" <= restored["from"] <= "2022-01-01T00:00:00.000000000Z"
     assert not gaps(server, to="2020-06-01T00:00:00Z")
+    eventually(lambda: any(gap["to"] is None for gap in gaps(server)))
 
 
 def test_it_reports_every_interval_while_its_sampler_hangs(tmp_path, start_server, start_agent):

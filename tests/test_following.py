@@ -1,5 +1,6 @@
 """Files that are followed while they are written, truncated, rotated and removed, with the agent running or not."""
 
+import cProfile
 import errno
 import gzip
 import os
@@ -339,6 +340,23 @@ def test_with_too_few_descriptors_idle_files_take_turns(node):
         node.look()
         assert table.open_count <= 8
     assert (sorted(node.lines()), node.gaps()) == (sorted(expected), [])
+
+
+@pytest.mark.parametrize("node", ["**/*.log*"], indirect=True)
+@pytest.mark.parametrize("name", ["{}/0.log", "job-{}.log", "app.log.{}", "{}/old/app.log.1"])
+def test_the_work_of_a_start_grows_as_the_files_do(node, tmp_path, name):
+    def calls(count):
+        (folder := tmp_path / str(count)).mkdir()
+        other = Node(folder, node.glob)
+        for number in range(count):
+            (other / name.format(number)).parent.mkdir(parents=True, exist_ok=True)
+            other.write(name.format(number), f"{number}\n")
+        with cProfile.Profile() as profile:
+            other.look()
+        assert len(other.lines()) == count
+        return sum(entry.callcount for entry in profile.getstats())
+
+    assert calls(200) < 5 * calls(50)
 
 
 def test_half_a_line_waits_across_a_restart_but_not_for_ever(node, monkeypatch):

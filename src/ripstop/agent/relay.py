@@ -24,13 +24,14 @@ log = logging.getLogger(__name__)
 
 
 class Relay:
+    """The sink of those doors. A sender is answered once its request is in the spool."""
+
     def __init__(self, spool: Spool, http: str | None, grpc: str | None) -> None:
-        self._spool, self.ledger, self.counters = (
-            spool,
-            Ledger((REQUEST_COPIES_MAX + 1) * REQUEST_BYTES_MAX),
-            Counter[str](),
-        )
-        self._http, self._grpc = (Address.parse(text) if text else None for text in (http, grpc))
+        self.ledger = Ledger((REQUEST_COPIES_MAX + 1) * REQUEST_BYTES_MAX)
+        self.counters = Counter[str]()
+        self._spool = spool
+        self._http = Address.parse(http) if http else None
+        self._grpc = Address.parse(grpc) if grpc else None
         if not all(is_loopback(address.host) for address in (self._http, self._grpc) if address):
             raise BadInput("a relay asks for no token, so it listens only on loopback, as in 127.0.0.1:4318")
 
@@ -42,7 +43,8 @@ class Relay:
         uvloop.run(self._serve())
 
     async def _serve(self) -> None:
-        ingest, access = Ingest(self, REQUEST_BYTES_MAX), Access(None)
+        ingest = Ingest(self, REQUEST_BYTES_MAX)
+        access = Access(None)
         async with AsyncExitStack() as stack:
             stack.push_async_callback(ingest.close)
             if self._http:

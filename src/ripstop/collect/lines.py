@@ -72,7 +72,7 @@ class Lines:
         decoded = raw if codec == "utf-8" else _to_utf8(raw, codec)
         text = decoded[:LINE_BYTES_MAX]
         if text.startswith(b"\0"):
-            nuls = text[: len(text) - len(text.lstrip(b"\0"))]
+            nuls = memoryview(text)[: len(text) - len(text.lstrip(b"\0"))]
             return self._advance(ParsedLines(), nuls, codec, inside_line)
         more_follows = len(raw) >= self.wanted or len(decoded) > LINE_BYTES_MAX
         closing = closing and not more_follows
@@ -90,9 +90,9 @@ class Lines:
         parsed = self._records_of(lines, observed, partial, closing or inside_line)
         if at_limit and not parsed.size:  # one entry fills all of it, and has to end here
             parsed = self._records_of(lines, observed, partial, True)
-        used = text[: parsed.size]
+        used = memoryview(text)[: parsed.size]
         self.wanted = LINE_BYTES_MAX if more_follows and not used else READ_BYTES
-        return self._advance(parsed, used, codec, not used.endswith(b"\n")) if used else parsed
+        return self._advance(parsed, used, codec, used[-1] != ord("\n")) if used else parsed
 
     def _records_of(self, lines: memoryview, observed: int, partial: bool, closing: bool) -> ParsedLines:
         """Run the kernel. The size that it returns is in UTF-8."""
@@ -106,12 +106,11 @@ class Lines:
             ambiguous=self._reader.ambiguous.decode(),
         )
 
-    def _advance(self, parsed: ParsedLines, used: bytes, codec: str, inside_line: bool) -> ParsedLines:
+    def _advance(self, parsed: ParsedLines, used: memoryview, codec: str, inside_line: bool) -> ParsedLines:
         """Move `place` past this UTF-8, by as much as it takes in the file's own encoding."""
-        as_written = used if codec == "utf-8" else used.decode(errors="surrogatepass").encode(codec, _keeping(codec))
-        offset = self.place.offset + len(as_written)
-        self.place = Place(offset, codec, self.times.previous, self.times.day_first, inside_line)
-        return parsed._replace(size=len(as_written))
+        size = len(used if codec == "utf-8" else str(used, "utf-8", "surrogatepass").encode(codec, _keeping(codec)))
+        self.place = Place(self.place.offset + size, codec, self.times.previous, self.times.day_first, inside_line)
+        return parsed._replace(size=size)
 
     def _codec_of(self, raw: bytes) -> str:
         """Return the codec of a file that starts so, or raise NotText."""
