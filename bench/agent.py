@@ -18,7 +18,7 @@ import psutil
 
 from bench.stores import PATIENCE_S, Ripstop
 from bench.workload import workload
-from ripstop.collect.lines import Lines, Place
+from ripstop.collect.lines import LineParser, Place
 from ripstop.collect.style import Style
 
 PROGRAM = str(Path(sys.executable).with_name("ripstop"))
@@ -93,10 +93,10 @@ def python_calls(count: int = 200_000) -> None:
     forms = {"text": b"2027-01-02 10:00:00 INFO request %d\n", "JSON": b'{"level":"info","msg":"request","n":%d}\n'}
     for name, form in forms.items():
         content = b"".join(form % number for number in range(count))
-        lines = Lines(Style(), None, "node", Place())
+        lines = LineParser(Style(), None, "node", Place())
         with cProfile.Profile() as profile:
             while raw := content[lines.place.offset : lines.place.offset + lines.wanted]:
-                lines.take(raw, True, time.time())
+                lines.parse(raw, True, time.time())
         print(f"{name}: {sum(entry.callcount for entry in profile.getstats()) / count:.4f} Python calls a line")
 
 

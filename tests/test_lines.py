@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ripstop.collect.lines import Lines, NotText, Place
+from ripstop.collect.lines import LineParser, NotText, Place
 from ripstop.collect.style import Style
 from ripstop.errors import BadInput
 from ripstop.limits import LINE_BYTES_MAX
@@ -22,9 +22,9 @@ def read(content, cuts=(), path=None, **style):
     content, style = content.encode() if isinstance(content, str) else content, Style(**{"timezone": "UTC"} | style)
     place, records = Place(), []
     for size in (*sorted(cuts), None):
-        lines = Lines(style, path, "node", place)
+        lines = LineParser(style, path, "node", place)
         while raw := content[:size][lines.place.offset :][: (wanted := lines.wanted)]:
-            taken = lines.take(raw, size is None, WRITTEN)
+            taken = lines.parse(raw, size is None, WRITTEN)
             records += records_in(taken.payload)
             if not taken.size and lines.wanted == wanted:
                 break

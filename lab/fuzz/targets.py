@@ -15,7 +15,7 @@ import pyarrow as pa
 
 from ripstop import kernels
 from ripstop.catalog.edit_log import Checkpoint
-from ripstop.collect.lines import Lines, Place
+from ripstop.collect.lines import LineParser, Place
 from ripstop.collect.style import Style
 from ripstop.common.documents import load
 from ripstop.errors import RipstopError
@@ -102,7 +102,7 @@ def pushes(data: bytes) -> None:
 
 
 def lines(data: bytes) -> None:
-    taken = Lines(STYLES[data[0] % len(STYLES)], None, "node", Place()).take(data[1:], data[0] < 128, NOW / 1e9)
+    taken = LineParser(STYLES[data[0] % len(STYLES)], None, "node", Place()).parse(data[1:], data[0] < 128, NOW / 1e9)
     must_admit(Signal.logs, taken.payload)
 
 

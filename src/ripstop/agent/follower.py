@@ -9,7 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from ripstop.agent.logfile import Identity, LogFile, version_of
-from ripstop.collect.lines import Lines, Place
+from ripstop.collect.lines import LineParser, Place
 from ripstop.collect.style import Style
 from ripstop.common.units import SECOND
 from ripstop.errors import Damaged
@@ -64,7 +64,7 @@ class Follower:
         self.name = os.fsdecode(position.name)
         self.behind = True  # there may be more to read at once
         self.changed_at = time.monotonic()
-        self._lines = Lines(style, self.name, node, position.place)
+        self._parser = LineParser(style, self.name, node, position.place)
         self._size = 0
         self._warnings: set[str] = set()
 
@@ -84,23 +84,23 @@ class Follower:
         if settled and self.position.at_end and not self.behind:
             self.position = replace(self.position, caught_up=observed)
             return b""
-        wanted = self._lines.wanted
+        wanted = self._parser.wanted
         before, raw = self._read_checked(wanted)
         patience_s = ENTRY_PATIENCE_S if raw.endswith((b"\n", b"\n\0")) else LINE_PATIENCE_S
         closing = (quiet_s > patience_s or file.compressed) and not file.damage
-        taken = self._lines.take(raw, closing, file.status.st_mtime, observed)
-        at_end = taken.size == len(raw) and len(raw) < wanted
-        self.behind = not at_end and (taken.size > 0 or self._lines.wanted > wanted)
-        self._advance(before, memoryview(raw)[: taken.size], at_end, observed)
+        parsed = self._parser.parse(raw, closing, file.status.st_mtime, observed)
+        at_end = parsed.size == len(raw) and len(raw) < wanted
+        self.behind = not at_end and (parsed.size > 0 or self._parser.wanted > wanted)
+        self._advance(before, memoryview(raw)[: parsed.size], at_end, observed)
         if not self.behind:
             file.free_buffers()
-        if file.damage and not taken.size and len(raw) < wanted:
+        if file.damage and not parsed.size and len(raw) < wanted:
             raise Damaged(f"it is cut short or damaged: {file.damage}")
-        if taken.undecodable:
+        if parsed.undecodable:
             self.warn("has bytes that cannot be decoded. They are kept; name its encoding with --encoding")
-        if taken.ambiguous:
+        if parsed.ambiguous:
             self.warn("has dates such as 03/04/2027, which are ambiguous and are not used; give --time-format")
-        return taken.payload
+        return parsed.payload
 
     def _read_checked(self, size: int) -> tuple[bytes, bytes]:
         """Return the last bytes that were read before, and the next ones. Raise Truncated if the former differ."""
@@ -118,7 +118,7 @@ class Follower:
         position = self.position
         self.position = replace(
             position,
-            place=self._lines.place,
+            place=self._parser.place,
             head=position.head + used[: HEAD_BYTES - len(position.head)],
             tail=zlib.crc32((before + used[-TAIL_BYTES:])[-TAIL_BYTES:]),
             caught_up=now if at_end else position.caught_up,

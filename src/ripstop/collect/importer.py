@@ -13,7 +13,7 @@ from itertools import islice
 from ripstop.client.client import Client
 from ripstop.client.tar import is_export, read_export
 from ripstop.collect.content import Content
-from ripstop.collect.lines import Lines, Place
+from ripstop.collect.lines import LineParser, Place
 from ripstop.collect.marks import HEAD_BYTES, EarlierImport, FileMark, find_earlier
 from ripstop.collect.names import family_of
 from ripstop.collect.sender import Sender, StreamPosition
@@ -98,32 +98,32 @@ class Importer:
         head = content.read(0, HEAD_BYTES)
         stream, position, earlier = self._stream_for(path, content)
         digest = earlier.digest if earlier else hashlib.sha256()
-        lines = Lines(self.style, path or None, self.node, earlier.mark.place if earlier else Place())
+        parser = LineParser(self.style, path or None, self.node, earlier.mark.place if earlier else Place())
         with self._sending(stream, position, counts) as sender:
             if position.pending:
                 sender.add(self._unfinished_batch(path, content, position), position.reached)
-            while raw := content.read(lines.place.offset, lines.wanted):
-                wanted = lines.wanted
+            while raw := content.read(parser.place.offset, parser.wanted):
+                wanted = parser.wanted
                 closing = content.ended and not content.damage
-                taken = lines.take(raw, closing, os.path.getmtime(path) if path else time.time())
-                if taken.ambiguous:
-                    raise _ambiguity(taken.ambiguous, counts.rows)
-                digest.update(memoryview(raw)[: taken.size])
-                if taken.rows:
-                    sender.add(Shipment("logs", taken.payload), str(FileMark.of(path, lines.place, head, digest)))
-                counts.rows += taken.rows
-                counts.timeless += taken.timeless
-                counts.undecodable += taken.undecodable
-                counts.yearless = lines.times.yearless
+                parsed = parser.parse(raw, closing, os.path.getmtime(path) if path else time.time())
+                if parsed.ambiguous:
+                    raise _ambiguity(parsed.ambiguous, counts.rows)
+                digest.update(memoryview(raw)[: parsed.size])
+                if parsed.rows:
+                    sender.add(Shipment("logs", parsed.payload), str(FileMark.of(path, parser.place, head, digest)))
+                counts.rows += parsed.rows
+                counts.timeless += parsed.timeless
+                counts.undecodable += parsed.undecodable
+                counts.yearless = parser.times.yearless
                 if len(raw) < wanted and not content.ended:  # a pipe has paused
                     sender.flush()
-                elif not taken.size and lines.wanted == wanted:
+                elif not parsed.size and parser.wanted == wanted:
                     break
                 yield
         if content.damage:
             raise RipstopError(f"it is cut short or damaged: {content.damage}")
         if raw:
-            raise RipstopError(f"it ends in the middle of a character of {lines.place.codec}; check --encoding")
+            raise RipstopError(f"it ends in the middle of a character of {parser.place.codec}; check --encoding")
 
     def _stream_for(self, path: str, content: Content) -> tuple[str, StreamPosition, EarlierImport | None]:
         """Return the stream that a file goes to, and where that stands. A pipe has none."""
@@ -143,10 +143,10 @@ class Importer:
         """Read again the Batch of which an earlier import stored only some pieces."""
         start = FileMark.parse(position.before).place if position.before else Place()
         end = FileMark.parse(position.reached).place
-        lines = Lines(self.style, path, self.node, start)
-        lines.wanted = LINE_BYTES_MAX
+        parser = LineParser(self.style, path, self.node, start)
+        parser.wanted = LINE_BYTES_MAX
         raw = content.read(start.offset, end.offset - start.offset)
-        return Shipment("logs", lines.take(raw, True, os.path.getmtime(path)).payload)
+        return Shipment("logs", parser.parse(raw, True, os.path.getmtime(path)).payload)
 
 
 def _ambiguity(written: str, rows: int) -> BadInput:

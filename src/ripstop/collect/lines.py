@@ -45,8 +45,8 @@ class ParsedLines(NamedTuple):
     ambiguous: str = ""  # a date that could be read in two ways
 
 
-class Lines:
-    """Parses one file. The caller reads `wanted` bytes at `place`, and passes them to `take`."""
+class LineParser:
+    """Parses one file. The caller reads `wanted` bytes at `place`, and passes them to `parse`."""
 
     def __init__(self, style: Style, path: str | None, node: str, place: Place) -> None:
         self.place = place
@@ -61,7 +61,7 @@ class Lines:
             self._resource["service.name"] = style.service
         self._attributes = attributes(6, {"log.file.path": path} if path else {})
 
-    def take(self, raw: bytes, closing: bool, written_s: float, observed: int = 0) -> ParsedLines:
+    def parse(self, raw: bytes, closing: bool, written_s: float, observed: int = 0) -> ParsedLines:
         """Parse the whole lines in these bytes, and move `place` past them.
 
         Unless `closing`, a line or an entry that may yet go on is left for later. `written_s` is when the file was
