@@ -8,6 +8,8 @@ import pytest
 
 from ripstop.errors import BadInput
 from ripstop.limits import MiB
+from ripstop.otlp.batch import Signal
+from ripstop.query.sources.index import SourceIndex
 from ripstop.store.operations import perform
 from ripstop.store.settings import Settings
 from ripstop.store.store import Store
@@ -47,6 +49,7 @@ def ask_every_kind_of_question(server):
         ("sql", {"query": "SELECT count(*), max(length(resource)), max(length(scope)) FROM spans"}),
         ("query", {"limit": 10_000, "filter": "line", "highlight": True}),
         ("query", {"limit": 10_000, "signal": "metrics"}),
+        ("columns", {"limit": 25_000}),
         ("aggregate", {"by": ["blob", "row"]}),
         ("aggregate", {"by": ["row"], "signal": "metrics", "measure": "rate", "filter": "row<20"}),
         ("context", {"id": newest, "before": 1000, "after": 1000}),
@@ -81,6 +84,31 @@ def test_no_question_about_rows_that_share_a_large_resource_and_scope_passes_the
             too_wide = response.status == 400 and (b"group" in response.content or b"sum by" in response.content)
             assert response.status == 200 or too_wide, (question, response.content)
         server.call("seal")
+
+
+def test_answers_that_would_repeat_long_names_are_cut_or_refused(store):
+    for number in range(30):
+        put(store, log_request("x", time=T0 + number, attributes={f"{number}{'k' * 400_000}": 1}))
+        if number % 3 == 2:
+            store.seal()
+    names = ask(store, "fields")
+    assert not names["evidence"]["complete"] and len(json.dumps(names)) < 12 * MiB
+    put(store, log_request(*range(5000)))
+    with pytest.raises(BadInput, match="group by less"):
+        ask(store, "aggregate", by=["body", "n" * 100_000])
+
+
+def test_row_groups_with_large_resources_are_not_joined_for_one_visit(store):
+    for number in range(32):
+        put(store, log_request("x", time=T0 + number, service=f"{number}{'s' * 500_000}"))
+    store.seal()
+
+    def widest_visit(snapshot):
+        (table,) = snapshot.derive(SourceIndex).tables(Signal.logs, False)
+        assert table.keys.sources >= 4
+        return max(source.width for source in table.joined(list(table.sources(-1))))
+
+    assert store.query(widest_visit) <= 3
 
 
 def test_each_thread_of_a_query_has_memory_booked(store, small_parts, monkeypatch):
