@@ -12,10 +12,11 @@ from ripstop.kernels.json.write import put_hex
 @nogil
 def is_plainly_harmless(text: Text, in_json: Flag) -> Flag:
     """Say whether it is all printable ASCII. With no early exit, the compiler tests sixteen bytes at once."""
-    lowest: U8 = 0 if in_json else 32  # JSON has escaped C0 already, and its line ends are ours
+    line_end: U8 = ord("\n") if in_json else ord(" ")  # between JSON values, line ends are ours
     suspect: U8 = 0
     for place in range(text.size):
-        suspect |= (text.start[place] < lowest) | (text.start[place] > 126)
+        byte = text.start[place]
+        suspect |= ((byte < 32) & (byte != line_end)) | (byte > 126)
     return not suspect
 
 
@@ -24,7 +25,9 @@ def is_plainly_harmless(text: Text, in_json: Flag) -> Flag:
 @nogil
 def control_size(at: Bytes, left: Size, in_json: Flag) -> Size:
     """Return the bytes of the control character that starts here, or 0 if none does."""
-    if at[0] == 127 or (at[0] < 32 and at[0] != ord("\t") and not in_json):
+    if at[0] == ord("\t") or (at[0] == ord("\n") and in_json):
+        return 0
+    if at[0] < 32 or at[0] == 127:
         return 1
     if at[0] == 0xC2 and left > 1 and 0x80 <= at[1] <= 0x9F:
         return 2
@@ -69,9 +72,14 @@ def put_harmless(out: Buffer, text: Text, in_json: Flag) -> Void:
     out.put(text.start + copied, text.size - copied)
 
 
-def harmless(text: Input, in_json: Flag) -> Filled:
-    """Return UTF-8 with its controls escaped. JSON stays JSON, and keeps its line ends."""
-    out = Buffer(text.shape[0])
+def harmless(text: Filled, in_json: Flag) -> Filled:
+    """Return UTF-8 with its controls escaped, which may be the same text. JSON stays JSON, and keeps its line ends."""
+    view: Input = text
     with nogil:
-        put_harmless(out, text_of(text), in_json)
+        is_harmless = is_plainly_harmless(text_of(view), in_json)
+    if is_harmless:
+        return text
+    out = Buffer(view.shape[0])
+    with nogil:
+        put_harmless(out, text_of(view), in_json)
     return out

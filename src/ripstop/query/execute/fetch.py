@@ -29,6 +29,8 @@ class _KeptRows(NamedTuple):
 def fetch_rows(scanner: Scanner, chosen: Chosen, count: int, columns: tuple[str, ...], memory: Reservation) -> Rows:
     """Return as many of the first `count` rows as fit a page, and at least one."""
     owners = chosen.owners[:count]
+    if not len(owners):
+        return Rows(scanner.selection.signal.name, columns, 0)
     page = _PageBuilder(len(owners), kinds_of(scanner.selection.signal, columns))
     sources: dict[Key, Source] = {}
     shares: defaultdict[Key, list[Numbers]] = defaultdict(list)  # a source may have been visited in several chunks

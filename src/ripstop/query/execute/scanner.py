@@ -54,10 +54,12 @@ class ScanLog:
         """Count a source, unless it has been read before."""
         known = self._read.get(source.table.name, 0)
         places = ((1 << source.width) - 1) << source.place
-        if new := (places & ~known).bit_count():
+        if places & ~known:
+            new = (places & ~known).bit_count()
             self._read[source.table.name] = known | places
             self.stats.sources_read += new
-            self.note_fate(source.table, "read", new)
+            if self.fates is not None:
+                self.fates[source.table.name]["read"] += new
 
     def note_failure(self, name: str, error: Exception, first: Key, last: Key) -> None:
         self.failures[name] = Failure(reason_of(error), first, last)

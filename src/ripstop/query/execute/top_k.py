@@ -17,6 +17,7 @@ from ripstop.query.execute.scanner import Scanner
 from ripstop.query.sources.source import Source, TableSource, Visit
 from ripstop.segment.manifest import KeyRange
 
+OWNER_COLUMN, PLACE_COLUMN = 3, 4  # the kernel gives these after each row's key
 JOIN_AFTER_SOURCES = 16  # a search that has read so many is unlikely to end soon
 
 
@@ -93,10 +94,9 @@ class TopKeys(Operator[list[Offer]]):
             self._offer(source, [view_of(from_numpy(column, INT)) for column in columns], offer.places)
 
     def finish(self) -> Chosen:
-        best = np.frombuffer(self._best.drain(), np.int64).reshape(-1, len(KEY) + 2)
+        best = np.frombuffer(self._best.drain(), np.int64).reshape(-1, PLACE_COLUMN + 1)
         keys = best[:, : len(KEY)] * self._sign
-        owners, places = best[:, len(KEY) :].T.copy()
-        chosen = Chosen(keys, owners, places, self._sources)
+        chosen = Chosen(keys, best[:, OWNER_COLUMN], best[:, PLACE_COLUMN], self._sources)
         return _unjoined(chosen) if any(source.parts for source in self._sources) else chosen
 
     def promising(self, scanner: Scanner) -> Iterator[Source]:

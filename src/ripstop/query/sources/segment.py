@@ -89,7 +89,7 @@ class SegmentTable(TableSource):
             if 1 < len(parts) == whole_run:
                 first = min(part.first for part in parts)
                 last = max(part.last for part in parts)
-                yield Source(self, parts[0].place, sum(part.rows for part in parts), first, last, parts)
+                yield Source(self, parts[0].place, sum(part.rows for part in parts), first, last, parts, len(parts))
             else:
                 yield from parts
 

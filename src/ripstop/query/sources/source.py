@@ -25,15 +25,11 @@ class Source(NamedTuple):
     first: Key
     last: Key
     parts: tuple["Source", ...] = ()  # if it is neighbours joined
+    width: int = 1  # how many places of its table it covers
 
     @property
     def name(self) -> str:
         return f"{self.table.name}#{self.place}"
-
-    @property
-    def width(self) -> int:
-        """How many places of its table it covers."""
-        return len(self.parts) or 1
 
 
 class TableSource(ABC):
