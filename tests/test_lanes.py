@@ -46,6 +46,14 @@ def busy_until(event):
     return work
 
 
+def longer(check):
+    """Work that outlasts its first trial."""
+    for _ in range(20):
+        time.sleep(0.002)
+        check()
+    return b"longer"
+
+
 def test_a_quick_query_passes_slow_ones_and_they_all_finish():
     async def scenario(submit):
         finish = threading.Event()
@@ -62,11 +70,13 @@ def test_a_quick_query_passes_slow_ones_and_they_all_finish():
 
 def test_a_quick_query_passes_a_long_queue_that_has_not_stalled(monkeypatch):
     monkeypatch.setattr(lane_module, "STALL_S", 60)
+    monkeypatch.setattr(lane_module, "RETRY_S", 0.01)
 
     async def scenario(submit):
         finish = threading.Event()
         slow = [submit(busy_until(finish)) for _ in range(10)]
         assert (await submit(lambda check: b"quick")).content == b"quick"
+        assert (await submit(longer)).content == b"longer"
         finish.set()
         await asyncio.gather(*slow)
 
@@ -74,12 +84,6 @@ def test_a_quick_query_passes_a_long_queue_that_has_not_stalled(monkeypatch):
 
 
 def test_queries_longer_than_a_trial_finish_while_every_slot_is_stuck():
-    def longer(check):
-        for _ in range(20):
-            time.sleep(0.002)
-            check()
-        return b"longer"
-
     async def scenario(submit):
         finish = threading.Event()
         stuck = [submit(lambda check: finish.wait() and b"") for _ in range(2)]

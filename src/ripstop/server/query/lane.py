@@ -5,8 +5,9 @@ each waiting call a short trial, the newest first. A quick call finishes there. 
 from an archive, is preempted: it keeps its place in the queue and later starts afresh. So only calls that change
 nothing may use a lane with a spare.
 
-While the lane is stalled, which is when no slot has come free for a while, waiting in the queue leads nowhere. The
-spare then takes preempted calls again, and lets them run until a call that has had no trial arrives.
+A preempted call that is still waiting a second later may have another trial, twice as long. While the lane is stalled,
+which is when no slot has come free for a while, the queue leads nowhere: it may then have one at once, of any length.
+A call that has had no trial always cuts such a longer one short.
 """
 
 import asyncio
@@ -29,6 +30,7 @@ from ripstop.system.remote import ON_REMOTE_READ
 
 STALL_S = 0.25
 TRIAL_S = 0.1
+RETRY_S = 1
 CLOSING_S = 5
 
 # Work encodes an answer. It often calls the function that it is given, which raises if it must stop.
@@ -52,8 +54,13 @@ class Job:
     answer: asyncio.Future[HeldAnswer]  # done once nobody waits for the work
     state: State = State.WAITING
     trial_began: float | None = None  # at its first check, so that a wait for memory does not count
-    was_tried: bool = False
+    trial_s: float = 0  # of its last trial, if it has had one
+    retry_at: float = 0
     reads_archive: bool = False
+
+    @property
+    def was_tried(self) -> bool:
+        return self.trial_s > 0
 
 
 class Lane:
@@ -141,17 +148,20 @@ class Lane:
         candidates = [job for job in self._waiting() if not job.reads_archive]
         untried = [job for job in candidates if not job.was_tried]
         if candidates and not any(job.state is State.ON_TRIAL for job in self._jobs):
+            now = time.monotonic()
+            due = [job for job in candidates if now >= min(job.retry_at, self._stalls_at)]
             if untried:
                 self._start_trial(untried.pop())
-            elif time.monotonic() >= self._stalls_at:
-                self._start_trial(candidates.pop())
+            elif due:
+                self._start_trial(due.pop())
             else:
-                self._dispatch_after(self._stalls_at - time.monotonic())
+                next_due = min(self._stalls_at, *(job.retry_at for job in candidates))
+                self._dispatch_after(next_due - now)
         self._untried_is_waiting = bool(untried)
 
     def _start_trial(self, job: Job) -> None:
         job.state = State.ON_TRIAL
-        job.was_tried = True
+        job.trial_s = 2 * job.trial_s if job.was_tried else TRIAL_S
         job.trial_began = None
         self._start(job)
 
@@ -177,8 +187,10 @@ class Lane:
         if job.state is State.ON_TRIAL:
             now = time.monotonic()
             job.trial_began = job.trial_began or now
-            may_run_on = now >= self._stalls_at and not self._untried_is_waiting
-            if now > job.trial_began + TRIAL_S and not may_run_on:
+            elapsed_s = now - job.trial_began
+            if elapsed_s > TRIAL_S and self._untried_is_waiting:
+                raise Preempted
+            if elapsed_s > job.trial_s and now < self._stalls_at:
                 raise Preempted
         return False
 
@@ -194,6 +206,7 @@ class Lane:
         if isinstance(error, Preempted) and not job.answer.done():
             drop_frames(error)
             job.state = State.WAITING
+            job.retry_at = time.monotonic() + RETRY_S
         else:
             self._jobs.remove(job)
             _settle(job.answer, answer, error)
