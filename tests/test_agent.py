@@ -2,6 +2,7 @@
 
 import re
 import shutil
+import signal
 from http.client import HTTPConnection
 
 import grpc
@@ -58,6 +59,7 @@ def test_a_quiet_node_differs_from_a_dead_one(start_server, start_agent):
     server = start_server()
     agent = start_agent(server, "--no-host-metrics")
     first = eventually(node)
+    agent.process.send_signal(signal.SIGHUP)
     eventually(lambda: node()["received"] > first["received"])
     agent.stop()
     last = node()

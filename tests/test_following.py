@@ -5,6 +5,7 @@ import errno
 import gzip
 import os
 import shutil
+import threading
 import time
 from itertools import chain, takewhile
 
@@ -18,6 +19,7 @@ from ripstop.collect.style import Style
 from ripstop.limits import MiB
 from support.agent import logrotate
 from support.records import records_in
+from support.server import eventually
 
 BANNER = "#" * 2000
 
@@ -186,7 +188,7 @@ def test_a_truncation_that_was_never_seen_is_a_gap(node):
     node.kill()
     node.write("app.log", "copied\n")
     node.rotate(copy=True)
-    assert node.lines() == ["copied"] and "between two looks" in node.gaps()[0]
+    assert node.lines() == ["copied"] and "between two reads" in node.gaps()[0]
 
 
 def test_old_rotations_are_read_only_if_a_glob_asks(node):
@@ -357,6 +359,23 @@ def test_the_work_of_a_start_grows_as_the_files_do(node, tmp_path, name):
         return sum(entry.callcount for entry in profile.getstats())
 
     assert calls(200) < 5 * calls(50)
+
+
+@pytest.mark.parametrize("node", ["*.log"], indirect=True)
+def test_a_loop_that_hangs_is_an_open_gap(node, monkeypatch):
+    def ends():
+        return [gap.end for batch in node.batches() for gap in batch.origin.gaps]
+
+    node.start()
+    monkeypatch.setattr(files, "STALL_S", 0.05)
+    (watching := threading.Thread(target=node.files.report_stalls)).start()
+    try:
+        assert eventually(ends)[0] is None
+        (opened,) = (gap for batch in node.batches() for gap in batch.origin.gaps if gap.end is None)
+        eventually(lambda: node.look() or any(end and end > opened.start for end in ends()))
+    finally:
+        node.spool.stopping.set()
+        watching.join()
 
 
 def test_half_a_line_waits_across_a_restart_but_not_for_ever(node, monkeypatch):

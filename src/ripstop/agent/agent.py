@@ -75,9 +75,10 @@ class Agent:
 
 
 def _log_sources(config: Config, spool: Spool, open_gaps: OpenGaps) -> list[Callable[[], None]]:
-    sources = []
+    sources: list[Callable[[], None]] = []
     if styles := config.styles:
-        sources.append(Files(spool, open_gaps, styles, list(config.exclude)).run)
+        files = Files(spool, open_gaps, styles, list(config.exclude))
+        sources += files.run, files.report_stalls
     if config.journald or config.journald_directory:
         sources.append(Journald(spool, open_gaps, config.journald_directory).run)
     if config.relay or config.grpc_relay:

@@ -54,6 +54,8 @@ class PendingCopy:
 
 
 class Arrivals:
+    """Admits new files to the table, and holds back those that may be copies."""
+
     def __init__(self, table: FileTable, batcher: Batcher, globs: Collection[str]) -> None:
         self.copies: dict[Inode, PendingCopy] = {}
         self._table = table
@@ -87,8 +89,12 @@ class Arrivals:
 
     def settle_vanished(self, pending: PendingCopy, scan_began: int) -> None:
         """Decide on a copy that was deleted while it waited."""
-        pending.file.refresh()
-        self._decide(pending.arrival, pending.file, scan_began, may_wait=False)
+        try:
+            pending.file.refresh()
+            self._decide(pending.arrival, pending.file, scan_began, may_wait=False)
+        except OSError:
+            reason = f"{pending.arrival.path} was removed, and may have had lines that were not yet read"
+            self._batcher.gap(reason, pending.version.modified_ns - SECOND)
         self.copies.pop(pending.file.inode, None)
 
     def _decide(self, arrival: Arrival, file: LogFile, scan_began: int, may_wait: bool) -> None:
@@ -180,12 +186,12 @@ class Arrivals:
         for live in self._table.by_path[log.name] if log else ():
             since = live.position.since
             if live.state == State.open and since < scan_began and since - CLOCK_GRAIN_NS < written:
-                self._batcher.gap(f"{live.name} was copied and truncated between two looks", written - SECOND)
+                self._batcher.gap(f"{live.name} was copied and truncated between two reads", written - SECOND)
         position = Position(glob, os.fsencode(name), os.fsencode(arrival.path), file.identity, time.time_ns())
         self._table.add(position, file)
 
     def _log_rotated_to(self, arrival: Arrival, relatives: dict[TrackedFile, bool]) -> TrackedFile | None:
-        """Return a file of the log that, by its name and age, it is a rotation of."""
+        """Return a file of the log that, by its name and age, it is a rotation of, if there is one."""
         folder, name = os.path.split(arrival.path)
         originals = {original.name for original in rotation.originals_of(name)}
         for tracked, is_likely in relatives.items():

@@ -19,6 +19,7 @@ from ripstop.common.units import SECOND
 STEP_S_MIN = 0.05  # which spaces commits
 READING_S = 0.1  # between looks for new files
 PAUSE_S = 3  # a step that comes this late was held up, as when the host slept
+STALL_S = 30  # one that takes this long hangs
 WATCHES_A_SECOND = 500  # the watcher starts anew with each change of its folders, which costs by the folder
 log = logging.getLogger(__name__)
 
@@ -43,6 +44,8 @@ class Chore:
 
 
 class Files:
+    """The source that finds, tracks and reads log files."""
+
     def __init__(self, spool: Spool, open_gaps: OpenGaps, styles: dict[str, Style], exclude: list[str]) -> None:
         """`styles` has the globs to follow, each with how its files are written."""
         self._stopping = spool.stopping
@@ -76,6 +79,14 @@ class Files:
                     self._watcher.arrived.wait(self._next_due() - time.monotonic())
         finally:
             self._watcher.close()
+
+    def report_stalls(self) -> None:
+        """Keep a gap open while the loop hangs, since the agent reports on as usual. It needs a thread of its own."""
+        while not self._stopping.wait(STALL_S / 10):
+            stalled_s = time.monotonic() - self._last_step
+            since = time.time_ns() - round((stalled_s + 1) * SECOND)
+            stall = Problem("files are not being read, as when a filesystem does not answer", since)
+            self._open_gaps.update("stalls", {"loop": stall} if stalled_s > STALL_S else {})
 
     def _next_due(self) -> float:
         due = self._polling.due

@@ -9,11 +9,13 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from ripstop.agent.spool import Spool
+from ripstop.common.units import SECOND
 from ripstop.limits import OPEN_GAPS_MAX
 from ripstop.otlp.batch import Signal
 from ripstop.protocol.shipment import Gap
 
 CLOSED_GAPS_KEPT = 100
+SLACK_NS = SECOND // 10  # a problem's start is an estimate, and one that moves by less is not reported again
 
 
 class Problem(NamedTuple):
@@ -66,7 +68,7 @@ class OpenGaps:
             self._covered_since[source, reason] = start
             reports.append(gap)
         covered_since = self._covered_since[source, reason]
-        if since < covered_since:
+        if since < covered_since - SLACK_NS:
             reports.append(replace(self._spool.gap(reason, since, Signal.logs), end=covered_since))
             self._covered_since[source, reason] = since
         return reports

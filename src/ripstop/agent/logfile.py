@@ -29,7 +29,7 @@ class Identity(NamedTuple):
 
 
 class Version(NamedTuple):
-    """It differs once the file has been written to."""
+    """A file's size and time, which differ once it has been written to."""
 
     size: int
     modified_ns: int
@@ -61,7 +61,10 @@ class LogFile:
 
     def current_version(self) -> Version:
         """Return it as it is now, whereas `status` is as of the last `refresh`."""
-        return version_of(os.fstat(self._descriptor))
+        try:
+            return version_of(os.fstat(self._descriptor))
+        except OSError:  # NFS forgets a file that was deleted elsewhere. The next read reports that.
+            return version_of(self.status)
 
     def refresh(self) -> bool:
         """Renew `status`, and return whether the file has changed."""

@@ -29,6 +29,8 @@ class Turn:
 
 
 class Reader:
+    """Schedules the table's open files, and passes their lines to the batcher."""
+
     def __init__(self, table: FileTable, batcher: Batcher) -> None:
         self._table = table
         self._batcher = batcher
@@ -91,7 +93,7 @@ class Reader:
         return wait_s == 0
 
     def _has_older_behind(self, tracked: TrackedFile) -> bool:
-        """A log's older files go first, so that lines without times stay in order."""
+        """Must it wait for an older file of its log, so that lines without times stay in order?"""
         others = (other for other in self._table.by_name[tracked.name] if other.follower and other.follower.behind)
         return any(_modified_ns(other) < _modified_ns(tracked) for other in others)
 

@@ -30,6 +30,8 @@ Listing = dict[str, Entry]  # by name
 
 
 class Signature(NamedTuple):
+    """What changes when a folder is replaced, or its names or permissions change."""
+
     device: int
     inode: int
     changed_ns: int
@@ -45,6 +47,8 @@ class Route(NamedTuple):
 
 @dataclass(eq=False)
 class Folder:
+    """A node of the tree: a folder as one route reaches it."""
+
     route: Route
     parent: "Folder | None"
     children: dict[Route, "Folder"] = field(default_factory=dict)
@@ -56,7 +60,7 @@ class Folder:
 
 
 class Scanner:
-    """All paths that it takes and gives are real ones, without symbolic links."""
+    """Lists the globs' folders. All paths that it takes and gives are real ones, without symbolic links."""
 
     def __init__(self, globs: Iterable[str], exclude: list[str]) -> None:
         self.errors: dict[str, OSError] = {}  # of the folders that cannot be listed
@@ -143,7 +147,8 @@ class Scanner:
             folder.settles_at = now + SETTLING_S if is_recent else None
         elif folder.settles_at is not None and now >= folder.settles_at:
             folder.settles_at = None
-        if (before and before.inode) != (signature and signature.inode):
+        is_same_folder = before and signature and before.inode == signature.inode
+        if signature != before and not is_same_folder:
             self.version += 1
 
     def _set_children(self, folder: Folder, routes: list[Route], listings: dict[str, Listing]) -> list[Folder]:
@@ -180,7 +185,7 @@ class DirectoryEntry(NamedTuple):
 
 
 def _needs_listing(matcher: Matcher) -> bool:
-    """A folder with a log in it is listed even for a literal name, since its rotations lie beside it."""
+    """Are more than its literal names needed? They are beside any log, where its rotations lie."""
     return matcher.has_wildcards or matcher.matches_files
 
 

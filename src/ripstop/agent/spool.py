@@ -186,7 +186,7 @@ class Spool:
         return True
 
     def _close_file_if_large(self) -> None:
-        """A file holds more Batches than state, or with thousands of positions the spool would hold little else."""
+        """Close the active file once it is large, and mostly Batches: thousands of positions make a large state."""
         size_max = min(FILE_BYTES_MAX, self.size_max // 8) + 2 * self._state_bytes
         if self._journal.active and self._journal.active.committed.size >= size_max:
             self._journal.close_active()

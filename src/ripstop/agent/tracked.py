@@ -36,6 +36,8 @@ class State(Enum):
 
 
 class TrackedFile:
+    """A file's position, under its key in the state, and its follower while it is open or unlinked."""
+
     def __init__(self, key: str, position: Position, state: State) -> None:
         self.key = key
         self.state = state
@@ -113,6 +115,7 @@ class FileTable:
         return self.open_count < self._open_max
 
     def add(self, position: Position, file: LogFile) -> None:
+        """Track a new file, and open it."""
         tracked = TrackedFile(KEY_PREFIX + secrets.token_hex(6), position, State.closed)
         self._enter(tracked)
         self._batcher.change(tracked.key, position)
@@ -129,6 +132,7 @@ class FileTable:
         self.open_count += 1
 
     def update(self, tracked: TrackedFile, state: State, position: Position) -> None:
+        """Change its state and position, and keep the indexes and the spool in step."""
         if position != tracked.position:
             self._batcher.change(tracked.key, position)
         for index, key in self._places_of(tracked):

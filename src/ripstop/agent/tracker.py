@@ -21,6 +21,8 @@ SEARCHES_MAX = 4  # a file that is being renamed can be missed by one listing, o
 
 
 class Tracker:
+    """Matches listings to the table by inode, and leaves the files that are new to `Arrivals`."""
+
     def __init__(self, styles: dict[str, Style], is_excluded: Callable[[str], bool], batcher: Batcher) -> None:
         self.table = FileTable(batcher, styles)
         self.unopenable: dict[str, dict[str, Problem]] = {}  # by folder, and then by path
@@ -165,7 +167,7 @@ class Tracker:
             self.table.update(tracked, State.unlinked, replace(position, path=position.path + UNLINKED))
 
     def _admit(self, arrivals: list[Arrival], listings: dict[str, Listing], began: int) -> None:
-        """Live logs go first, so that their rotations are known for what they are, and then the oldest."""
+        """Consider new files: live logs first, so that their rotations are known as such, and then the oldest."""
         arrivals.sort(key=lambda one: (bool(originals_of(os.path.basename(one.path))), one.status.st_mtime_ns))
         seen = set()
         for arrival in arrivals:
@@ -211,7 +213,7 @@ class Tracker:
                 self.table.lose(tracked, follower.position.at_end)
 
     def _bound_unread(self, unlinked: Iterable[TrackedFile]) -> None:
-        """While the spool is full, deleted files may hold as much again of the disk. Those after that are lost."""
+        """Keep as many deleted files open as would fill the spool again, and give up the others."""
         room = self._batcher.spool.size_max
         for tracked in unlinked:
             assert tracked.follower
