@@ -18,6 +18,10 @@ REQUEST_RECORDS_MAX = 1_000_000
 RECORD_BYTES_MAX = 4 * MiB
 # What a record has room for, beside a file's name. A longer line becomes several rows.
 LINE_BYTES_MAX = RECORD_BYTES_MAX - 16 * KiB
+# Of one Prometheus series or exemplar. Each of its points repeats them, and must fit a record with its buckets.
+LABELS_BYTES_MAX = 512 * KiB
+# From a native histogram's lowest bucket of one sign to its highest. OTLP stores the empty ones between.
+NATIVE_BUCKETS_MAX = 65_536
 # A sender that stalls holds memory meanwhile.
 BODY_SILENCE_S = 30
 # So does one that trickles. A body has that long, and as much more as it takes at this rate.

@@ -22,6 +22,7 @@ from ripstop.server.ingest.committer import Ingest
 from ripstop.server.ingest.grpc import GrpcDoor
 from ripstop.server.ingest.loki import loki_push_routes
 from ripstop.server.ingest.otlp import otlp_routes
+from ripstop.server.ingest.remote_write import remote_write_routes
 from ripstop.server.listeners import Listening, open_grpc, open_http
 from ripstop.server.monitoring.history import PipelineHistory
 from ripstop.server.monitoring.prometheus import expose
@@ -63,6 +64,7 @@ async def _serve(store: Store, listening: Listening, print_console_address: bool
         routes = {
             **otlp_routes(ingest),
             **loki_push_routes(ingest),
+            **remote_write_routes(ingest),
             **batch_routes(ingest, access, store.focus),
             **_query_routes(stack, store, access, ingest, lanes, stopping),
             **_monitoring_routes(stack, store, ingest, lanes),

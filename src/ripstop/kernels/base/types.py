@@ -28,6 +28,10 @@ RequestRef = cython.typedef(cython.pointer[Request])
 # An attribute as protobuf.
 KeyValue = cython.struct(text=Text, key_hash=U64)
 
+# One of Prometheus's labels.
+Label = cython.struct(name=Text, value=Text)
+LabelRef = cython.typedef(cython.pointer[Label])
+
 # A place in protobuf or JSON. After a step, `start` to `at` is the payload of the field or token just passed.
 Cursor = cython.struct(
     at=Bytes, limit=Bytes, tag=Bytes, start=Bytes, value=U64, number=cython.int, kind=cython.int, padded=Flag

@@ -27,6 +27,8 @@ EntryRef: Any
 Request: Any
 RequestRef: Any
 KeyValue: Any
+Label: Any
+LabelRef: Any
 NodeTimes: Any
 TimeParts: Any
 TimePartsRef: Any

@@ -14,12 +14,13 @@ from ripstop.protocol.roles import ANYONE, Role
 from ripstop.server.access import Access, names_loopback
 from ripstop.server.failures import refusal_for
 from ripstop.server.http.connections import Connections, Handler, connection_of
-from ripstop.server.http.responses import JSON, TEXT, send
+from ripstop.server.http.responses import JSON, TEXT, Headers, send
 
 
 class ErrorBody(NamedTuple):
     content: bytes
     content_type: str
+    headers: Headers = ()
 
 
 ErrorFormat = Callable[[web.BaseRequest, RipstopError], ErrorBody]
@@ -93,7 +94,7 @@ async def _refuse(request: web.BaseRequest, format_error: ErrorFormat, error: Ri
     if isinstance(error, Unauthorized):
         headers["WWW-Authenticate"] = "Bearer"
     body = format_error(request, error)
-    return await send(request, body.content, body.content_type, error.status, headers)
+    return await send(request, body.content, body.content_type, error.status, headers | dict(body.headers))
 
 
 async def _say_ok(_: web.BaseRequest) -> web.Response:

@@ -1,12 +1,16 @@
 """Writes responses at their readers' pace, and bounds the memory of those that are waiting to be read."""
 
 import asyncio
+import time
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from email.utils import formatdate
+from functools import lru_cache
+from http import HTTPStatus
 from typing import NamedTuple
 
 import msgspec
-from aiohttp import web
+from aiohttp import HttpVersion11, web
 
 from ripstop.memory.ledger import Ledger
 from ripstop.server.http.connections import WRITE_BYTES_MAX, Connection, connection_of
@@ -16,10 +20,46 @@ TEXT = "text/plain; charset=utf-8"
 # A reader that is this far behind loses its answer when the memory is needed. A lease waits for longer.
 CONTENDED_LAG_S = 1
 
+Headers = tuple[tuple[str, str], ...]
+
 
 def json_response(content: object) -> web.Response:
     """Make the response for a value that is known to be small."""
     return web.Response(body=msgspec.json.encode(content), content_type=JSON)
+
+
+def acknowledge(request: web.BaseRequest, status: int, headers: Headers) -> web.StreamResponse:
+    """Make the response, which has no body, to a write."""
+    if request.keep_alive and request.version == HttpVersion11:
+        return ReadyResponse(_head_of(status, headers, int(time.time())))
+    return web.Response(status=status, headers=headers)
+
+
+class ReadyResponse(web.StreamResponse):
+    """A response that is already bytes. Building one afresh is a twentieth of a small request's CPU."""
+
+    keep_alive = True
+
+    def __init__(self, head: bytes) -> None:
+        super().__init__()
+        self._head = head
+
+    async def prepare(self, request: web.BaseRequest) -> None:
+        await request.writer.write(self._head)
+        if request.protocol.writing_paused:  # a sender that never reads would otherwise fill the buffer without end
+            await request.writer.drain()
+
+    async def write_eof(self, data: bytes = b"") -> None:
+        pass
+
+
+@lru_cache(64)
+def _head_of(status: int, headers: Headers, second: int) -> bytes:
+    lines = [f"HTTP/1.1 {status} {HTTPStatus(status).phrase}", *(f"{name}: {value}" for name, value in headers)]
+    if status != HTTPStatus.NO_CONTENT:
+        lines.append("Content-Length: 0")
+    lines.append(f"Date: {formatdate(second, usegmt=True)}")
+    return "\r\n".join([*lines, "", ""]).encode()
 
 
 async def send(

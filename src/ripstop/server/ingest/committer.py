@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections import Counter
+from collections.abc import Callable
 from itertools import islice
 from typing import Protocol
 
@@ -30,6 +31,8 @@ GROUP_REQUESTS_MIN = 3
 SMALL_COMMIT_BYTES = 64 * KiB
 COMMIT_DELAY_S = 0.002
 
+Decode = Callable[[RawRequest, int, Lease], Batch]
+
 
 class Sink(Protocol):
     """Where Batches are made durable: a store, or an agent's spool."""
@@ -54,12 +57,12 @@ class Ingest:
         self._waiting: list[tuple[list[Batch], asyncio.Future[RipstopError | None]]] = []
         self._committing: asyncio.Task[None] | None = None
 
-    async def accept(self, request: RawRequest, lease: Lease) -> None:
+    async def accept(self, request: RawRequest, lease: Lease, decode: Decode = decode_request) -> None:
         """Return once the request is durable."""
         began = time.monotonic()
-        batch = self._decode_inline(request, lease)
+        batch = self._decode_inline(request, lease, decode)
         if batch is None:
-            batch = await self._decoders.run(decode_request, request, self.size_max, lease)
+            batch = await self._decoders.run(decode, request, self.size_max, lease)
         if lease.size > SPARE_BYTES_MAX:
             held = len(request.body) + len(batch.patch)
             if batch.payload is not request.body:
@@ -67,7 +70,7 @@ class Ingest:
             lease.resize(min(lease.size, held))
         await self._commit([batch], began)
 
-    def _decode_inline(self, request: RawRequest, lease: Lease) -> Batch | None:
+    def _decode_inline(self, request: RawRequest, lease: Lease, decode: Decode) -> Batch | None:
         """Decode a small request in the event loop. Return None if it proves large, or would wait for memory."""
         size_max = min(self.size_max, INLINE_BYTES_MAX)
         if request.may_grow:
@@ -78,7 +81,7 @@ class Ingest:
         if likely_size > size_max or not lease.resize(REQUEST_COPIES_MAX * largest_size):
             return None
         try:
-            return decode_request(request, size_max, lease)
+            return decode(request, size_max, lease)
         except TooLarge:
             return None
 

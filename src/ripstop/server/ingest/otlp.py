@@ -1,11 +1,9 @@
 """OTLP over HTTP."""
 
-import time
-from email.utils import formatdate
-from functools import lru_cache, partial
+from functools import partial
 
 import msgspec
-from aiohttp import HttpVersion11, web
+from aiohttp import web
 
 from ripstop.doors import decoders
 from ripstop.doors.intake import RawRequest
@@ -14,7 +12,7 @@ from ripstop.otlp.batch import Signal
 from ripstop.protocol.roles import SENDERS
 from ripstop.server.http.body import content_type_of, encoding_of, read_body
 from ripstop.server.http.door import ErrorBody, Route, Routes
-from ripstop.server.http.responses import JSON
+from ripstop.server.http.responses import JSON, acknowledge
 from ripstop.server.ingest.committer import Ingest
 from ripstop.server.ingest.rpc_status import status_of_error
 
@@ -31,32 +29,12 @@ def otlp_routes(ingest: Ingest) -> Routes:
         with ingest.memory.lease() as lease:
             body = await read_body(request, ingest.size_max, ingest.memory, lease)
             await ingest.accept(RawRequest(signal, body, encoding_of(request), decoder), lease)
-        if content_type == PROTOBUF and request.keep_alive and request.version == HttpVersion11:
-            return Acknowledgement()
-        return web.Response(body=b"{}" if content_type == JSON else b"", content_type=content_type)
+        if content_type == JSON:
+            return web.Response(body=b"{}", content_type=JSON)
+        return acknowledge(request, 200, (("Content-Type", content_type),))
 
     format_error = ingest.counting(_as_rpc_status)
     return {path: Route("POST", SENDERS, partial(export, signal), format_error) for path, signal in PATHS.items()}
-
-
-class Acknowledgement(web.StreamResponse):
-    """The commonest response, ready-made. Building it afresh is a twentieth of a small request's CPU."""
-
-    keep_alive = True
-
-    async def prepare(self, request: web.BaseRequest) -> None:
-        await request.writer.write(_acknowledgement_at(int(time.time())))
-        if request.protocol.writing_paused:  # a sender that never reads would otherwise fill the buffer without end
-            await request.writer.drain()
-
-    async def write_eof(self, data: bytes = b"") -> None:
-        pass
-
-
-@lru_cache(1)
-def _acknowledgement_at(second: int) -> bytes:
-    date = formatdate(second, usegmt=True)
-    return f"HTTP/1.1 200 OK\r\nContent-Type: {PROTOBUF}\r\nContent-Length: 0\r\nDate: {date}\r\n\r\n".encode()
 
 
 def _as_rpc_status(request: web.BaseRequest, error: RipstopError) -> ErrorBody:
