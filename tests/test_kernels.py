@@ -2,7 +2,10 @@
 
 import os
 import random
+import re
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -58,3 +61,12 @@ def test_two_threads_are_apart_only_while_the_work_lasts():
         pool.submit(cores.beside_me(lambda: seen.extend(map(os.sched_getaffinity, (0, os.getpid()))))).result()
         assert not seen[0] & seen[1] and seen[0] | seen[1] == allowed
         assert os.sched_getaffinity(0) == pool.submit(os.sched_getaffinity, 0).result() == allowed
+
+
+def test_no_two_kernels_define_one_name():
+    """They are compiled as one module, in which the later constant or function would silently replace the other."""
+    defined = Counter()
+    for path in Path(kernels.__file__).parent.glob("*/*.py"):
+        defined.update(set(re.findall(r"^(?:def |class |(?=\w+ = ))(\w+)", path.read_text(), re.MULTILINE)))
+    assert defined["Buffer"] == defined["VARINT"] == defined["enter"] == 1
+    assert [name for name, files in defined.items() if files > 1] == []

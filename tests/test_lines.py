@@ -132,6 +132,7 @@ def test_a_date_that_shows_the_order_settles_it_for_later_ones():
         ('{"level": 50}', "error"),
         ('{"log": {"level": "Warning"}, "msg": "ERROR"}', "warn"),
         ("lvl=dbug msg=up", "debug"),
+        ('{"level": " INFO "}', "info"),
         ("finished with no error at all", "unknown"),
         ("2027-03-04 10:20:30 Config loaded", "unknown"),
         ('::1 - - [04/Mar/2027:10:20:30 +0000] "TRACE /ERROR HTTP/1.1" ERROR_CODE', "unknown"),

@@ -80,6 +80,8 @@ def klog_severity(letter: U8) -> cython.int:
 def named_severity(value: Text) -> cython.int:
     """Read a field's value: a name, or a number from 10 to 60 as Pino and Bunyan write them."""
     cursor = enter(value)
+    while take(address(cursor), ord(" ")):  # loggers pad their levels to one width
+        pass
     name = take_name(address(cursor), LEVEL_NAMES)
     if name >= 0:
         return LEVEL_NUMBERS[name]
