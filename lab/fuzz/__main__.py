@@ -18,9 +18,8 @@ HANG_S, INPUT_BYTES_MAX = 20, 4096
 
 
 def build() -> None:
-    shutil.copytree(
-        ROOT / "src", STAGE / "src", ignore=shutil.ignore_patterns("*.so", "*.egg-info"), dirs_exist_ok=True
-    )
+    shutil.rmtree(STAGE / "src", ignore_errors=True)  # a kernel that has since been removed would still be compiled
+    shutil.copytree(ROOT / "src", STAGE / "src", ignore=shutil.ignore_patterns("*.so", "*.egg-info"))
     for name in ("setup.py", "pyproject.toml", "README.md"):
         shutil.copy2(ROOT / name, STAGE)
     sanitizing = {"CC": "clang", "LDSHARED": "clang -shared", "CFLAGS": "-fsanitize=address,fuzzer-no-link -w"}

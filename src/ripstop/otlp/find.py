@@ -54,11 +54,6 @@ def merge_nodes_seen(known: NodesSeen, more: NodesSeen) -> None:
         known[node] = new
 
 
-def agents_in(batches: Iterable[Batch]) -> NodesSeen:
-    """An agent is seen even in a Batch without rows."""
-    return {it.origin.node: NodeSeen(0, it.received, it.origin.clock, True) for it in batches if it.origin.clock}
-
-
 class Piece(NamedTuple):
     """Some consecutive records, located but not yet decoded."""
 
