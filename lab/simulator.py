@@ -39,7 +39,10 @@ def simulate(files, traces, setup, machine):
         for step in traces[place % len(traces)]:
             script[type(step[0].command), getattr(step[0].command, "ordinal", None)].append(step)
     now, disk_free, waiting, computing = 0.0, 0.0, {}, {}
-    offers = (m.JobOffered(job, needs_of(file.committed.size, file.largest_batch)) for job, file in enumerate(files))
+    offers = (
+        m.JobOffered(job, needs_of(file.committed.size, file.largest_batch, file.has_points))
+        for job, file in enumerate(files)
+    )
     commands = [command for offer in offers for command in scheduler.handle(offer)]
     while scheduler.jobs:
         for command in commands:

@@ -114,10 +114,10 @@ def test_stock_duckdb_and_polars_read_the_tables(store):
     store.seal()
     for signal in REQUESTS:
         files, count = f"{store.folder}/segments/*/{signal}.parquet", len(all_rows(store, signal=signal))
-        assert duckdb.sql(f"FROM read_parquet('{files}', union_by_name = true)").to_arrow_table().num_rows == count
-        assert (
-            sum(polars.read_parquet(file).height for file in store.folder.glob(f"segments/*/{signal}.parquet")) == count
-        )
+        records = "sum(coalesce(points, 1))" if signal == "metrics" else "count(*)"
+        assert duckdb.sql(f"SELECT {records} FROM read_parquet('{files}', union_by_name = true)").fetchone() == (count,)
+        tables = [polars.read_parquet(file) for file in store.folder.glob(f"segments/*/{signal}.parquet")]
+        assert sum(it["points"].fill_null(1).sum() if signal == "metrics" else it.height for it in tables) == count
     first = str(min(store.folder.glob("segments/*/logs.parquet")))
     columns = 'epoch_ns(time), node, service, level, body, trace_id, "attr.int.status", "attr.string.Level", attributes'
     *found, rest = duckdb.sql(f"SELECT {columns} FROM '{first}' ORDER BY time").fetchall()[1]

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from ripstop.otlp.batch import Signal
+from ripstop.otlp.runs import RUN_LAYOUT
 from ripstop.otlp.tables import table_layout
 from ripstop.store.store import Store
 from support.stores import all_rows, contents, findings
@@ -36,4 +37,4 @@ def test_the_journal_pages_example_is_a_journal(tmp_path):
 
 def test_the_segment_page_names_every_column():
     named = set(re.findall(r"`(\w+)`", (DOCS / "segment-format.md").read_text()))
-    assert {column for signal in Signal for column in table_layout(signal, ())} <= named
+    assert {column for signal in Signal for column in table_layout(signal, ()) | RUN_LAYOUT} <= named

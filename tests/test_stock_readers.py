@@ -11,6 +11,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from ripstop.seal import groups
+from ripstop.seal.runs import POINTS_SCALE_MAX, RUN_WEIGHT
 from ripstop.store.store import Store
 from support.stores import ask, contents, findings, put
 from testkit.messages import REQUESTS, T0, log_request
@@ -42,10 +43,15 @@ def request_of(kind, rows):
 
 
 def rows_by_each_reader(path):
+    """A row of metrics may stand for several points."""
+    tables = [
+        pq.read_table(path),
+        duckdb.sql(f"FROM read_parquet('{path}')").to_arrow_table(),
+        polars.read_parquet(path).to_arrow(),
+    ]
     return [
-        pq.read_table(path).num_rows,
-        duckdb.sql(f"FROM read_parquet('{path}')").to_arrow_table().num_rows,
-        polars.read_parquet(path).height,
+        table["points"].fill_null(1).to_numpy().sum() if "points" in table.schema.names else table.num_rows
+        for table in tables
     ]
 
 
@@ -67,10 +73,15 @@ def seal_and_read(store, counts):
 
 def boundaries(kind):
     """Return the counts of rows at which a table gets another row group or slice, each with its neighbours."""
-    slice_rows = groups.SLICE_ROWS * (groups.POINT_SLICE_SCALE if kind in POINTS else 1)
+    slice_rows = groups.SLICE_ROWS
     newest = groups.SLICE_ROWS // 32
     edges = [groups.GROUP_ROWS_MIN, groups.GROUP_ROWS_MAX, 2 * groups.GROUP_ROWS_MAX, 8 * newest]
-    edges += [slice_rows, slice_rows + newest, 2 * slice_rows + newest]
+    edges += [
+        slice_rows,
+        slice_rows + newest,
+        2 * slice_rows + newest,
+        POINTS_SCALE_MAX * groups.GROUP_ROWS_MAX - RUN_WEIGHT,
+    ]
     return sorted({0, 1, 2} | {edge + step for edge in edges for step in (-1, 0, 1)})
 
 
@@ -89,7 +100,6 @@ def test_any_mixture_of_kinds(store, small_parts):
 
 def test_a_busy_file_that_leaves_one_histogram_point_over(store):
     seal_and_read(store, {"histogram": 264_193})
-    assert 1 in [group.rows for group in store.catalog.segments[0].manifest().tables["metrics"].groups]
 
 
 @pytest.mark.parametrize("name", ["stuck-histogram", "lone-counter"])

@@ -55,8 +55,8 @@ def _moved(key: Key, shift: int) -> Key:
 class ShiftedReader(TableReader):
     shift: int
 
-    def read(self, groups: range, names: Iterable[str]) -> Columns:
-        columns = super().read(groups, names)
+    def read_stored(self, groups: range, names: Iterable[str]) -> Columns:
+        columns = super().read_stored(groups, names)
         return columns | {"batch": pc.add(columns["batch"], self.shift)} if "batch" in columns else columns
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from ripstop.journal.frames import Chunk, read_chunks
+from ripstop.otlp.batch import Batch, Signal
 from ripstop.system.disk import File
 
 SUFFIX = ".journal"
@@ -37,6 +38,12 @@ class JournalFile:
         self.first_committed_at = 0  # by the journal's clock, as is the next
         self.last_committed_at = 0
         self.largest_batch = 0
+        self.has_points = False
+
+    def note_batch(self, batch: Batch) -> None:
+        """Keep what it takes to say how much memory sealing the file needs."""
+        self.largest_batch = max(self.largest_batch, len(batch.payload))
+        self.has_points |= batch.signal == Signal.metrics
 
     def note_commit(self, time: int) -> None:
         self.first_committed_at = self.first_committed_at or time

@@ -117,7 +117,7 @@ class Journal(Generic[F]):
             batch.received = batch.received or received
             header, payload = frames.encode_batch(batch, offset)
             parts += header, payload
-            active.largest_batch = max(active.largest_batch, len(payload))
+            active.note_batch(batch)
             offset += len(header) + len(payload)
         next_number = self.next_number + len(batches)
         try:
@@ -162,7 +162,7 @@ class Journal(Generic[F]):
 def _replay_file(file: JournalFile, replay: Callable[[Batch], None]) -> None:
     for chunk in file.chunks():
         for _, batch in chunk.batches:
-            file.largest_batch = max(file.largest_batch, len(batch.payload))
+            file.note_batch(batch)
             replay(batch)
         stamps = [point.time for point in chunk.sync_points]
         if not all(stamps):  # format 1

@@ -1,10 +1,11 @@
 """The work of making one Segment from a source of Batches, cut into phases.
 
-One phase scans the Batches and sorts an entry for each record. Then, for each signal, one gathers a row group's records
-at a time, decodes and writes them, and one reads the table back, which must rebuild what was received.
+One phase scans the Batches and sorts an entry for each record. Then, for logs and for spans, one gathers a row group's
+records at a time, decodes and writes them. For metrics, one sorts the points into runs and writes those. After each, a
+phase reads the table back, which must rebuild what was received.
 """
 
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from functools import partial
 from pathlib import Path
 
@@ -16,12 +17,14 @@ from ripstop.otlp.arrays import Columns
 from ripstop.otlp.batch import Signal
 from ripstop.otlp.decode import Contexts, decode, make_exact
 from ripstop.otlp.find import extent_bytes
+from ripstop.otlp.runs import RUN_CHOICES
 from ripstop.seal.groups import GroupEntries, row_groups
-from ripstop.seal.phase import Output, Phase
+from ripstop.seal.phase import Output, Phase, pass_on
+from ripstop.seal.runs import RunGroups
 from ripstop.seal.scan import FoundRows, Scanner, scan_chunk
 from ripstop.seal.sources import BatchSource
 from ripstop.segment import batches, proof
-from ripstop.segment.manifest import DRAFT_SUFFIX, MANIFEST, Manifest, folder_name
+from ripstop.segment.manifest import DRAFT_SUFFIX, MANIFEST, Manifest, Table, folder_name
 from ripstop.segment.parquet import TableReader
 from ripstop.segment.reader import keep_sealed_columns
 from ripstop.segment.rows import DecodedGroup, RowWriter
@@ -64,16 +67,30 @@ class Build:
             del found, gather, writer  # their memory is not booked while the table is proved
             yield from self._prove(signal, reader, digest)
             tables[signal.name] = reader.table
+        if scanner.points:
+            tables[Signal.metrics.name] = yield from self._write_points(frames, scanner)
         self.manifest = scanner.manifest(tables, list(self._source.replaces))
         disk.write(self._draft / MANIFEST, dump(self.manifest))
         disk.sync_folder(self._draft)
+
+    def _write_points(self, frames: JournalFile, scanner: Scanner) -> Generator[Phase, None, Table]:
+        runs = RunGroups(frames, scanner.points, self._careful, scanner.note_nodes)
+        writer = RowWriter(self._disk, self._draft, Signal.metrics, RUN_CHOICES)
+        outputs = (Output(group, group.size) for group in runs)
+        yield Phase(lambda _: next(outputs, None), pass_on, writer.write)
+        reader = writer.finish()
+        yield from self._prove(Signal.metrics, reader, runs.digest)
+        return reader.table
 
     def _decode(self, signal: Signal, writer: RowWriter, gathered: Gathered) -> Iterator[Output]:
         listing, records, contexts = gathered
         columns = decode(signal, listing, records, contexts, writer.choices)
         if self._careful:
             make_exact(writer.holes, columns, records)
-        yield Output(DecodedGroup(columns, listing.first, listing.last, listing.record_bytes), 2 * len(records.data))
+        yield Output(
+            DecodedGroup(columns, listing.first, listing.last, listing.record_bytes, listing.rows),
+            2 * len(records.data),
+        )
 
     def _prove(self, signal: Signal, reader: TableReader, digest: int) -> Iterator[Phase]:
         groups = enumerate(reader.each(proof.columns_to_check(reader.table)))
@@ -82,7 +99,7 @@ class Build:
         def check(group: tuple[int, Columns]) -> Iterator[Output]:
             place, columns = group
             result = proof.check_group(signal, reader.table, place, columns)
-            keep_sealed_columns(self._cache, self.id, signal, place, columns)
+            keep_sealed_columns(self._cache, self.id, signal, reader.table, place, columns)
             yield Output(result, result.size)
 
         yield Phase(lambda _: next(groups, None), check, checked.append)

@@ -20,9 +20,8 @@ from ripstop.seal.sort import opaque
 from ripstop.segment.cuts import cuts
 
 SLICE_ROWS = 65536
-POINT_SLICE_SCALE = 4  # a query for one metric visits a row group in every slice
 GROUP_ROWS_MIN, GROUP_ROWS_MAX = 8192, 16384  # each costs some milliseconds to seal
-SMALL_RECORD_BYTES = 64  # such as points; in groups of the usual length, their footers would outweigh them
+SMALL_RECORD_BYTES = 64  # in groups of the usual length, their footers would outweigh them
 GROUP_BYTES = 4 * MiB
 SAMPLE_STEP = 61
 SERVICE_SHIFT = 40  # above it, an entry's locality says which service, or which metric
@@ -37,14 +36,13 @@ class GroupEntries(NamedTuple):
 
 
 def row_groups(signal: Signal, blocks: Iterable[Numbers]) -> Iterator[GroupEntries]:
-    slice_rows = SLICE_ROWS * POINT_SLICE_SCALE if signal == Signal.metrics else SLICE_ROWS
-    for entries in _slices(blocks, slice_rows):
+    for entries in _slices(blocks, SLICE_ROWS):
         order, service_starts = _by_locality(entries)
         record_sizes = entries["record"][::SAMPLE_STEP] >> SIZE_SHIFT
         scale = 2 if record_sizes.mean() < SMALL_RECORD_BYTES else 1
         ends = cuts(service_starts, len(order), scale * GROUP_ROWS_MIN, scale * GROUP_ROWS_MAX)
         for start, end in pairwise([0, *ends]):
-            yield from _within_bytes(signal, entries.take(order[start:end]))
+            yield from within_bytes(signal, entries.take(order[start:end]))
 
 
 def _by_locality(entries: Numbers) -> tuple[Numbers, Numbers]:
@@ -82,7 +80,7 @@ def _slices(blocks: Iterable[Numbers], length: int) -> Iterator[Numbers]:
     yield from filter(len, last_slices)
 
 
-def _within_bytes(signal: Signal, entries: Numbers) -> Iterator[GroupEntries]:
+def within_bytes(signal: Signal, entries: Numbers) -> Iterator[GroupEntries]:
     """Halve a row group until its records and their contexts fit a buffer."""
     listing = listing_of(entries)
     contexts = list_contexts(signal, entries)
@@ -91,4 +89,4 @@ def _within_bytes(signal: Signal, entries: Numbers) -> Iterator[GroupEntries]:
         yield GroupEntries(listing, contexts)
     else:
         for half in np.array_split(entries, 2):
-            yield from _within_bytes(signal, half)
+            yield from within_bytes(signal, half)

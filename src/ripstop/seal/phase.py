@@ -5,15 +5,19 @@ from typing import Any, NamedTuple
 
 from ripstop.limits import KiB, MiB
 from ripstop.seal.groups import GROUP_BYTES
+from ripstop.seal.runs import BUILDER_BYTES_MAX
 from ripstop.seal.sort import Sorter
 
 BUFFER_BYTES = GROUP_BYTES + 512 * KiB  # a row group's records, and what lies between neighbours
 WORKSPACE_BYTES = 28 * MiB  # bench/sealing.py holds this and the next to what is really allocated
 CHUNK_WORK_BYTES = 12 * MiB
+POINTS_WORKSPACE_BYTES = BUILDER_BYTES_MAX + 14 * MiB
 
 
-def workspace_for(source_bytes: int) -> int:
-    return WORKSPACE_BYTES + source_bytes // 12  # footers and filters grow with the source
+def workspace_for(source_bytes: int, has_points: bool = True) -> int:
+    footers_and_filters = source_bytes // 12
+    runs = min(source_bytes, POINTS_WORKSPACE_BYTES - WORKSPACE_BYTES) if has_points else 0
+    return WORKSPACE_BYTES + runs + footers_and_filters
 
 
 class Output(NamedTuple):
@@ -22,6 +26,11 @@ class Output(NamedTuple):
     value: Any  # which never refers to the input buffer
     size: int
     more: bool = False
+
+
+def pass_on(output: Output) -> Iterator[Output]:
+    """The transform of a phase whose reads do all the work."""
+    yield output
 
 
 class Phase(NamedTuple):

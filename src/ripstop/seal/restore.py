@@ -11,6 +11,8 @@ from ripstop.limits import MiB
 from ripstop.otlp.arrays import Cells, Numbers
 from ripstop.otlp.batch import Batch
 from ripstop.otlp.find import extent_bytes
+from ripstop.otlp.runs import expand, packed_runs
+from ripstop.otlp.tables import KEY
 from ripstop.seal.sort import Sorter, joined
 from ripstop.segment import batches
 from ripstop.segment.reader import Segment, columns_to_rebuild, rebuild_records
@@ -58,13 +60,18 @@ def _spill_records(segment: Segment, name: str, file: File, sorter: Sorter, on_d
     except (Damaged, OSError) as error:
         on_damage(source, error)
         return
-    for group in range(len(reader.table.groups)):
+    table = reader.table
+    for place, group in enumerate(table.groups):
         try:
-            columns = reader.read(range(group, group + 1), columns_to_rebuild(reader.table))
+            columns = reader.read_stored(range(place, place + 1), columns_to_rebuild(table))
         except (Damaged, OSError) as error:
-            on_damage(f"{source}#{group}", error)
+            on_damage(f"{source}#{place}", error)
             continue
-        records = rebuild_records(reader.table, columns)
+        records = rebuild_records(table, columns)
+        if group.runs:
+            first_row = table.first_row(place)
+            records = packed_runs(columns, group.runs, first_row).rebuild(records, group.record_bytes)
+            columns = expand(columns, list(KEY), group.runs, first_row)
         batch_places = Cells(columns["batch"]).numbers - segment.summary.first_batch
         entries = np.empty(records.count, SPILLED)
         entries["order"] = batch_places << INDEX_BITS | Cells(columns["index"]).numbers

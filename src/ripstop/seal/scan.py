@@ -50,15 +50,15 @@ class Scanned(NamedTuple):
 
 
 def scan_chunk(chunk: Chunk) -> Iterator[Output]:
-    """Yield an output for each bounded run of the chunk's records."""
+    """Yield an output for each bounded run of the chunk's log records and spans. Points have a pass of their own."""
     found = [batch for _, batch in chunk.batches]
     rows = batches.batch_rows_of(chunk.batches)
     origins = [(batch.number, batch.origin) for batch in found if batch.origin.stream or batch.origin.gaps]
     unreported: ScannedBatches | None = ScannedBatches(rows, origins, reports_in(found))
-    records_left = sum(row.rows for row, _ in rows)
+    records_left = sum(row.rows for row, _ in rows if row.signal != Signal.metrics.name)
     if not records_left:
         yield Output(Scanned(unreported, None), 0)
-    for signal in sorted({batch.signal for batch in found}):
+    for signal in sorted({batch.signal for batch in found} - {Signal.metrics}):
         for run in find_records(signal, chunk.batches):
             records_left -= len(run.entries)
             size = run.entries.nbytes + len(run.contexts)
@@ -89,6 +89,7 @@ class Scanner:
 
     def __init__(self, disk: Disk, folder: Path, frames: JournalFile) -> None:
         self.batch_writer = BatchWriter(disk, folder)
+        self.points = 0
         self.found: dict[Signal, FoundRows] = {}
         self._disk = disk
         self._folder = folder
@@ -121,6 +122,7 @@ class Scanner:
         received = self._received + [row.time for row, _ in scanned.rows]
         self._received = [min(received), max(received)]
         self.batch_writer.add(scanned.rows)
+        self.points += sum(row.rows for row, _ in scanned.rows if row.signal == Signal.metrics.name)
         for number, origin in scanned.origins:
             if origin.stream:
                 self._marks[origin.stream] = origin.mark
@@ -137,7 +139,10 @@ class Scanner:
         run = scanned.run
         run.entries["contexts"] += found.contexts.append(run.contexts)
         found.sorter.add(run.entries)
-        merge_nodes_seen(self._nodes, run.nodes)
+        self.note_nodes(run.nodes)
+
+    def note_nodes(self, nodes: NodesSeen) -> None:
+        merge_nodes_seen(self._nodes, nodes)
 
     def _scratch(self) -> File:
         return self._disk.scratch(self._folder)

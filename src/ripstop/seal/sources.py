@@ -11,9 +11,9 @@ from ripstop.catalog.version import Edit, SegmentEntry
 from ripstop.journal.file import Committed, JournalFile
 from ripstop.journal.frames import CHUNK_BYTES, encode_batch
 from ripstop.limits import REQUEST_BYTES_MAX
-from ripstop.otlp.batch import Batch
+from ripstop.otlp.batch import Batch, Signal
 from ripstop.seal.messages import Needs
-from ripstop.seal.phase import CHUNK_WORK_BYTES, Output, Phase, workspace_for
+from ripstop.seal.phase import CHUNK_WORK_BYTES, Output, Phase, pass_on, workspace_for
 from ripstop.seal.restore import RESTORING_BYTES, restore_batches
 from ripstop.segment.manifest import Manifest
 from ripstop.segment.reader import Segment
@@ -48,10 +48,10 @@ class BatchSource(ABC):
         return True
 
 
-def needs_of(size: int, largest_batch: int) -> Needs:
+def needs_of(size: int, largest_batch: int, has_points: bool) -> Needs:
     """A frame too large for a buffer is read whole and copied to be proved, and once more if it has a patch."""
     oversize = 3 * largest_batch if largest_batch > CHUNK_BYTES else 0
-    return Needs(size, workspace_for(size), CHUNK_WORK_BYTES + oversize, disk=2 * size)
+    return Needs(size, workspace_for(size, has_points), CHUNK_WORK_BYTES + oversize, disk=2 * size)
 
 
 class JournalSource(BatchSource):
@@ -68,7 +68,7 @@ class JournalSource(BatchSource):
         self._forget = forget
 
     def needs(self) -> Needs:
-        return needs_of(self._file.committed.size, self._file.largest_batch)
+        return needs_of(self._file.committed.size, self._file.largest_batch, self._file.has_points)
 
     def lay_out(self, scratch: Callable[[], File]) -> Generator[Phase, None, JournalFile]:
         yield from ()
@@ -96,7 +96,11 @@ class SegmentSource(BatchSource):
         self._record_bytes = sum(group.record_bytes for table in manifest.tables.values() for group in table.groups)
 
     def needs(self) -> Needs:
-        needs = needs_of(self._record_bytes, min(self._record_bytes, REQUEST_BYTES_MAX))
+        needs = needs_of(
+            self._record_bytes,
+            min(self._record_bytes, REQUEST_BYTES_MAX),
+            Signal.metrics.name in self._segment.summary.spans,
+        )
         return needs._replace(workspace=needs.workspace + RESTORING_BYTES, disk=2 * needs.disk)
 
     def is_wanted(self) -> bool:
@@ -109,7 +113,7 @@ class SegmentSource(BatchSource):
         summary = self._segment.summary
         frames = JournalFile(scratch(), summary.first_batch)
         chunks = self._chunks()
-        yield Phase(lambda _: next(chunks, None), _pass_on, partial(_append, frames.file))
+        yield Phase(lambda _: next(chunks, None), pass_on, partial(_append, frames.file))
         frames.committed = Committed(frames.file.size, summary.next_batch)
         return frames
 
@@ -125,26 +129,22 @@ class SegmentSource(BatchSource):
     def _entry(self) -> SegmentEntry | None:
         return next((entry for entry in self._catalog.version.segments if entry.id == self._segment.id), None)
 
-    def _chunks(self) -> Iterator[list[Batch]]:
+    def _chunks(self) -> Iterator[Output]:
         chunk: list[Batch] = []
         size = 0
         for batch, _ in restore_batches(self._segment, _raise):
             chunk.append(batch)
             size += len(batch.payload) + BATCH_OBJECT_BYTES
             if size >= CHUNK_BYTES:
-                yield chunk
+                yield Output(chunk, size)
                 chunk = []
                 size = 0
         if chunk:
-            yield chunk
+            yield Output(chunk, size)
 
 
 def _raise(source: str, error: Exception) -> None:
     raise error
-
-
-def _pass_on(batches: list[Batch]) -> Iterator[Output]:
-    yield Output(batches, sum(len(batch.payload) for batch in batches))
 
 
 def _append(file: File, batches: list[Batch]) -> None:

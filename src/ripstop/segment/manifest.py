@@ -47,6 +47,11 @@ class RowGroup(Struct, omit_defaults=True):
     sizes: list[int] = []  # of the column chunks, which lie end to end from byte 4
     crcs: list[int] = []
     pages: list[Page] = []
+    runs: int = 0  # if it has runs of points, how many. `rows` then counts the points
+
+    @property
+    def stored_rows(self) -> int:
+        return self.runs or self.rows
 
 
 class Filter(Struct, frozen=True):
@@ -74,6 +79,10 @@ class Table(Struct, omit_defaults=True):
     tallied: list[str] = []
     labels: list[str] = []
     filters: dict[str, Filter] = {}
+
+    def first_row(self, place: int) -> int:
+        """Return where in the file a row group starts."""
+        return sum(group.stored_rows for group in self.groups[:place])
 
     def stored_bytes(self) -> int:
         return self.size + sum(filter.size for filter in self.filters.values())

@@ -15,6 +15,7 @@ from ripstop.errors import Damaged
 from ripstop.limits import MiB
 from ripstop.otlp.arrays import BINARY, TEXT, Columns
 from ripstop.otlp.find import Key
+from ripstop.otlp.runs import columns_to_expand, expand
 from ripstop.otlp.tables import Attribute, Layout
 from ripstop.segment.manifest import Page, RowGroup, Table
 from ripstop.segment.pages import decode_pages, list_pages
@@ -148,7 +149,7 @@ class TableReader:
         self._places = {name: place for place, name in enumerate(table.columns)}
         self.attribute_columns = tuple(name for name in table.columns if Attribute.of_column(name))
         self._group_starts = list(accumulate((sum(group.sizes) for group in table.groups), initial=len(MAGIC)))
-        self._first_rows = list(accumulate((group.rows for group in table.groups), initial=0))
+        self._first_rows = list(accumulate((group.stored_rows for group in table.groups), initial=0))
         self._sizes: dict[range, dict[str, int]] = {}
         self._reader = pq.ParquetReader()
         self._reader.open(
@@ -191,7 +192,17 @@ class TableReader:
         return self._sizes[groups]
 
     def read(self, groups: range, names: Iterable[str]) -> Columns:
-        """Return these columns of the row groups, but for those that are all null."""
+        """Return these columns of the row groups, but for those that are all null, with a row for each record."""
+        described = self.table.groups[groups.start : groups.stop]
+        if not any(group.runs for group in described):
+            return self.read_stored(groups, names)
+        wanted = list(names)
+        stored = self.read_stored(groups, columns_to_expand(wanted))
+        rows = sum(group.stored_rows for group in described)
+        return expand(stored, wanted, rows, self._first_rows[groups.start])
+
+    def read_stored(self, groups: range, names: Iterable[str]) -> Columns:
+        """Return these columns of the row groups as they lie in the file, but for those that are all null."""
         absent = set.intersection(*(set(group.absent) for group in self.table.groups[groups.start : groups.stop]))
         wanted = [name for name in names if name in self._places and self._places[name] not in absent]
         paged = self.table.paged in wanted
@@ -228,5 +239,5 @@ class TableReader:
         return decode_pages(rows, pages, (self._file.read(page.offset, page.size) for _, page in pages))
 
     def each(self, names: Iterable[str]) -> Iterator[Columns]:
-        """Yield these columns of each row group in turn."""
-        return (self.read(range(group, group + 1), names) for group in range(len(self.table.groups)))
+        """Yield these columns of each row group in turn, as they are stored."""
+        return (self.read_stored(range(group, group + 1), names) for group in range(len(self.table.groups)))

@@ -7,9 +7,10 @@ from ripstop.errors import Damaged
 from ripstop.otlp.arrays import Columns, Numbers, view_of
 from ripstop.otlp.batch import Signal
 from ripstop.otlp.decode import rebuilder
+from ripstop.otlp.runs import packed_runs
 from ripstop.segment import filters
 from ripstop.segment.manifest import Filter, Table, Tally
-from ripstop.segment.reader import columns_to_rebuild
+from ripstop.segment.reader import columns_to_rebuild, rebuild_records
 from ripstop.segment.tally import TALLIED, count_rows, relabel
 from ripstop.system.disk import Disk
 
@@ -34,10 +35,16 @@ def columns_to_check(table: Table) -> list[str]:
 
 
 def check_group(signal: Signal, table: Table, place: int, columns: Columns) -> CheckedGroup:
-    digest = rebuilder(table.holes, columns).digest(view_of(columns["batch"]), view_of(columns["index"]))
+    """Rebuild a row group from its stored columns. One of runs gets no tally."""
+    group = table.groups[place]
     labels: dict[str, int] = {}
-    tally = count_rows(columns, TALLIED[signal], labels)
-    return CheckedGroup(digest, filters.build_filters(signal, columns, table.groups[place].pages), tally, list(labels))
+    if group.runs:
+        digest = packed_runs(columns, group.runs, table.first_row(place)).digest(rebuild_records(table, columns))
+        tally = None
+    else:
+        digest = rebuilder(table.holes, columns).digest(view_of(columns["batch"]), view_of(columns["index"]))
+        tally = count_rows(columns, TALLIED[signal], labels)
+    return CheckedGroup(digest, filters.build_filters(signal, columns, group.pages), tally, list(labels))
 
 
 def filter_file(groups: list[CheckedGroup], kind: str) -> tuple[Filter, Numbers]:

@@ -14,9 +14,10 @@ from ripstop.limits import KiB
 from ripstop.memory.cache import Cache
 from ripstop.otlp.arrays import TEXT, Cells, Columns
 from ripstop.otlp.decode import rebuilder
+from ripstop.otlp.runs import RUN_LAYOUT
 from ripstop.otlp.tables import KEY
 from ripstop.segment.filters import KEPT_BYTES_MAX, SIZING, FilterReader
-from ripstop.segment.manifest import MANIFEST, Manifest, Summary, Table, segment_name
+from ripstop.segment.manifest import MANIFEST, Manifest, RowGroup, Summary, Table, segment_name
 from ripstop.segment.open_files import close_files_in, note_open
 from ripstop.segment.parquet import TableReader
 from ripstop.segment.tally import Tallies
@@ -34,6 +35,12 @@ def group_identity(segment_id: int, signal: int, place: int, joined: int = 0) ->
     return ((segment_id << 24 | place) << 4 | joined) << 2 | signal
 
 
+def stored_identity(segment_id: int, signal: int, place: int, group: RowGroup) -> Hashable:
+    """Return what names a row group's columns as they are stored. Those of runs differ from what a scan sees."""
+    identity = group_identity(segment_id, signal, place)
+    return (identity, "runs") if group.runs else identity
+
+
 def keep_column(cache: Cache, identity: Hashable, name: str, array: pa.Array) -> Cells:
     cells = Cells(array).narrowed()
     size = cells.size()
@@ -41,13 +48,13 @@ def keep_column(cache: Cache, identity: Hashable, name: str, array: pa.Array) ->
     return cells
 
 
-def keep_sealed_columns(cache: Cache, segment_id: int, signal: int, place: int, columns: Columns) -> None:
+def keep_sealed_columns(cache: Cache, segment_id: int, signal: int, table: Table, place: int, columns: Columns) -> None:
     """Cache the small columns of a Segment that is being built, whose rows will be those most asked for.
 
     To show one row, every column of its row group is read, and most of that time goes to the many small ones. Free
     text would crowd out all else.
     """
-    identity = group_identity(segment_id, signal, place)
+    identity = stored_identity(segment_id, signal, place, table.groups[place])
     for name, array in columns.items():
         if name != "shape" and (array.type != TEXT or array.get_total_buffer_size() <= BULKY_ROW_BYTES * len(array)):
             keep_column(cache, identity, name, array)
@@ -134,10 +141,10 @@ def _probe_all(reader: FilterReader, hashes: list[int]) -> int:
 
 
 def columns_to_rebuild(table: Table) -> list[str]:
-    return list(dict.fromkeys([*KEY, "shape", *table.holes]))
+    return list(dict.fromkeys([*KEY, "shape", *table.holes, *RUN_LAYOUT]))
 
 
 def rebuild_records(table: Table, columns: Columns) -> kernels.Records:
-    """Return a row group's records as they were received."""
+    """Return the record of each stored row as it was received. That of a run is its first point's."""
     expected_bytes = 2 * sum(column.get_total_buffer_size() for column in columns.values())
     return rebuilder(table.holes, columns).rebuild(expected_bytes)

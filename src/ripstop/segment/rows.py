@@ -7,6 +7,7 @@ from ripstop.otlp import tables
 from ripstop.otlp.arrays import LABEL, TEXT, Columns
 from ripstop.otlp.batch import Signal
 from ripstop.otlp.find import Key
+from ripstop.otlp.runs import RUN_LAYOUT
 from ripstop.otlp.tables import Choices
 from ripstop.segment.pages import in_pages
 from ripstop.segment.parquet import TableReader, TableWriter
@@ -17,13 +18,17 @@ DELTA, SPLIT, PLAIN = "DELTA_BINARY_PACKED", "BYTE_STREAM_SPLIT", "PLAIN"
 ENCODINGS = {
     name: encoding
     for encoding, names in {
-        DELTA: "time batch index observed_time duration_ns value_int count zero_count",
+        DELTA: "time batch index observed_time duration_ns count zero_count",
         SPLIT: "value sum min max",
         PLAIN: "body body_is_json monotonic attributes extra trace_id span_id parent_span_id events links exemplars "
         "quantiles status_message",
     }.items()
     for name in names.split()
 }
+# The keys of runs' first points repeat, so those get dictionaries.
+RUN_ENCODINGS = dict.fromkeys(
+    ["value_int", "step", "time_steps", "batch_steps", "index_shifts", "intervals", "residuals", "doubles"], SPLIT
+)
 ATTRIBUTE_ENCODINGS = {"string": PLAIN, "bool": PLAIN, "int": PLAIN, "double": SPLIT}
 
 
@@ -32,6 +37,11 @@ class DecodedGroup(NamedTuple):
     first: Key
     last: Key
     record_bytes: int
+    records: int  # more than its rows, if those are runs
+
+    @property
+    def size(self) -> int:
+        return sum(column.get_total_buffer_size() for column in self.columns.values())
 
 
 class RowWriter:
@@ -43,6 +53,11 @@ class RowWriter:
         self._path = folder / f"{signal.name}.parquet"
         layout = tables.table_layout(signal, choices.attributes)
         encodings = ENCODINGS | {one.column: ATTRIBUTE_ENCODINGS[one.type] for one in choices.attributes}
+        if signal == Signal.metrics:
+            layout |= RUN_LAYOUT
+            encodings = {
+                name: encoding for name, encoding in encodings.items() if name not in tables.KEY
+            } | RUN_ENCODINGS
         for name in choices.repetitive:
             layout[name] = LABEL
             del encodings[name]
@@ -57,6 +72,9 @@ class RowWriter:
             columns = columns | {self._paged: in_pages(columns[self._paged], columns["service"])}
         described = self._writer.write(columns, group.first, group.last)
         described.record_bytes = group.record_bytes
+        if group.records > described.rows:
+            described.runs = described.rows
+            described.rows = group.records
 
     def finish(self) -> TableReader:
         table = self._writer.finish()
