@@ -2,6 +2,7 @@
 
 import graphlib
 import re
+from collections import Counter
 from pathlib import Path
 
 from Cython.Build import cythonize
@@ -9,6 +10,7 @@ from setuptools import Extension, setup
 
 KERNELS, STAGE = Path("src/ripstop/kernels"), Path("build/kernels")
 SIBLING_IMPORT = re.compile(r"^from ripstop\.kernels\.([\w.]+) import (?:\([^)]*\)|.*)", re.MULTILINE)
+DEFINITION = re.compile(r"^(?:(?:def|class) (?=\w)|(?=\w+ =))(\w+)", re.MULTILINE)
 DIRECTIVES = {
     "language_level": 3,
     "infer_types": True,
@@ -31,6 +33,9 @@ def amalgamate() -> Path:
     """Include each kernel after those that it imports. Line numbers survive, for the compiler's messages."""
     STAGE.mkdir(parents=True, exist_ok=True)
     sources = {f"{path.parent.name}.{path.stem}": path.read_text() for path in sorted(KERNELS.glob("*/[a-z]*.py"))}
+    definitions = Counter(name for text in sources.values() for name in DEFINITION.findall(text))
+    if clashes := [name for name, count in definitions.items() if count > 1]:  # Cython would only warn of a constant
+        raise SystemExit(f"error: the kernels share one namespace, and define these twice: {', '.join(clashes)}")
     for name, text in sources.items():
         stage(f"{name}.pxi", SIBLING_IMPORT.sub(lambda found: "\n" * found[0].count("\n"), text))
     order = graphlib.TopologicalSorter({name: SIBLING_IMPORT.findall(text) for name, text in sources.items()})

@@ -40,7 +40,7 @@ if TYPE_CHECKING:
     from ripstop.kernels.query.top_k import TopKBuffer
     from ripstop.kernels.runs.builder import RunBuilder
     from ripstop.kernels.runs.pack import RunPacker
-    from ripstop.kernels.runs.points import SampleWriter
+    from ripstop.kernels.runs.points import PointGatherer
     from ripstop.kernels.runs.unpack import PackedRuns
     from ripstop.kernels.segment.bloom import (
         ValueHashes,

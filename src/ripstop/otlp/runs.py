@@ -66,7 +66,7 @@ class PackedColumns(NamedTuple):
 
 def gather_points(runs: Any, rows: Numbers, capacity: int, start: int, end: int, last_batch: int) -> RunPoints:
     """Return the points from `start` up to `end` of some of a builder's or a table's runs."""
-    samples = kernels.SampleWriter(start, end - 1, last_batch, capacity)
+    samples = kernels.PointGatherer(start, end - 1, last_batch, capacity)
     runs.gather(rows.astype(np.int64, copy=False), samples)
     offsets, times, values, start_times = samples.columns()
     return RunPoints(

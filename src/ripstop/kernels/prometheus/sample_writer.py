@@ -18,6 +18,7 @@ from ripstop.kernels.otlp.log_writer import SPAN_ID_DIGITS, TRACE_ID_DIGITS, kee
 from ripstop.kernels.otlp.schema import RESOURCE_ATTRIBUTES_FIELD, RESOURCE_FIELD
 from ripstop.kernels.otlp.validate import REQUEST_RECORDS_MAX
 from ripstop.kernels.prometheus.label_set import LABELS_BYTES_MAX, LabelSet
+from ripstop.kernels.runs.points import NUMBER_FLAGS_FIELD, POINT_START_FIELD
 
 STALE_BITS = declare(cython.const[U64], 0x7FF0000000000002)  # the NaN that ends a series
 NS_PER_MS = declare(cython.const[I64], 1_000_000)
@@ -49,11 +50,9 @@ METRIC_METADATA_FIELD = declare(Code, 12)
 DATA_POINTS_FIELD = declare(Code, 1)
 TEMPORALITY_FIELD = declare(Code, 2)
 MONOTONIC_FIELD = declare(Code, 3)
-POINT_START_FIELD = declare(Code, 2)
 NUMBER_VALUE_FIELD = declare(Code, 4)
 NUMBER_EXEMPLARS_FIELD = declare(Code, 5)
 NUMBER_ATTRIBUTES_FIELD = declare(Code, 7)
-NUMBER_FLAGS_FIELD = declare(Code, 8)
 EXEMPLAR_TIME_FIELD = declare(Code, 2)
 EXEMPLAR_VALUE_FIELD = declare(Code, 3)
 EXEMPLAR_SPAN_FIELD = declare(Code, 4)

@@ -31,8 +31,8 @@ from ripstop.kernels.base.types import (
 from ripstop.kernels.otlp.schema import MESSAGES
 from ripstop.kernels.runs.points import (
     INTEGER_VALUE,
+    PointGatherer,
     RunPoints,
-    SampleWriter,
     fill_slots,
     slots_of,
 )
@@ -50,7 +50,7 @@ from ripstop.kernels.runs.types import (
 )
 
 NUMBER_POINT = declare(cython.int, MESSAGES.index("NumberDataPoint"))
-TEMPORALITY_FIELD = declare(Code, 14)  # of a metric's context
+CONTEXT_TEMPORALITY_FIELD = declare(Code, 14)  # of a metric's context
 DELTA_TEMPORALITY = declare(Code, 1)
 RUN_POINTS_MAX = declare(Code, 16384)  # so that a row group can be cut to size
 INTEGER_MAX = declare(cython.const[I64], 2**61)  # so that no difference overflows
@@ -143,7 +143,7 @@ class RunBuilder:
         """Return the records and the contexts that `heads` points into. They last only until the next `add`."""
         return self.records, self.context_texts.texts
 
-    def gather(self, numbers: Indices, samples: SampleWriter) -> None:
+    def gather(self, numbers: Indices, samples: PointGatherer) -> None:
         """Give the writer the points of these runs."""
         self.require(numbers)
         with nogil:
@@ -265,7 +265,7 @@ class RunBuilder:
     def is_delta(self, context: U32) -> Flag:
         metric = cast(PointContextRef, self.contexts.get(context).start).extents[2]
         text = Text(self.context_texts.texts.data + metric.offset, metric.size)
-        return find_field(text, TEMPORALITY_FIELD).value == DELTA_TEMPORALITY
+        return find_field(text, CONTEXT_TEMPORALITY_FIELD).value == DELTA_TEMPORALITY
 
     @cfunc
     @nogil

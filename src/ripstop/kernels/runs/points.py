@@ -94,7 +94,7 @@ class RunPoints:
 
 @final
 @cclass
-class SampleWriter:
+class PointGatherer:
     """Gathers the points of several runs that lie in a window, for a query of series."""
 
     offsets: Buffer

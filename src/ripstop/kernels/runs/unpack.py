@@ -16,8 +16,8 @@ from ripstop.kernels.runs.points import (
     DOUBLE_VALUE,
     INTEGER_VALUE,
     NO_VALUE,
+    PointGatherer,
     RunPoints,
-    SampleWriter,
     fill_slots,
     slots_of,
 )
@@ -104,7 +104,7 @@ class PackedRuns:
         run.points.check()
         return words
 
-    def gather(self, rows: Indices, samples: SampleWriter) -> None:
+    def gather(self, rows: Indices, samples: PointGatherer) -> None:
         """Give the writer the points of these runs."""
         run = RunPoints()
         with nogil:
