@@ -146,18 +146,18 @@ class Lane:
 
     def _use_spare(self) -> None:
         candidates = [job for job in self._waiting() if not job.reads_archive]
-        untried = [job for job in candidates if not job.was_tried]
         if candidates and not any(job.state is State.ON_TRIAL for job in self._jobs):
             now = time.monotonic()
-            due = [job for job in candidates if now >= min(job.retry_at, self._stalls_at)]
-            if untried:
-                self._start_trial(untried.pop())
-            elif due:
-                self._start_trial(due.pop())
+            due = [job for job in candidates if now >= job.retry_at]
+            # On a busy machine even a quick call can outrun one trial, so a second ranks with a first.
+            unproven = [job for job in due if job.trial_s <= TRIAL_S]
+            choices = unproven or (candidates if now >= self._stalls_at else due)
+            if choices:
+                self._start_trial(choices[-1])
             else:
                 next_due = min(self._stalls_at, *(job.retry_at for job in candidates))
                 self._dispatch_after(next_due - now)
-        self._untried_is_waiting = bool(untried)
+        self._untried_is_waiting = any(not job.was_tried for job in candidates)
 
     def _start_trial(self, job: Job) -> None:
         job.state = State.ON_TRIAL
