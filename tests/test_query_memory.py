@@ -49,7 +49,7 @@ def ask_every_kind_of_question(server):
         ("sql", {"query": "SELECT count(*), max(length(resource)), max(length(scope)) FROM spans"}),
         ("query", {"limit": 10_000, "filter": "line", "highlight": True}),
         ("query", {"limit": 10_000, "signal": "metrics"}),
-        ("columns", {"limit": 25_000}),
+        ("columns", {"limit": 20_000}),
         ("aggregate", {"by": ["blob", "row"]}),
         ("aggregate", {"by": ["row"], "signal": "metrics", "measure": "rate", "filter": "row<20"}),
         ("context", {"id": newest, "before": 1000, "after": 1000}),

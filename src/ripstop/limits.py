@@ -71,7 +71,7 @@ API_REQUEST_BYTES_MAX = 256 * KiB
 # The keys of a page's rows are held until its search ends.
 PAGE_ROWS_MAX = 10_000
 # Likewise, where they go as columns to Ripstop's own client. Rows past a page's bytes are read in vain.
-COLUMNS_PAGE_ROWS_MAX = 25_000
+COLUMNS_PAGE_ROWS_MAX = 20_000
 # A page is held whole while it is sent.
 PAGE_BYTES_MAX = 16 * MiB
 # Each group is a row of one answer, and each of a field's values a Python object.

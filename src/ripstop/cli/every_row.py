@@ -24,8 +24,10 @@ def print_every_row(
     for answer, rows in read_ahead(pages) if client.link.is_remote else pages:
         caveats.note(answer)
         if as_json:
-            print_json_lines(json_lines(rows))
+            for lines in json_lines(rows):
+                print_json_lines(lines)
         elif as_lines:
-            print_bytes(text_lines(rows))
+            for lines in text_lines(rows):
+                print_bytes(lines)
         else:
             lay_out(msgspec.json.decode(json_array(rows), type=list[Raw]))

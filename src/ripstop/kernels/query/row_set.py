@@ -22,6 +22,8 @@ from ripstop.kernels.query.template import (
     put_lead,
 )
 
+ROWS_MAX = declare(Code, 2**24)
+USUAL_ROW_BYTES = declare(Code, 384)  # as JSON, beside its own texts
 MARK_BIT = declare(Code, 63)
 MARK_COLUMN = MARK_BIT  # for Python
 
@@ -97,7 +99,7 @@ class RowSet:
     size: Size  # of the Fragments' texts
 
     def __init__(self, count: Size, fragments: list[Fragment], positions: list[Indices]) -> None:
-        if not 0 <= count < 2**24 or len(fragments) != len(positions):
+        if not 0 <= count < ROWS_MAX or len(fragments) != len(positions):
             raise ValueError("each Fragment needs its positions")
         self.fragments = list(fragments)
         self.memory = zeroed(count * cython.sizeof(Row))
@@ -154,13 +156,15 @@ class RowSet:
                 found.data.put_text(line_cell(self.rows + place, body, body_is_json))
         return found
 
-    def write(self, template: RowTemplate, separator: bytes) -> Filled:
-        """Return all the rows, with the separator between them."""
-        out = Buffer(self.size + 32 * template.count + 384 * self.count)
+    def write(self, template: RowTemplate, separator: bytes, start: Size = 0, stop: Size = ROWS_MAX) -> Filled:
+        """Return the rows, or those from `start` up to `stop`, with the separator between them."""
+        start = max(0, start)
+        stop = min(stop, self.count)
+        out = Buffer(max(0, stop - start) * (USUAL_ROW_BYTES + self.size // max(1, self.count)))
         between = Text(separator, len(separator))
         with nogil:
-            for place in range(self.count):
-                if place:
+            for place in range(start, stop):
+                if place > start:
                     out.put_text(between)
                 for number in range(template.count):
                     put_slot(out, template.slots + number, self.rows + place)

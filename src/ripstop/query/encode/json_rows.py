@@ -1,6 +1,6 @@
 """Writes rows as the JSON objects of an answer."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 
 from msgspec import Raw
@@ -80,9 +80,9 @@ def json_rows(rows: Rows, mark: str = "") -> list[Raw]:
     return [Raw(rows.cells.write(_template(rows.signal, rows.columns, mark, b"}"), b","))]
 
 
-def json_lines(rows: Rows) -> memoryview:
-    """Return each row on a line of its own."""
-    return memoryview(rows.cells.write(_template(rows.signal, rows.columns, "", b"}\n"), b""))
+def json_lines(rows: Rows) -> Iterator[memoryview]:
+    """Yield the rows, each on a line of its own."""
+    return rows.written(_template(rows.signal, rows.columns, "", b"}\n"))
 
 
 def json_array(rows: Rows, members: Iterable[Slot] | None = None) -> bytes:

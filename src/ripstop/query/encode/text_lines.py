@@ -1,5 +1,7 @@
 """Writes log rows as plain lines, in which no stored text can drive a terminal."""
 
+from collections.abc import Iterator
+
 from ripstop.query.output.rows import Rows
 from ripstop.query.output.templates import Slot, literal, template_of
 
@@ -14,5 +16,5 @@ LINE = [
 ]
 
 
-def text_lines(rows: Rows) -> memoryview:
-    return memoryview(rows.cells.write(template_of(LINE, rows.columns), b""))
+def text_lines(rows: Rows) -> Iterator[memoryview]:
+    return rows.written(template_of(LINE, rows.columns))

@@ -34,7 +34,7 @@ def fetch_rows(scanner: Scanner, chosen: Chosen, count: int, columns: tuple[str,
     page = _PageBuilder(len(owners), kinds_of(scanner.selection.signal, columns))
     sources: dict[Key, Source] = {}
     shares: defaultdict[Key, list[Numbers]] = defaultdict(list)  # a source may have been visited in several chunks
-    by_owner = owners.argsort(kind="stable")
+    by_owner = owners.astype(np.min_scalar_type(len(chosen.sources))).argsort(kind="stable")  # small ones go by radix
     start = 0
     for source, owned in zip(chosen.sources, np.bincount(owners).tolist(), strict=False):
         if owned:

@@ -96,7 +96,7 @@ class TopKeys(Operator[list[Offer]]):
     def finish(self) -> Chosen:
         best = np.frombuffer(self._best.drain(), np.int64).reshape(-1, PLACE_COLUMN + 1)
         keys = best[:, : len(KEY)] * self._sign
-        chosen = Chosen(keys, best[:, OWNER_COLUMN], best[:, PLACE_COLUMN], self._sources)
+        chosen = Chosen(keys, best[:, OWNER_COLUMN], best[:, PLACE_COLUMN].copy(), self._sources)
         return _unjoined(chosen) if any(source.parts for source in self._sources) else chosen
 
     def promising(self, scanner: Scanner) -> Iterator[Source]:

@@ -1,6 +1,6 @@
 """Rows as columns. A client uses this too, so it needs neither Arrow nor NumPy until it is asked for them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from ripstop import kernels
@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 
 # Each kind of cell, by the letter that the kernels know it by.
 NUMBER, STRING, JSON, LIST, ATTRIBUTES = "n", "s", "j", "l", "a"
+WRITTEN_ROWS = 512
 
 
 def _of_kind(kind: str, names: str) -> dict[str, str]:
@@ -81,6 +82,11 @@ class Rows:
         moved_to = order.argsort()
         positions = [moved_to.take(found[found < self._count]) for found in self.positions]
         return Rows(self.signal, self.columns, self._count, self.fragments, positions)
+
+    def written(self, template: kernels.RowTemplate) -> Iterator[memoryview]:
+        """Yield them as text, a few at a time, so that each piece is still in the CPU's cache when it is used."""
+        for start in range(0, self._count, WRITTEN_ROWS):
+            yield memoryview(self.cells.write(template, b"", start, start + WRITTEN_ROWS))
 
     def mark(self, flags: "Mask") -> None:
         """Give each row a flag, which a template can show."""
