@@ -94,16 +94,33 @@ def put_base64(out: Buffer, text: Text) -> Void:
 
 
 @cfunc
+@inline
+@nogil
+def fill_digits(at: cython.p_uchar, value: U64, count: Size) -> Void:
+    """Write a number's last `count` digits, two at a time, since each division must wait for the one before."""
+    while count >= 2:
+        pair: U8 = value % 100
+        value //= 100
+        count -= 2
+        at[count] = ord("0") + pair // 10
+        at[count + 1] = ord("0") + pair % 10
+    if count:
+        at[0] = ord("0") + value % 10
+
+
+@cfunc
 @nogil
 def put_digits(out: Buffer, value: U64, width: Size) -> Void:
     """Write a whole number, with leading zeros up to `width`."""
-    digits = declare(U8[20])
-    place: Size = 20
-    while value or 20 - place < width:
-        place -= 1
-        digits[place] = ord("0") + value % 10
-        value //= 10
-    out.put(digits + place, 20 - place)
+    count: Size = 1
+    power: U64 = 10
+    while count < 20 and value >= power:
+        count += 1
+        power *= 10
+    count = max(count, width)
+    if out.room(count):
+        fill_digits(out.data + out.size, value, count)
+        out.size += count
 
 
 @cfunc
@@ -157,21 +174,17 @@ def put_time(out: Buffer, ns: U64) -> Void:
     month: U64 = (5 * day + 2) // 153
     if month >= 10:
         year += 1
-    put_digits(out, days // ERA_DAYS * 400 + year, 4)
-    put_time_part(out, ord("-"), (month + 2) % 12 + 1, 2)
-    put_time_part(out, ord("-"), day - (153 * month + 2) // 5 + 1, 2)
-    put_time_part(out, ord("T"), seconds // 3600 % 24, 2)
-    put_time_part(out, ord(":"), seconds // 60 % 60, 2)
-    put_time_part(out, ord(":"), seconds % 60, 2)
-    put_time_part(out, ord("."), ns % 1_000_000_000, 9)
-    out.put_byte(ord("Z"))
-
-
-@cfunc
-@nogil
-def put_time_part(out: Buffer, separator: U8, value: U64, width: Size) -> Void:
-    out.put_byte(separator)
-    put_digits(out, value, width)
+    out.put_ascii(b"0000-00-00T00:00:00.000000000Z")
+    if out.overflowed:
+        return
+    text = out.data + out.size - 30
+    fill_digits(text, days // ERA_DAYS * 400 + year, 4)
+    fill_digits(text + 5, (month + 2) % 12 + 1, 2)
+    fill_digits(text + 8, day - (153 * month + 2) // 5 + 1, 2)
+    fill_digits(text + 11, seconds // 3600 % 24, 2)
+    fill_digits(text + 14, seconds // 60 % 60, 2)
+    fill_digits(text + 17, seconds % 60, 2)
+    fill_digits(text + 20, ns % 1_000_000_000, 9)
 
 
 @cfunc

@@ -91,37 +91,34 @@ class Fragment:
         """Return all that `fragment_of` needs."""
         return self.stored, self.masks, self.cells, self.texts
 
-    def select(self, kinds: Input, rows: Indices) -> "Fragment":
+    def select(self, kinds: bytes, rows: list[int]) -> "Fragment":
         """Return a copy of some of its rows."""
-        chosen = Fragment(rows.shape[0], self.stored)
-        for place in range(rows.shape[0]):
-            if not 0 <= rows[place] < self.rows:
+        chosen = Fragment(len(rows), self.stored)
+        copies: dict[int, int] = {}  # of long texts, so that rows which shared one still do
+        for place in range(chosen.rows):
+            row: Size = rows[place]
+            if not 0 <= row < self.rows:
                 raise IndexError("the fragment has no such row")
-            cast(p_ulonglong, chosen.masks.data)[place] = cast(p_ulonglong, self.masks.data)[rows[place]]
-            chosen.add_weight(place, cast(p_longlong, self.weights.data)[rows[place]])
-        for column in range(min(kinds.shape[0], COLUMNS_MAX)):
-            if self.stored >> column & 1:
-                chosen.copy_column(self, column, kinds[column], rows)
+            mask = cast(p_ulonglong, self.masks.data)[row] & self.stored
+            chosen.add_weight(place, cast(p_longlong, self.weights.data)[row])
+            for column in range(min(len(kinds), COLUMNS_MAX)):
+                if mask >> column & 1:
+                    cell = self.column(column)[row]
+                    if cast(U8, kinds[column]) != NUMBER_CELLS:
+                        cell = chosen.copy_text(self, cell, copies)
+                    chosen.set(column, place, cell, 0)
         chosen.texts.check()
         return chosen
 
     @cfunc
-    def copy_column(self, other: "Fragment", column: Size, kind: U8, rows: Indices) -> object:
-        """It returns an object so that it can raise."""
-        cells, others = self.column(column), other.column(column)
-        copies: dict[int, int] = {}  # of long texts, so that rows which shared one still do
-        for place in range(self.rows):
-            cell = others[rows[place]]
-            text = text_in(other.texts.since(0), cell)
-            if kind == NUMBER_CELLS:
-                cells[place] = cell
-            elif text.size < LONG_TEXT_BYTES:
-                cells[place] = self.add_text(text)
-            else:
-                if cell not in copies:
-                    copies[cell] = self.add_text(text)
-                cells[place] = copies[cell]
-        return None
+    @cython.exceptval(check=True)
+    def copy_text(self, other: "Fragment", cell: U64, copies: dict[int, int]) -> U64:
+        text = text_in(other.texts.since(0), cell)
+        if text.size < LONG_TEXT_BYTES:
+            return self.add_text(text)
+        if cell not in copies:
+            copies[cell] = self.add_text(text)
+        return copies[cell]
 
     @cfunc
     @inline

@@ -9,7 +9,7 @@ from ripstop import kernels
 from ripstop.limits import PAGE_BYTES_MAX
 from ripstop.otlp.arrays import Numbers
 from ripstop.otlp.find import Key
-from ripstop.query.caller import Reservation
+from ripstop.query.caller import SPARE_BYTES, Reservation
 from ripstop.query.execute.scanner import Scanner
 from ripstop.query.execute.top_k import Chosen
 from ripstop.query.output.rows import Rows
@@ -17,6 +17,7 @@ from ripstop.query.sources.gather import gather, kinds_of
 from ripstop.query.sources.source import Source, Visit
 
 FEW_ROWS = 16
+SMALL_PAGE_BYTES = SPARE_BYTES // 8  # not worth booking
 
 
 class _KeptRows(NamedTuple):
@@ -44,13 +45,14 @@ def fetch_rows(scanner: Scanner, chosen: Chosen, count: int, columns: tuple[str,
 
     def fetch(visit: Visit) -> None:
         for positions in shares[visit.source.first]:
-            if positions[-1] >= page.count:
+            if page.is_shortened:
                 positions = positions[positions < page.count]
             if len(positions):
                 fragment = _fragment_of(visit, chosen.places.take(positions), columns)
                 with scanner.lock:
                     page.add(fragment, positions)
-                    memory.resize(2 * page.weight)  # encoded, and again in an answer
+                    if page.weight > SMALL_PAGE_BYTES:
+                        memory.resize(2 * page.weight)  # encoded, and again in an answer
 
     scanner.visit_all(iter(sources.values()), fetch)
     return Rows(scanner.selection.signal.name, columns, page.count, page.fragments, page.positions)
@@ -77,7 +79,7 @@ def _fragment_of(visit: Visit, rows: Numbers, columns: tuple[str, ...]) -> kerne
         if kept.rows == wanted:
             return kept.fragment
         if set(wanted).issubset(kept.rows):
-            places = np.array([kept.rows.index(row) for row in wanted])
+            places = list(map(kept.rows.index, wanted))
             return kept.fragment.select(kinds_of(visit.table.signal, columns), places)
         cache.discard(key)
     visit.caching = kept is not None
@@ -91,6 +93,7 @@ class _PageBuilder:
 
     def __init__(self, count: int, kinds: bytes) -> None:
         self.count = count
+        self.is_shortened = False
         self.weight = 0
         self.fragments: list[kernels.Fragment] = []
         self.positions: list[Numbers] = []  # each in rising order
@@ -100,7 +103,7 @@ class _PageBuilder:
         self.fragments.append(fragment)
         self.positions.append(positions)
         self.weight += fragment.weight
-        if self.weight > PAGE_BYTES_MAX or positions[-1] >= self.count:  # another thread may have just shortened it
+        if self.weight > PAGE_BYTES_MAX or self.is_shortened:  # another thread may have just shortened it
             self._shorten()
 
     def _shorten(self) -> None:
@@ -108,11 +111,13 @@ class _PageBuilder:
         weights = np.concatenate([np.frombuffer(one.row_weights(), np.int64) for one in self.fragments])
         totals = np.bincount(positions, weights, minlength=self.count).cumsum()
         self.count = max(1, min(self.count, int(totals.searchsorted(PAGE_BYTES_MAX, "right"))))
+        self.is_shortened = True
         held = list(zip(self.fragments, self.positions, strict=True))
         self.fragments = []
         self.positions = []
         for fragment, own in held:
             if kept := int(own.searchsorted(self.count)):
-                self.fragments.append(fragment if kept == len(own) else fragment.select(self._kinds, np.arange(kept)))
+                whole = kept == len(own)
+                self.fragments.append(fragment if whole else fragment.select(self._kinds, list(range(kept))))
                 self.positions.append(own[:kept])
         self.weight = sum(fragment.weight for fragment in self.fragments)
