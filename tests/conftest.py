@@ -1,5 +1,6 @@
 import pytest
 
+from ripstop.query.sources import tail_runs
 from ripstop.seal import groups, runs, sort
 from ripstop.segment import pages
 from ripstop.store.store import Store
@@ -19,7 +20,8 @@ def small_parts(monkeypatch):
     """A few hundred rows then make many runs, merge passes, slices, row groups, pages and blocks."""
     for module, sizes in {
         groups: {"SLICE_ROWS": 96, "GROUP_ROWS_MIN": 8, "GROUP_ROWS_MAX": 24, "SMALL_RECORD_BYTES": 0},
-        runs: {"BUILDER_BYTES_MAX": 30_000},
+        runs: {"RUN_BUILDER_BYTES_MAX": 30_000},
+        tail_runs: {"RUN_BUILDER_BYTES_MAX": 30_000, "BLOCK_RUNS": (32, 8)},
         pages: {"PAGE_BYTES_MIN": 64, "PAGE_BYTES_MAX": 256},
         sort: {"RUN_BYTES": 64 * 20, "MERGE_BYTES": 64 * 28, "FAN_IN": 3},
     }.items():

@@ -45,6 +45,8 @@ NESTING_MAX = 32
 JOURNAL_FILE_BYTES = 64 * MiB
 # The sealer's sort entries hold 32-bit offsets.
 JOURNAL_FILE_BYTES_MAX = 1 * GiB
+# For sorting points into runs, which holds about 250,000 series. Past it, every series begins a new run.
+RUN_BUILDER_BYTES_MAX = 40 * MiB
 # How long a quiet store's rows stay in the tail.
 JOURNAL_FILE_AGE_S = 3600
 # A start reads the whole backlog to index it.

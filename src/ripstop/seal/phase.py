@@ -3,15 +3,14 @@
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-from ripstop.limits import KiB, MiB
+from ripstop.limits import RUN_BUILDER_BYTES_MAX, KiB, MiB
 from ripstop.seal.groups import GROUP_BYTES
-from ripstop.seal.runs import BUILDER_BYTES_MAX
 from ripstop.seal.sort import Sorter
 
 BUFFER_BYTES = GROUP_BYTES + 512 * KiB  # a row group's records, and what lies between neighbours
 WORKSPACE_BYTES = 28 * MiB  # bench/sealing.py holds this and the next to what is really allocated
 CHUNK_WORK_BYTES = 12 * MiB
-POINTS_WORKSPACE_BYTES = BUILDER_BYTES_MAX + 14 * MiB
+POINTS_WORKSPACE_BYTES = RUN_BUILDER_BYTES_MAX + 14 * MiB
 
 
 def workspace_for(source_bytes: int, has_points: bool = True) -> int:

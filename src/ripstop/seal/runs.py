@@ -9,7 +9,7 @@ from ripstop import kernels
 from ripstop.errors import Damaged
 from ripstop.journal.file import JournalFile
 from ripstop.journal.frames import CHUNK_BYTES
-from ripstop.limits import MiB
+from ripstop.limits import RUN_BUILDER_BYTES_MAX
 from ripstop.otlp.arrays import Numbers
 from ripstop.otlp.batch import Signal
 from ripstop.otlp.decode import make_exact
@@ -20,7 +20,6 @@ from ripstop.seal import groups
 from ripstop.segment.cuts import cuts
 from ripstop.segment.rows import DecodedGroup
 
-BUILDER_BYTES_MAX = 40 * MiB  # which holds about 250,000 series. Past it, every series begins a new run
 # A row group has up to this many times the usual rows as points, and a run counts for so many more than it has.
 POINTS_SCALE_MIN, POINTS_SCALE_MAX = 13, 16
 RUN_WEIGHT = 7
@@ -47,7 +46,7 @@ class RunGroups:
                 self._points_left -= len(located.entries)
                 self._on_nodes(located.nodes)
                 builder.add(entries, chunk.data, chunk.start, located.contexts)
-                if builder.size() > BUILDER_BYTES_MAX:
+                if builder.size() > RUN_BUILDER_BYTES_MAX:
                     yield from self._groups_of(builder)
                     builder = kernels.RunBuilder()
         if self._points_left:

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterator
 
+from ripstop.journal.file import Committed
 from ripstop.journal.frames import CHUNK_BYTES
 from ripstop.journal.index import Block, Index, IndexedFile, columns_of, node_bit
 from ripstop.memory.cache import Cache
@@ -21,7 +22,8 @@ class TailTable(TableSource):
         last = max(block.last for block in blocks)
         keys = KeyRange(sum(block.rows for block in blocks), len(blocks), first, last)
         super().__init__(file.name, signal, keys, index.next_number, cache)
-        self._file = file
+        self.file = file
+        self.committed = Committed(index.end, index.next_number)
         self._blocks = blocks
 
     def sources(self, chosen: int) -> Iterator[Source]:
@@ -49,10 +51,10 @@ class TailTable(TableSource):
         """A huge Batch has many blocks, and is read and checked once for them all."""
         size = block.end - block.start
         if size <= CHUNK_BYTES:
-            return columns_of(block, self._file.chunk_of(block))
+            return columns_of(block, self.file.chunk_of(block))
         key = self.name, "chunk", block.start, block.end
         with CALLER.get().reserve(size):  # even if it is cached, since the cache may drop it meanwhile
-            chunk = self.cache.get(key) or self._file.chunk_of(block)
+            chunk = self.cache.get(key) or self.file.chunk_of(block)
             self.cache.put(key, chunk, size, bulky=True)
             return columns_of(block, chunk)
 

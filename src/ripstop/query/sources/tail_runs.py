@@ -1,0 +1,148 @@
+"""A journal file's points, sorted into runs as the sealer will sort them, and kept up to date as the file grows."""
+
+import threading
+from collections.abc import Hashable, Iterable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from ripstop import kernels
+from ripstop.errors import Damaged
+from ripstop.journal.file import Committed, JournalFile
+from ripstop.limits import RUN_BUILDER_BYTES_MAX
+from ripstop.memory.cache import Cache
+from ripstop.otlp.arrays import Cells, Numbers
+from ripstop.otlp.batch import Signal
+from ripstop.otlp.find import BEGINNING, Bookmark, find_records
+from ripstop.otlp.runs import RunPoints, decode_heads, gather_points, head_entries
+from ripstop.query.caller import CALLER
+from ripstop.query.sources.source import Source, TableSource, Visit
+from ripstop.query.sources.tail import TailTable
+
+# Runs are handed out in blocks of these sizes, and then the rest. So a new series changes only a small block.
+BLOCK_RUNS = 32768, 8192
+GROWTH_MAX = 4  # of a builder, for each byte of the file
+POINTS_PER_RUN = 16  # a first guess
+
+
+class FilePosition(NamedTuple):
+    """Where a chunk of the file starts, and how far into that chunk."""
+
+    offset: int
+    within: Bookmark
+
+
+class OpenRuns:
+    """The runs of a file's points from one position on, until they fill a builder. Any thread may call any method."""
+
+    def __init__(self, start: FilePosition) -> None:
+        self.position = start  # as far as it has read
+        self.is_full = False
+        self.points = 0
+        self.runs = 0
+        self.size = 0
+        self._builder = kernels.RunBuilder()
+        self._lock = threading.Lock()
+
+    def catch_up(self, file: JournalFile, committed: Committed) -> None:
+        with self._lock:
+            for chunk in () if self.is_full else file.chunks(self.position.offset, committed):
+                CALLER.get().check()
+                for located in find_records(Signal.metrics, chunk.batches, self.position.within):
+                    self._builder.add(located.entries.view(np.uint8), chunk.data, chunk.start, located.contexts)
+                    self.position = FilePosition(chunk.start, Bookmark.after(located.entries))
+                    self.points += len(located.entries)
+                    self.runs = self._builder.count
+                    self.size = self._builder.size()
+                    self.is_full = self.size > RUN_BUILDER_BYTES_MAX
+                    if self.is_full:
+                        return
+                self.position = FilePosition(chunk.end, BEGINNING)
+
+    def heads(self, runs: range) -> tuple[dict[str, Cells], int]:
+        """Return the columns of these runs' first points, and their size."""
+        with self._lock:
+            columns, _ = decode_heads(self._builder, head_entries(self._builder, np.arange(runs.start, runs.stop)))
+        heads = {name: Cells(array).narrowed() for name, array in columns.items()}
+        return heads, sum(cells.size() for cells in heads.values())
+
+    def gather(self, runs: Numbers, start: int, end: int, last_batch: int) -> RunPoints:
+        with self._lock:
+            return gather_points(self._builder, runs, POINTS_PER_RUN * len(runs), start, end, last_batch)
+
+
+class TailRuns:
+    """Some consecutive runs of the tail. Their heads never change, but more points may come."""
+
+    is_growing = True
+
+    def __init__(self, key: Hashable, open_runs: OpenRuns, numbers: range, cache: Cache) -> None:
+        self.identity: Hashable = key, numbers
+        self.runs = len(numbers)
+        self._open_runs = open_runs
+        self._numbers = numbers
+        self._cache = cache
+
+    def heads(self, names: Iterable[str]) -> dict[str, Cells | None]:
+        """Return these columns, with a row for each run."""
+        heads = self._cache.fetch((self.identity, Cells), lambda: self._open_runs.heads(self._numbers))
+        return {name: heads.get(name) for name in names}
+
+    def points(self, runs: Numbers, start: int, end: int, last_batch: int) -> RunPoints:
+        """Return the points from `start` up to `end` of these runs."""
+        return self._open_runs.gather(np.add(runs, self._numbers.start, dtype=np.int64), start, end, last_batch)
+
+
+class TailRunsTable(TableSource):
+    """A journal file's points as one source, which is read as blocks of runs and not as rows."""
+
+    def __init__(self, rows: TailTable) -> None:
+        super().__init__(rows.name, rows.signal, rows.keys, rows.next_batch, rows.cache)
+        self._file = rows.file
+        self._committed = rows.committed
+
+    def sources(self, chosen: int) -> Iterator[Source]:
+        if chosen:
+            yield Source(self, 0, self.keys.rows, self.keys.first, self.keys.last)
+
+    def identity(self, source: Source) -> Hashable:
+        return self.name, TailRunsTable, self._committed
+
+    def read(self, visit: Visit, names: list[str]) -> None:
+        raise TypeError("runs have no column with a row for each point")
+
+    def blocks(self) -> Iterator[TailRuns]:
+        """Yield all the file's runs. Each block is to be used before the next is asked for."""
+        position = FilePosition(0, BEGINNING)
+        points = 0
+        while True:
+            key = self.name, position
+            open_runs: OpenRuns = self.cache.get(key) or OpenRuns(position)
+            unread = 0 if open_runs.is_full else max(0, self._committed.size - open_runs.position.offset)
+            # It is booked even if it is cached, since the cache may drop it meanwhile.
+            with CALLER.get().reserve(
+                open_runs.size + min(GROWTH_MAX * unread, RUN_BUILDER_BYTES_MAX - open_runs.size)
+            ):
+                if unread:
+                    self.cache.discard(key)
+                    open_runs.catch_up(self._file, self._committed)
+                    self.cache.put(key, open_runs, open_runs.size)
+                is_last = not open_runs.is_full  # a later query may yet fill it, with points that this one leaves out
+                points += open_runs.points
+                for numbers in _blocks_of(open_runs.runs):
+                    yield TailRuns(key, open_runs, numbers, self.cache)
+            if is_last:
+                break
+            position = open_runs.position
+        if points < self.keys.rows:
+            raise Damaged("a frame that was indexed fails its checksum")
+
+
+def _blocks_of(runs: int) -> Iterator[range]:
+    start = 0
+    for size in BLOCK_RUNS:
+        while start + size <= runs:
+            yield range(start, start + size)
+            start += size
+    if start < runs:
+        yield range(start, runs)
