@@ -53,5 +53,11 @@ if TYPE_CHECKING:
     from ripstop.kernels.segment.ngrams import gram_hashes, needle_hashes
     from ripstop.kernels.segment.pages import put_page
     from ripstop.kernels.segment.tally import count_cells
+    from ripstop.kernels.selection.collector import SeriesCollector
+    from ripstop.kernels.selection.heads import distinct_rows, split_quantiles
+    from ripstop.kernels.selection.label_matchers import MATCHERS_MAX, LabelMatchers
+    from ripstop.kernels.selection.label_writer import prometheus_label_name
+    from ripstop.kernels.selection.run_index import RunIndex, RunLabeller
+    from ripstop.kernels.selection.samples import latest_samples
 else:
     from ripstop.kernels._compiled import *  # noqa: F403

@@ -1,10 +1,12 @@
 """Whom a query runs for: the memory that they were given, and whether they are still there."""
 
+import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from pathlib import Path
 from typing import Self
 
 from ripstop.common.units import format_size
@@ -13,6 +15,7 @@ from ripstop.limits import MEMORY_BYTES, MiB
 from ripstop.memory.allocator import TRIM_EVERY_S, Trimmer
 from ripstop.memory.cache import Cache
 from ripstop.memory.ledger import PATIENCE_S, Lease, Ledger
+from ripstop.system.disk import Disk, File
 
 THREAD_BYTES = 12 * MiB  # a source being read and searched
 BOOKED_THREADS = 2  # a query books any others as it starts them
@@ -24,7 +27,8 @@ RUNTIME_BYTES = 64 * MiB  # less than the libraries take, so that pages are give
 class Caller:
     """One request's lease, shared by all its plans and threads."""
 
-    def __init__(self, lease: Lease, gone: Callable[[], bool]) -> None:
+    def __init__(self, lease: Lease, gone: Callable[[], bool], scratch: Callable[[], File]) -> None:
+        self.scratch = scratch  # makes a file for what does not fit in memory
         self._lease = lease
         self._gone = gone
         self._began = time.monotonic()
@@ -93,10 +97,13 @@ class Budgeted:
         self.ledger.tidy = Trimmer(memory + RUNTIME_BYTES).tick
         self.cache = Cache(self.ledger, memory // 2)
 
+    def scratch(self) -> File:
+        return Disk().scratch(Path(tempfile.gettempdir()))
+
     @contextmanager
     def querying(self, gone: Callable[[], bool] = lambda: False) -> Iterator[None]:
         """Give the queries that run inside the block a Caller."""
         with self.ledger.lease("queries") as lease:
             lease.require(VISITING_BYTES)
-            CALLER.set(Caller(lease, gone))
+            CALLER.set(Caller(lease, gone, self.scratch))
             yield

@@ -37,7 +37,7 @@ from ripstop.store.streams import Streams
 from ripstop.store.tokens import Tokens
 from ripstop.store.upgrade import Upgrade
 from ripstop.store.upkeep import Upkeep
-from ripstop.system.disk import Disk, descriptor_limit
+from ripstop.system.disk import Disk, File, descriptor_limit
 from ripstop.system.folder import MEMBERSHIP, FolderLock
 
 if TYPE_CHECKING:
@@ -219,6 +219,9 @@ class Store(Budgeted):
             if not (snapshot and snapshot.stands_for(pinned.version, last_batch)):
                 snapshot = self._snapshot = Snapshot(pinned, files, last_batch, self.cache)
             yield snapshot
+
+    def scratch(self) -> File:
+        return self.disk.scratch(self.folder)
 
     def query(self, answer: Callable[[Snapshot], T], gone: Callable[[], bool] = lambda: False) -> T:
         with self.querying(gone), self.snapshot() as snapshot:

@@ -1,0 +1,229 @@
+"""Joins the runs of each series across blocks, by a 128-bit hash of its labels."""
+
+from typing import Any
+
+import cython
+from cython import address, cast, cclass, cfunc, declare, final, inline, nogil, p_longlong, p_uint
+
+from ripstop.kernels.base.buffer import Buffer, text_of
+from ripstop.kernels.base.column import Column
+from ripstop.kernels.base.hashing import Interner
+from ripstop.kernels.base.types import Bytes, Doubles, Filled, Flag, Indices, Input, Size, Text, Void
+from ripstop.kernels.base.view import View
+from ripstop.kernels.query.fragment import zeroed
+from ripstop.kernels.selection.label_pool import (
+    LabelPool,
+    interner_bytes,
+    interner_of,
+    labels_in,
+    put_merged_labels,
+    take_label,
+)
+from ripstop.kernels.selection.run_index import RunIndex, put_match_labels
+from ripstop.kernels.selection.samples import SliceJoiner, check_offsets
+from ripstop.kernels.selection.types import (
+    LabelCursor,
+    RunMatchRef,
+    SampleColumns,
+    SampleColumnsRef,
+    SampleSlice,
+    SampleSliceRef,
+    SeriesKey,
+)
+
+
+@final
+@cclass
+class SeriesCollector:
+    """Samples are added a block at a time, and not copied. Then it is arranged, and series are taken.
+
+    A block's samples are a tuple: offsets, times in nanoseconds, values, and perhaps starts and rows of histograms.
+    """
+
+    needs_all: Flag
+    needed: Interner  # otherwise, the names of the labels to keep
+    keys: Interner
+    labels: Buffer
+    label_ends: Buffer
+    kept: list[object]  # what `blocks` points into
+    blocks: Buffer
+    block_ends: Buffer  # in `slices`
+    slices: Buffer
+    series_ends: Buffer  # in `slices`, once they are arranged
+    has_starts: Flag
+    has_rows: Flag
+    needed_parts: Buffer  # the current block's, with only the needed labels
+
+    def __init__(self, needed: list[bytes] | None) -> None:
+        self.needs_all = needed is None
+        self.needed = interner_of(needed or [])
+        self.keys = Interner()
+        self.labels = Buffer()
+        self.label_ends = zeroed(4)
+        self.kept = []
+        self.blocks = Buffer()
+        self.block_ends = zeroed(4)
+        self.slices = Buffer()
+        self.needed_parts = Buffer()
+
+    def __len__(self) -> int:
+        return self.keys.count
+
+    def size(self) -> int:
+        """Return the bytes that it holds or will need to be arranged, but for the samples."""
+        return interner_bytes(self.keys) + self.labels.capacity + 24 * self.keys.count + 3 * self.slices.size
+
+    @cfunc
+    def open_block(self, samples: tuple[Any, ...], slices: Size) -> object:
+        offsets: Indices = samples[0]
+        times: Indices = samples[1]
+        values: Doubles = samples[2]
+        if self.series_ends is not None:
+            raise ValueError("nothing can be added once it is arranged")
+        if offsets.shape[0] != slices + 1 or values.shape[0] != times.shape[0]:
+            raise IndexError("the columns differ in length")
+        check_offsets(offsets, times.shape[0])
+        block = SampleColumns(address(times[0]), address(values[0]), cython.NULL, cython.NULL)
+        for place in range(3, 5):
+            if samples[place] is not None:
+                details: Indices = samples[place]
+                if details.shape[0] != times.shape[0]:
+                    raise IndexError("the columns differ in length")
+                if place == 3:
+                    block.starts = address(details[0])
+                else:
+                    block.rows = address(details[0])
+        self.has_starts |= block.starts != cython.NULL
+        self.has_rows |= block.rows != cython.NULL
+        self.kept.append(samples)
+        self.blocks.put(address(block), cython.sizeof(SampleColumns))
+        return self.blocks.check()
+
+    @cfunc
+    def close_block(self) -> object:
+        self.block_ends.put_u32(self.slices.size // cython.sizeof(SampleSlice))
+        self.block_ends.check()
+        self.keys.texts.check()
+        self.labels.check()
+        self.label_ends.check()
+        self.needed_parts.check()
+        return self.slices.check()
+
+    @cfunc
+    @inline
+    @nogil
+    def add_slice(self, key: Bytes, first: Size, end: Size) -> Flag:
+        """Return whether its series is new, whose labels the caller must then write."""
+        known = self.keys.count
+        series = self.keys.find_or_add(Text(key, cython.sizeof(SeriesKey)))
+        slice_ = SampleSlice(series, self.block_ends.size // 4 - 1, first, end)
+        self.slices.put(address(slice_), cython.sizeof(SampleSlice))
+        return self.keys.count > known
+
+    def add_matches(self, index: RunIndex, matches: Input, samples: tuple[Any, ...]) -> None:
+        """Add a slice of samples for each match. A series comes to exist only by having a sample."""
+        count: Size = index.count_matches(matches)
+        self.open_block(samples, count)
+        offsets: Indices = samples[0]
+        found = cast(RunMatchRef, text_of(matches).start)
+        pool = index.pool
+        with nogil:
+            for place in range(count):
+                if offsets[place] == offsets[place + 1]:
+                    continue
+                key = SeriesKey(0, 0)
+                for side in range(3):
+                    key.low += pool.key(found[place].parts[side]).low
+                    key.high += pool.key(found[place].parts[side]).high
+                if self.add_slice(cast(Bytes, address(key)), offsets[place], offsets[place + 1]):
+                    self.put_labels(pool, found + place)
+        self.close_block()
+
+    @cfunc
+    @nogil
+    def put_labels(self, pool: LabelPool, found: RunMatchRef) -> Void:
+        parts = declare(LabelCursor[3])
+        if self.needs_all:
+            put_match_labels(self.labels, pool, found)
+        elif self.needed.count:
+            ends = declare(Size[4])
+            ends[0] = self.needed_parts.size = 0
+            for side in range(3):
+                cursor = pool.labels(found.parts[side])
+                while take_label(address(cursor)):
+                    if self.needed.find(cursor.name) >= 0:
+                        self.needed_parts.put_text(cursor.whole)
+                ends[side + 1] = self.needed_parts.size
+            for side in range(3):
+                parts[side] = labels_in(Text(self.needed_parts.data + ends[side], ends[side + 1] - ends[side]))
+            put_merged_labels(self.labels, parts, 3)
+        self.label_ends.put_u32(self.labels.size)
+
+    def add_series(self, keys: Input, labels: View, samples: tuple[Any, ...]) -> None:
+        """Add series that were taken from another collector."""
+        if keys.shape[0] != labels.rows * cython.sizeof(SeriesKey):
+            raise IndexError("each series needs a key")
+        self.open_block(samples, labels.rows)
+        offsets: Indices = samples[0]
+        with nogil:
+            for place in range(labels.rows):
+                if self.add_slice(address(keys[place * cython.sizeof(SeriesKey)]), offsets[place], offsets[place + 1]):
+                    self.labels.put_text(labels.text(place))
+                    self.label_ends.put_u32(self.labels.size)
+        self.close_block()
+
+    def series_keys(self) -> Filled:
+        return self.keys.texts
+
+    def arrange(self, order: list[int]) -> Filled:
+        """Group the slices by series, in this order of blocks. Return where each series' samples would end."""
+        if sorted(order) != list(range(len(self.kept))):
+            raise IndexError("each block needs one place")
+        slices = cast(SampleSliceRef, self.slices.data)
+        block_ends = cast(p_uint, self.block_ends.data)
+        arranged = Buffer(self.slices.size)
+        arranged.size = self.slices.size
+        self.series_ends = zeroed(4 * self.keys.count + 8)
+        sample_ends = zeroed(8 * self.keys.count)
+        ends = cast(p_uint, self.series_ends.data)
+        totals = cast(p_longlong, sample_ends.data)
+        for place in range(self.slices.size // cython.sizeof(SampleSlice)):
+            ends[slices[place].series + 2] += 1
+            totals[slices[place].series] += slices[place].end - slices[place].first
+        for series in range(1, self.keys.count):
+            ends[series + 1] += ends[series]
+            totals[series] += totals[series - 1]
+        block: Size
+        for block in order:  # each series' start moves on, until it is its end
+            for place in range(block_ends[block], block_ends[block + 1]):
+                cast(SampleSliceRef, arranged.data)[ends[slices[place].series + 1]] = slices[place]
+                ends[slices[place].series + 1] += 1
+        self.slices = arranged
+        return sample_ends
+
+    def take(self, chosen: Indices, keeps_ns: Flag) -> tuple[Column, Filled, tuple[Filled, Filled, Filled, Filled]]:
+        """Return these series' labels, the offsets of their samples, and the samples' columns."""
+        if self.series_ends is None:
+            raise ValueError("it must be arranged first")
+        slices = cast(SampleSliceRef, self.slices.data)
+        ends = cast(p_uint, self.series_ends.data)
+        label_ends = cast(p_uint, self.label_ends.data)
+        capacity: Size = 0
+        for place in range(chosen.shape[0]):
+            if not 0 <= chosen[place] < self.keys.count:
+                raise IndexError("there is no such series")
+            for number in range(ends[chosen[place]], ends[chosen[place] + 1]):
+                capacity += slices[number].end - slices[number].first
+        joiner = SliceJoiner(capacity, keeps_ns, self.has_starts, self.has_rows)
+        labels = Column(chosen.shape[0])
+        offsets = Buffer(8 * chosen.shape[0] + 8)
+        offsets.put_u64(0)
+        with nogil:
+            for place in range(chosen.shape[0]):
+                series = chosen[place]
+                labels.start(place)
+                labels.data.put(self.labels.data + label_ends[series], label_ends[series + 1] - label_ends[series])
+                count = ends[series + 1] - ends[series]
+                joiner.put_series(cast(SampleColumnsRef, self.blocks.data), slices + ends[series], count)
+                offsets.put_u64(joiner.count)
+        return labels, offsets, joiner.columns()

@@ -1,0 +1,136 @@
+"""Answers what Prometheus's API asks about series, rather than of their samples.
+
+Each function takes selectors, of which a series must pass any, and a limit, which is 0 if there is none.
+"""
+
+from collections.abc import Iterable
+from functools import partial
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ripstop.otlp.arrays import BINARY, PYTHON_TEXT_BYTES
+from ripstop.query.caller import CALLER
+from ripstop.query.execute.execution import Execution
+from ripstop.query.execute.select_series import NS_IN_MS, SeriesScan, select_series
+from ripstop.query.series.blocks import RunBlock
+from ripstop.query.series.exemplars import DELAY_MAX_MS, Exemplar, exemplars_of, with_exemplars
+from ripstop.query.series.index import Matches
+from ripstop.query.series.metadata import TARGET_METADATA, Metadata, metadata_of
+from ripstop.query.series.metrics import named_metrics
+from ripstop.query.series.targets import TARGET_INFO
+from ripstop.query.sources.source import Visit
+from ripstop.query.vectors.labels import LabelSets, unpack
+from ripstop.query.vectors.selection import Selector
+
+T = TypeVar("T", bytes, Metadata, Exemplar)
+SORTING_COPIES = 4  # the batches, all of them joined, the distinct ones, and those in order
+TEXT_COPIES = 3  # as bytes, as a string, and in the answer
+
+
+class Findings(Generic[T]):
+    """The distinct things that visits have found, whose memory is booked until the request ends."""
+
+    def __init__(self) -> None:
+        self._found: set[T] = set()
+        self._size = 0
+        self._memory = CALLER.get().reserve()
+
+    def add(self, things: Iterable[T]) -> None:
+        new = set(things) - self._found
+        self._found |= new
+        self._size += sum(2 * PYTHON_TEXT_BYTES + TEXT_COPIES * len(repr(thing)) for thing in new)
+        self._memory.resize(self._size)
+
+    def sorted(self) -> list[T]:
+        return sorted(self._found)
+
+
+def find_series(selectors: list[Selector], execution: Execution, limit: int) -> LabelSets:
+    found = [pa.array([], BINARY)]
+    memory = CALLER.get().reserve()
+    size = 0
+    for selector in selectors:
+        count = 0
+        for batch in select_series(selector._replace(needed=None, latest_only=True), execution):
+            found.append(batch.labels.packed)
+            size += batch.labels.packed.nbytes
+            memory.resize(SORTING_COPIES * size)
+            count += len(batch.labels)
+            if limit and count >= limit:
+                break
+    distinct = pc.unique(pa.concat_arrays(found))
+    return LabelSets(distinct.take(pc.sort_indices(distinct)[: limit or None]))
+
+
+def find_label_names(selectors: list[Selector], execution: Execution, limit: int) -> list[str]:
+    return _find_texts(None, selectors, execution)[: limit or None]
+
+
+def find_label_values(name: str, selectors: list[Selector], execution: Execution, limit: int) -> list[str]:
+    mentioning = [selector._replace(mentioned=selector.mentioned | {name}) for selector in selectors]
+    return _find_texts(name.encode(), mentioning, execution)[: limit or None]
+
+
+def _find_texts(name: bytes | None, selectors: list[Selector], execution: Execution) -> list[str]:
+    texts = Findings[bytes]()
+
+    def add(scan: SeriesScan, visit: Visit, matches: Matches) -> None:
+        if not scan.takes_all(visit.source):
+            matches = matches.where(scan.has_points(matches.block, matches.runs))
+        found = matches.indexed.runs.list_texts(matches.records, name)
+        with scan.scanner.lock:
+            texts.add(found)
+
+    for selector in selectors:
+        scan = SeriesScan(selector, execution)
+        scan.visit_matches(partial(add, scan))
+    return [text.decode() for text in texts.sorted()]
+
+
+def find_metadata(
+    metric: str, selectors: list[Selector], execution: Execution, limit: int
+) -> dict[str, list[dict[str, str]]]:
+    """Return each description of each family, or of the one named. Only the selectors' times count."""
+    descriptions = Findings[Metadata]()
+
+    def add(scan: SeriesScan, visit: Visit, block: RunBlock) -> None:
+        metrics, metric_of_run = named_metrics(block, ("metric_extra",))
+        if not scan.takes_all(visit.source):
+            metric_of_run = metric_of_run[scan.has_points(block, np.arange(block.runs))]
+        found = [metadata_of(metrics[number]) for number in np.unique(metric_of_run)]
+        if len(metric_of_run) and metric in ("", TARGET_INFO) and len(scan.targets(block).runs):
+            found.append(TARGET_METADATA)
+        with scan.scanner.lock:
+            descriptions.add(one for one in found if one and metric in ("", one.family))
+
+    for selector in selectors:
+        scan = SeriesScan(selector._replace(matchers=()), execution)
+        scan.visit_blocks(partial(add, scan))
+    families: dict[str, list[dict[str, str]]] = {}
+    for one in descriptions.sorted():
+        families.setdefault(one.family, []).append({"type": one.type, "help": one.help, "unit": one.unit})
+    return dict(list(families.items())[: limit or None])
+
+
+def find_exemplars(selectors: list[Selector], execution: Execution, limit: int) -> list[dict[str, Any]]:
+    """Return each series that has exemplars in its selector's time, with those, as the API shows them."""
+    exemplars = Findings[Exemplar]()
+
+    def add(scan: SeriesScan, selector: Selector, _: Visit, matches: Matches) -> None:
+        matches = with_exemplars(matches)
+        found = exemplars_of(matches.where(scan.has_points(matches.block, matches.runs)))
+        with scan.scanner.lock:
+            exemplars.add(one for one in found if selector.start <= one.time // NS_IN_MS <= selector.end)
+
+    for selector in selectors:
+        scan = SeriesScan(selector._replace(end=selector.end + DELAY_MAX_MS), execution)
+        scan.visit_matches(partial(add, scan, selector), of_exemplars=True)
+    by_series: dict[bytes, list[dict[str, Any]]] = {}
+    for one in exemplars.sorted():
+        shown = {"labels": unpack(one.labels), "value": one.value, "timestamp": one.time // NS_IN_MS / 1000}
+        by_series.setdefault(one.series, []).append(shown)
+    listed = [{"seriesLabels": unpack(series), "exemplars": shown} for series, shown in by_series.items()]
+    return listed[: limit or None]
