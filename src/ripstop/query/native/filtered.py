@@ -10,7 +10,7 @@ from ripstop.otlp.batch import Signal
 from ripstop.protocol.answer import Answer
 from ripstop.query.encode.answer import answer_of
 from ripstop.query.execute.run import PlanResult
-from ripstop.query.filter.conditions import EXISTS, Condition, quoted, terms_of
+from ripstop.query.filter.conditions import EXISTS, Condition, Term, quoted, terms_of
 from ripstop.query.filter.parser import parse_filter
 from ripstop.query.native.pages import open_page, page_token
 from ripstop.query.native.requests import Request, parse_window
@@ -42,10 +42,16 @@ class FilteredRows:
 
 
 def _absent_fields(result: PlanResult[Any], condition: Condition, fields: Iterable[str]) -> list[str]:
-    hints = dict.fromkeys(fields, "")
+    tests: dict[str, Term | None] = dict.fromkeys(fields)
     for term in terms_of(condition):
         if isinstance(term.field, str):
-            written = term.field + ("=" if term.operator == EXISTS else term.operator + term.value)
-            hints[term.field] = f"; to search for it as text, put it in quotes: {quoted(written)}"
-    absent = result.absent_fields(hints) if hints else []
-    return [f"nothing in this window has a field {quoted(field)}{hints[field]}" for field in absent]
+            tests[term.field] = term
+    absent = result.absent_fields(tests) if tests else []
+    return [f"nothing in this window has a field {quoted(field)}{_hint(tests[field])}" for field in absent]
+
+
+def _hint(term: Term | None) -> str:
+    if term is None:
+        return ""
+    test = "=" if term.operator == EXISTS else term.operator + term.value
+    return f"; to search for it as text, put it in quotes: {quoted(f'{term.field}{test}')}"
