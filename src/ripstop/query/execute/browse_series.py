@@ -78,7 +78,7 @@ def _find_texts(name: bytes | None, selectors: list[Selector], execution: Execut
     texts = Findings[bytes]()
 
     def add(scan: SeriesScan, visit: Visit, matches: Matches) -> None:
-        if not scan.takes_all(visit.source):
+        if not scan.takes_all(visit, matches.block):
             matches = matches.where(scan.has_points(matches.block, matches.runs))
         found = matches.indexed.runs.list_texts(matches.records, name)
         with scan.scanner.lock:
@@ -98,7 +98,7 @@ def find_metadata(
 
     def add(scan: SeriesScan, visit: Visit, block: RunBlock) -> None:
         metrics, metric_of_run = named_metrics(block, ("metric_extra",))
-        if not scan.takes_all(visit.source):
+        if not scan.takes_all(visit, block):
             metric_of_run = metric_of_run[scan.has_points(block, np.arange(block.runs))]
         found = [metadata_of(metrics[number]) for number in np.unique(metric_of_run)]
         if len(metric_of_run) and metric in ("", TARGET_INFO) and len(scan.targets(block).runs):

@@ -1,22 +1,25 @@
 """The series scan: finds a selector's series in each source, and hands them to PromQL in batches."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
 from ripstop.otlp.arrays import Mask, Numbers
 from ripstop.otlp.batch import Signal
+from ripstop.otlp.runs import RunPoints
 from ripstop.query.execute.execution import Execution
 from ripstop.query.filter.conditions import EVERYTHING, Condition
 from ripstop.query.plan.nodes import Filter, Relation, Scan
 from ripstop.query.plan.window import whole_window
-from ripstop.query.series.blocks import PointBlock, RunBlock, RunPoints, run_block
+from ripstop.query.series.blocks import PointBlock, RunBlock, run_blocks
 from ripstop.query.series.index import BlockIndex, Matches, series_names
 from ripstop.query.series.joiner import SeriesJoiner
 from ripstop.query.series.matchers import Matchers
 from ripstop.query.series.samples import samples_of
 from ripstop.query.series.targets import TARGET_INFO, TargetBlock, Targets, targets_of
 from ripstop.query.sources.source import Source, Visit
+from ripstop.query.sources.tail import TailTable
+from ripstop.query.sources.tail_runs import TailRunsTable
 from ripstop.query.vectors.selection import Selector, SeriesBatch
 
 NS_IN_MS = 1_000_000
@@ -49,16 +52,21 @@ class SeriesScan:
         has_any: Mask = np.diff(self.points(block, runs).offsets) > 0
         return has_any
 
-    def takes_all(self, source: Source) -> bool:
-        """Does every one of its points count?"""
-        return not self.scanner.is_filtered and self.scanner.covers(source)
+    def takes_all(self, visit: Visit, block: RunBlock) -> bool:
+        """Does every one of the block's points count?"""
+        return not (self.scanner.is_filtered or block.is_growing) and self.scanner.covers(visit.source)
 
     def targets(self, block: RunBlock) -> Targets:
         return self._cache.fetch((block.identity, Targets), lambda: targets_of(block))
 
     def visit_blocks(self, action: Callable[[Visit, RunBlock], None]) -> None:
         """The action may be called on several threads."""
-        self.scanner.visit_all(self._sources(), lambda visit: action(visit, self._block(visit)))
+
+        def visit_each(visit: Visit) -> None:
+            for block in self._blocks(visit):
+                action(visit, block)
+
+        self.scanner.visit_all(self._sources(), visit_each)
 
     def visit_matches(self, action: Callable[[Visit, Matches], None], of_exemplars: bool = False) -> None:
         """Call the action with each block's matches, whether or not they have points in the window."""
@@ -75,6 +83,8 @@ class SeriesScan:
     def _sources(self) -> Iterator[Source]:
         name = self._matchers.name
         for table in self.scanner.tables(newest_first=False):
+            if isinstance(table, TailTable) and not self.scanner.is_filtered:
+                table = TailRunsTable(table)
             for source in self.scanner.sources(table):
                 names = self._cache.get((table.identity(source), NAMES))
                 if name in (None, TARGET_INFO) or names is None or name in names:
@@ -83,24 +93,25 @@ class SeriesScan:
                 else:
                     self.scanner.log.note_fate(table, "skipped: it has no metric of that name", 1)
 
-    def _block(self, visit: Visit) -> RunBlock:
+    def _blocks(self, visit: Visit) -> Iterable[RunBlock]:
         """A condition may test any field of any point, so with one, runs are taken apart."""
         if not self.scanner.is_filtered:
-            return run_block(visit)
+            return run_blocks(visit)
         allowed = np.zeros(visit.rows, np.bool_)
         allowed[self.scanner.matching(visit)] = True
-        return PointBlock(visit, allowed)
+        return [PointBlock(visit, allowed)]
 
     def _candidates(self, visit: Visit, block: RunBlock) -> list[RunBlock]:
         """Return those of a block and of its targets that may have the selector's name."""
         name = self._matchers.name
         candidates = []
-        if name is None or name in visit.remember(NAMES, lambda: series_names(block)):
+        if name is None or block.is_growing or name in visit.remember(NAMES, lambda: series_names(block)):
             candidates.append(block)
         if name in (None, TARGET_INFO):
             targets = self.targets(block)
-            is_whole = not self.scanner.is_filtered and visit.table.next_batch <= self.scanner.window.snapshot + 1
             if len(targets.runs):
+                is_fixed = not (self.scanner.is_filtered or block.is_growing)
+                is_whole = is_fixed and visit.table.next_batch <= self.scanner.window.snapshot + 1
                 candidates.append(TargetBlock(block, targets, self._cache if is_whole else None))
         return candidates
 

@@ -1,22 +1,16 @@
 """Runs of points, as the series scan reads them."""
 
 from collections.abc import Hashable, Iterable
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 import numpy as np
 
 from ripstop.otlp.arrays import Cells, Mask, Numbers
+from ripstop.otlp.runs import RunPoints
 from ripstop.query.sources.gather import gather_rows
+from ripstop.query.sources.segment_runs import SegmentRuns
 from ripstop.query.sources.source import Visit
-
-
-class RunPoints(NamedTuple):
-    """The points of some runs. Those of the nth lie from `offsets[n]` to `offsets[n + 1]`, in order of arrival."""
-
-    offsets: Numbers
-    times: Numbers
-    values: Numbers  # NaN where the head has no value
-    start_times: Numbers  # 0 if there is none
+from ripstop.query.sources.tail_runs import TailRunsTable
 
 
 class RunBlock(Protocol):
@@ -24,6 +18,7 @@ class RunBlock(Protocol):
 
     identity: Hashable  # for the cache; the heads under one identity never change
     runs: int
+    is_growing: bool  # whether its runs may yet get more points
 
     def heads(self, names: Iterable[str]) -> dict[str, Cells | None]:
         """Return these columns, with a row for each run. `attributes` has all of a point's."""
@@ -34,6 +29,8 @@ class RunBlock(Protocol):
 
 class PointBlock:
     """A source whose every row is a run of one point. Only the rows that are `allowed` give theirs."""
+
+    is_growing = False
 
     def __init__(self, visit: Visit, allowed: Mask | None = None) -> None:
         self.identity: Hashable = visit.identity, PointBlock
@@ -66,9 +63,11 @@ class PointBlock:
         return RunPoints(offsets_of(is_inside), times[is_inside], values, start_times)
 
 
-def run_block(visit: Visit) -> RunBlock:
-    """Return all of a source's points."""
-    return PointBlock(visit)
+def run_blocks(visit: Visit) -> Iterable[RunBlock]:
+    """Return all of a source's points. Each block is to be used before the next is asked for."""
+    if isinstance(visit.table, TailRunsTable):
+        return visit.table.blocks()
+    return [SegmentRuns.of(visit) or PointBlock(visit)]
 
 
 def numbers_at(cells: Cells | None, rows: Numbers, defaults: Numbers) -> Numbers:

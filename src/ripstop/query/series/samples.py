@@ -7,7 +7,8 @@ import pyarrow as pa
 
 from ripstop import kernels
 from ripstop.otlp.arrays import Cells, Numbers, from_kernel
-from ripstop.query.series.blocks import RunBlock, RunPoints, numbers_at
+from ripstop.otlp.runs import RunPoints
+from ripstop.query.series.blocks import RunBlock, numbers_at
 from ripstop.query.series.index import Matches, has_only_values
 from ripstop.query.series.metrics import DOUBLES, Reading
 from ripstop.query.series.native import list_slices, native_histograms

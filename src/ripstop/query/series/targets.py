@@ -10,7 +10,8 @@ import pyarrow.compute as pc
 from ripstop.common.units import TIME_END
 from ripstop.memory.cache import Cache
 from ripstop.otlp.arrays import INT, TEXT, Cells, Numbers, from_numpy, mask_of
-from ripstop.query.series.blocks import RunBlock, RunPoints, offsets_of, slice_places
+from ripstop.otlp.runs import RunPoints
+from ripstop.query.series.blocks import RunBlock, offsets_of, slice_places
 from ripstop.query.series.metrics import distinct_rows, named_metrics
 
 TARGET_INFO = "target_info"
@@ -50,6 +51,8 @@ def targets_of(block: RunBlock) -> tuple[Targets, int]:
 
 class TargetBlock:
     """A RunBlock with a run for each of another's targets. Give it a cache only if every query sees the same points."""
+
+    is_growing = False
 
     def __init__(self, block: RunBlock, targets: Targets, cache: Cache | None) -> None:
         self.identity: Hashable = block.identity, TargetBlock
