@@ -5,12 +5,13 @@ import time
 
 from ripstop.agent.config import Config
 from ripstop.agent.spool import Spool
-from ripstop.collect.host import Host
+from ripstop.collect.host import Boot, Host
 from ripstop.common.units import SECOND
 from ripstop.limits import FOCUS_S_MAX
 from ripstop.otlp.batch import Signal
 
 KEY = "sampled"
+BOOT_KEY = "boot"
 FOCUS_INTERVAL_S = 1
 LATE_INTERVALS = 3  # samples that are further apart than this have a gap between them
 log = logging.getLogger(__name__)
@@ -20,7 +21,7 @@ class Sampler:
     def __init__(self, spool: Spool, config: Config) -> None:
         self._spool = spool
         self._config = config
-        self._host = Host(config.node)
+        self._host = Host(config.node, spool.get(BOOT_KEY, Boot))
         self._focus_until = 0.0
         self._last_sampled = spool.get(KEY, int)
         self._gap_reason = "the agent was not running"  # if samples were missed since then, why
@@ -55,7 +56,7 @@ class Sampler:
         if last and not self._gap_reason and now - last > LATE_INTERVALS * self._config.interval_s * SECOND:
             self._gap_reason = "the agent was held up, or its host asleep"
         gaps = [self._spool.gap(self._gap_reason, last, Signal.metrics)] if last and self._gap_reason else []
-        if self._spool.put(Signal.metrics, payload, gaps, {KEY: now}):
+        if self._spool.put(Signal.metrics, payload, gaps, {KEY: now, BOOT_KEY: self._host.boot}):
             self._last_sampled = now
             self._gap_reason = ""
         elif not (last and self._gap_reason):

@@ -6,11 +6,13 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import suppress
+from pathlib import Path
 from typing import NamedTuple
 
 import psutil
 
 from ripstop.collect.points import COUNTER, GAUGE, LEVEL, Point, metrics_of
+from ripstop.common.units import SECOND
 from ripstop.otlp.write import request_of
 
 CPU_MODES = {"user": "user", "system": "system", "nice": "nice", "idle": "idle", "iowait": "iowait", "steal": "steal"}
@@ -18,6 +20,8 @@ CPU_MODES |= {"irq": "interrupt", "softirq": "softirq"}
 PROCESSES_MAX = 20  # of the busiest, and as many of the largest
 # Each container and snap has its own of these.
 SHORT_LIVED_DEVICES = ("loop", "ram", "veth", "cali", "lxc")
+BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
+UPTIME_CLOCK = getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC)  # on Linux, only the first counts sleep
 
 
 class CpuReading(NamedTuple):
@@ -25,18 +29,35 @@ class CpuReading(NamedTuple):
     at: float
 
 
+class Boot(NamedTuple):
+    """When the host started. The kernel works that out from the clock, so its answer moves when the clock is set."""
+
+    id: str  # empty where the system has none
+    time_s: float
+
+    @classmethod
+    def current(cls, known: "Boot | None" = None) -> "Boot":
+        """Return the boot that is known if it is still this one, and does not lie ahead of the clock."""
+        boot_id = BOOT_ID.read_text().strip() if BOOT_ID.exists() else ""
+        if known and boot_id and known.id == boot_id and known.time_s <= time.time():
+            return known
+        return cls(boot_id, psutil.boot_time())
+
+
 class Host:
     """Takes samples, and keeps the CPU times of the last, from which utilisation is worked out."""
 
-    def __init__(self, node: str) -> None:
+    def __init__(self, node: str, known_boot: Boot | None = None) -> None:
+        self.boot = Boot.current(known_boot)
         self._resource = {"service.name": "host", "host.name": node, "os.type": sys.platform}
-        self._booted_s = psutil.boot_time()
         self._cpu_s: dict[str, float] = {}
         self._process_cpu: dict[psutil.Process, CpuReading] = {}
 
     def sample(self, with_processes: bool) -> bytes:
         """Return a request of metrics. A part that this host does not show, as in some containers, is left out."""
         now = time.time_ns()
+        if self.boot.time_s * SECOND > now:  # the clock was set back, and every point would pass for a restart
+            self.boot = Boot.current()
         parts = [self._cpu, _memory, _disks, _filesystems, _network]
         if with_processes:
             parts.append(self._processes)
@@ -46,7 +67,7 @@ class Host:
         for part in parts:
             with suppress(OSError, psutil.Error, NotImplementedError):
                 points += part()
-        return request_of(self._resource, metrics_of(points, now, self._booted_s))
+        return request_of(self._resource, metrics_of(points, now, self.boot.time_s))
 
     def _cpu(self) -> Iterator[Point]:
         times = psutil.cpu_times()._asdict()
@@ -60,7 +81,7 @@ class Host:
         yield Point("system.cpu.logical.count", "{cpu}", LEVEL, os.cpu_count() or 1)
         for minutes, load in zip((1, 5, 15), os.getloadavg(), strict=True):
             yield Point(f"system.cpu.load_average.{minutes}m", "{thread}", GAUGE, load)
-        yield Point("system.uptime", "s", GAUGE, float(round(time.time() - self._booted_s)))
+        yield Point("system.uptime", "s", GAUGE, float(round(time.clock_gettime(UPTIME_CLOCK))))
 
     def _processes(self) -> Iterator[Point]:
         """Yield the points of the busiest and the largest. Command lines are never read: they often hold secrets."""
