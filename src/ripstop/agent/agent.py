@@ -14,6 +14,7 @@ from ripstop.agent.files import Files
 from ripstop.agent.gaps import OpenGaps
 from ripstop.agent.journald import Journald
 from ripstop.agent.sampler import Sampler
+from ripstop.agent.scrape.coverage import forget_jobs_from
 from ripstop.agent.spool import Spool
 from ripstop.client.link import Link
 from ripstop.common.units import SECOND
@@ -43,7 +44,7 @@ class Agent:
         heartbeat_s = config.interval_s * (SAMPLE_GRACE if config.host_metrics else 1)
         self._delivery = Delivery(spool, open_gaps, connect, run, heartbeat_s, sampler.focus)
         self._sender = self._thread_for(self._delivery.run)
-        sources = [sampler.run, *_log_sources(config, spool, open_gaps)]
+        sources = [sampler.run, *_log_sources(config, spool, open_gaps), *_scrape_sources(config, spool, open_gaps)]
         self._sources = list(map(self._thread_for, sources))
 
     def __enter__(self) -> Self:
@@ -86,3 +87,14 @@ def _log_sources(config: Config, spool: Spool, open_gaps: OpenGaps) -> list[Call
 
         sources.append(Relay(spool, config.relay, config.grpc_relay).run)
     return sources
+
+
+def _scrape_sources(config: Config, spool: Spool, open_gaps: OpenGaps) -> list[Callable[[], None]]:
+    forget_jobs_from(len(config.scrape), spool)
+    if not config.scrape:
+        return []
+    from ripstop.agent.scrape.scraper import Scraper  # it loads an HTTP client, which costs memory
+
+    # Every agent has a localhost of its own, and their series must not be taken for one.
+    loopback_name = "" if config.in_server else config.node
+    return [Scraper(spool, open_gaps, config.scrape, loopback_name).run]

@@ -5,6 +5,7 @@ import socket
 
 from msgspec import field
 
+from ripstop.agent.scrape.jobs import ScrapeJob
 from ripstop.collect.style import Style
 from ripstop.errors import BadInput
 from ripstop.limits import AGENT_INTERVAL_S, SPOOL_BYTES, MiB
@@ -30,6 +31,8 @@ class Config(FileInput, frozen=True, kw_only=True):
     relay: str | None = None
     grpc_relay: str | None = None
     spool_bytes: int = SPOOL_BYTES
+    scrape: tuple[ScrapeJob, ...] = ()
+    in_server: bool = False
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -40,14 +40,14 @@ class OpenGaps:
         self._covered_since: dict[tuple[str, str], int] = {}
         self._closed = deque[Gap](maxlen=CLOSED_GAPS_KEPT)
 
-    def update(self, source: str, problems: Mapping[str, Problem]) -> None:
+    def update(self, source: str, problems: Mapping[str, Problem], signal: Signal = Signal.logs) -> None:
         """Make the open gaps of a source, such as "files", match its problems."""
         with self._lock:
             gaps = self._open.setdefault(source, {})
             wanted = _bounded(source, problems, gaps)
             reports = [self._close(source, reason) for reason in gaps.keys() - wanted.keys()]
             for reason, since in wanted.items():
-                reports += self._cover(source, reason, since)
+                reports += self._cover(source, reason, since, signal)
             if reports:
                 self._spool.report(reports)
 
@@ -58,18 +58,18 @@ class OpenGaps:
             if gaps:
                 self._spool.report(gaps)
 
-    def _cover(self, source: str, reason: str, since: int) -> list[Gap]:
+    def _cover(self, source: str, reason: str, since: int, signal: Signal) -> list[Gap]:
         """Return what must be reported for all from `since` on to lie in a gap."""
         reports = []
         if reason not in self._open[source]:
             start = max(min(since, time.time_ns()), self.started)  # or the server would take it for an earlier run's
-            gap = replace(self._spool.gap(reason, None, Signal.logs), start=start, end=None)
+            gap = replace(self._spool.gap(reason, None, signal), start=start, end=None)
             self._open[source][reason] = gap
             self._covered_since[source, reason] = start
             reports.append(gap)
         covered_since = self._covered_since[source, reason]
         if since < covered_since - SLACK_NS:
-            reports.append(replace(self._spool.gap(reason, since, Signal.logs), end=covered_since))
+            reports.append(replace(self._spool.gap(reason, since, signal), end=covered_since))
             self._covered_since[source, reason] = since
         return reports
 

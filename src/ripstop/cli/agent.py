@@ -20,18 +20,19 @@ from ripstop.errors import BadInput
 from ripstop.system.folder import TOKEN_VARIABLE
 
 if TYPE_CHECKING:
-    from ripstop.agent.config import FileInput
+    from ripstop.agent.scrape.jobs import ScrapeJob
     from ripstop.client.link import Link
 
 app = typer.Typer()
 Interval = Annotated[str, typer.Option(metavar="DURATION", help="Between samples, and signs of life.")]
+Scrape = Annotated[list[str] | None, typer.Option(metavar="URL", help="Scrape a Prometheus target. May repeat.")]
 SPOOL = format_size(limits.SPOOL_BYTES)
 
 
 @app.command()
 def agent(
     context: typer.Context,
-    config: Annotated[Path | None, config_option(tables=["files"])] = None,
+    config: Annotated[Path | None, config_option(tables=["files", "scrape"])] = None,
     server: Annotated[str | None, typer.Option(envvar="RIPSTOP_SERVER", metavar="URL", help="Where to send.")] = None,
     state: Annotated[str | None, typer.Option(metavar="DIR", help="For the spool and the files' positions.")] = None,
     token_file: Annotated[str | None, typer.Option(metavar="FILE", help="[default: RIPSTOP_TOKEN]")] = None,
@@ -49,6 +50,7 @@ def agent(
     journald: Annotated[bool, typer.Option("--journald", help="Follow systemd's journal.")] = False,
     journald_directory: Annotated[str | None, typer.Option(metavar="DIR", help="Follow the journal there.")] = None,
     host_metrics: Annotated[bool, typer.Option(help="Sample CPU, memory, disks and network.")] = True,
+    scrape: Scrape = None,
     interval: Interval = f"{limits.AGENT_INTERVAL_S}s",
     allow_focus: Annotated[bool, typer.Option("--allow-focus", help="Obey `ripstop focus`.")] = False,
     relay: Annotated[str | None, typer.Option(metavar="HOST:PORT", help="Take local OTLP over HTTP.")] = None,
@@ -58,13 +60,13 @@ def agent(
     """Collect this host's log files and metrics, and send them to a server."""
     signal.signal(signal.SIGHUP, signal.SIG_IGN)  # a closed terminal sends it, and so do scripts that rotate logs
     from ripstop.agent.agent import Agent
-    from ripstop.agent.config import Config
+    from ripstop.agent.config import Config, FileInput
 
     settings = Config(
         node=socket.gethostname() if node is None else node,
         tail=tuple(tail or ()),
         exclude=tuple(exclude or ()),
-        files=_file_inputs(context, config),
+        files=tables_in(context, "files", FileInput),
         service=service,
         timezone=timezone,
         time_format=time_format,
@@ -77,6 +79,7 @@ def agent(
         allow_focus=allow_focus,
         relay=relay,
         grpc_relay=grpc_relay,
+        scrape=scrape_jobs(context, scrape, interval),
         spool_bytes=parse_size(spool),
     )
     if not (server and state):
@@ -93,15 +96,12 @@ def agent(
             pass
 
 
-def _file_inputs(context: typer.Context, path: Path | None) -> "tuple[FileInput, ...]":
-    import msgspec
+def scrape_jobs(context: typer.Context, urls: list[str] | None, interval: str) -> "tuple[ScrapeJob, ...]":
+    """Return the jobs of the file's [[scrape]] tables, and one for the --scrape flags."""
+    from ripstop.agent.scrape.jobs import ScrapeJob
 
-    from ripstop.agent.config import FileInput
-
-    try:
-        return msgspec.convert(tables_in(context).get("files", ()), tuple[FileInput, ...])
-    except msgspec.ValidationError as error:
-        raise BadInput(f"{path}: in [[files]]: {error}") from None
+    jobs = tables_in(context, "scrape", ScrapeJob)
+    return (*jobs, ScrapeJob(targets=tuple(urls), interval=interval)) if urls else jobs
 
 
 def _link_to(server: str, token_file: str | None, ca_file: str | None) -> "Link":

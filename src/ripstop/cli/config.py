@@ -2,32 +2,44 @@
 
 from collections.abc import Collection
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any, TypeVar
 
 import typer
 
 from ripstop.errors import BadInput
 
+T = TypeVar("T")
 TABLES = "ripstop.tables"  # in a context's `meta`
 
 
 def config_option(tables: Collection[str] = ()) -> Any:
     """Return a `--config` option. `tables` names the arrays of tables, such as `[[files]]`, that its file may have."""
 
-    def load(context: typer.Context, path: Path | None) -> None:
+    def load(context: typer.Context, path: Path | None) -> Path | None:
         settings = _read_toml(path) if path else {}
-        context.meta[TABLES] = {name: settings.pop(name) for name in tables if name in settings}
+        flags = {flag.name for flag in context.command.params}
+        # A name such as `scrape` is a flag too, unless the file gives it tables.
+        named = [name for name in tables if name in settings and (name not in flags or _has_tables(settings[name]))]
+        context.meta[TABLES] = {name: settings.pop(name) for name in named}
         context.default_map = _defaults_from(settings, context, path)
+        return path
 
     return typer.Option(metavar="FILE", help="TOML, with these options as its keys.", callback=load, is_eager=True)
 
 
-ConfigFile = Annotated[Path | None, config_option()]
+def tables_in(context: typer.Context, name: str, kind: type[T]) -> tuple[T, ...]:
+    """Return one of the arrays of tables that the command's file may have, or raise BadInput."""
+    import msgspec
+
+    tables = context.meta[TABLES].get(name, [])
+    try:
+        return tuple(msgspec.convert(table, kind) for table in msgspec.convert(tables, list[Any]))
+    except (msgspec.ValidationError, BadInput) as error:
+        raise BadInput(f"{context.params['config']}: in [[{name}]]: {error}") from None
 
 
-def tables_in(context: typer.Context) -> dict[str, Any]:
-    """Return the arrays of tables that the command's file has, by name. The caller checks what is in them."""
-    return dict(context.meta[TABLES])
+def _has_tables(value: Any) -> bool:
+    return any(isinstance(one, dict) for one in (value if isinstance(value, list) else [value]))
 
 
 def _read_toml(path: Path) -> dict[str, Any]:

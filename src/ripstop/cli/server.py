@@ -13,7 +13,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from ripstop import limits
-from ripstop.cli.config import ConfigFile
+from ripstop.cli.agent import Scrape, scrape_jobs
+from ripstop.cli.config import config_option
 from ripstop.cli.options import Data, Json, Server, Tail, client_for, local_folder
 from ripstop.cli.terminal import log_to_stderr, print_json, print_lines, shown
 from ripstop.common.units import SECOND, format_size, parse_duration, parse_size
@@ -48,7 +49,8 @@ SQL_MEMORY = format_size(limits.SQL_MEMORY_BYTES)
 
 @app.command(context_settings={"auto_envvar_prefix": "RIPSTOP"})
 def serve(
-    config: ConfigFile = None,
+    context: typer.Context,
+    config: Annotated[Path | None, config_option(tables=["scrape"])] = None,
     data: Data = None,
     listen: Listen = limits.HTTP_ADDRESS,
     grpc_listen: GrpcListen = limits.GRPC_ADDRESS,
@@ -68,6 +70,7 @@ def serve(
     sql_timeout: SqlTimeout = f"{limits.SQL_SECONDS}s",
     tail: Tail = None,
     host_metrics: HostMetrics = False,
+    scrape: Scrape = None,
 ) -> None:
     """Run the store. A flag wins over its variable, such as RIPSTOP_MEMORY, and that over the file."""
     signal.signal(signal.SIGHUP, signal.SIG_IGN)  # a closed terminal sends it, and so do scripts that rotate logs
@@ -97,10 +100,18 @@ def serve(
         retention_ns=None if retention is None else parse_duration(retention),
         retention_bytes=None if retention_bytes is None else parse_size(retention_bytes),
     )
+    jobs = scrape_jobs(context, scrape, f"{limits.AGENT_INTERVAL_S}s")
     with _open_when_free(local_folder(data), settings) as store, ExitStack() as stack:
-        if tail or host_metrics:
+        if tail or host_metrics or jobs:
             own_files = glob.escape(str(store.folder.resolve())) + "/*"
-            collected = Config(tail=tuple(tail or ()), exclude=(own_files,), allow_focus=True)
+            collected = Config(
+                tail=tuple(tail or ()),
+                exclude=(own_files,),
+                host_metrics=bool(tail or host_metrics),
+                allow_focus=True,
+                scrape=jobs,
+                in_server=True,
+            )
             stack.enter_context(Agent(collected, store.folder / "agent", lambda: LocalLink(store)))
         # Output that is not a terminal may be collected, and read by others.
         serve(store, listening, print_console_address=sys.stdout.isatty())

@@ -26,8 +26,10 @@ if TYPE_CHECKING:
     from ripstop.kernels.otlp.schema import FIELDS, MESSAGES
     from ripstop.kernels.otlp.shred import ColumnMap, Shredder
     from ripstop.kernels.otlp.validate import Validator
+    from ripstop.kernels.prometheus.exposition import ExpositionReader
     from ripstop.kernels.prometheus.remote_write import read_remote_write
     from ripstop.kernels.prometheus.sample_writer import SampleWriter
+    from ripstop.kernels.prometheus.scraped_series import ScrapedSeries, TargetLabels
     from ripstop.kernels.query.buckets import sum_buckets
     from ripstop.kernels.query.fragment import Fragment, Gatherer, fragment_of
     from ripstop.kernels.query.groups import GroupTable

@@ -101,12 +101,19 @@ class LabelSet:
 
     @cfunc
     @nogil
+    def find(self, name: Text) -> LabelRef:
+        """Return the label of this name, or NULL."""
+        for place in range(self.count):
+            if same_text(self.get(place).name, name):
+                return self.get(place)
+        return cython.NULL
+
+    @cfunc
+    @nogil
     def value_of(self, name: cython.p_const_char) -> Text:
         """Return a label's value, which is empty if there is no such label."""
-        for place in range(self.count):
-            if same_text(self.get(place).name, ascii_text(name)):
-                return self.get(place).value
-        return ascii_text(b"")
+        label: LabelRef = self.find(ascii_text(name))
+        return label.value if label else ascii_text(b"")
 
     @cfunc
     @inline

@@ -1,0 +1,1 @@
+"""Scrapes the targets that expose metrics for Prometheus."""
