@@ -48,6 +48,13 @@ class UnsupportedMedia(RipstopError):
     status = 415
 
 
+class Unevaluable(RipstopError):
+    """A query that is well formed cannot be answered from the series that it met."""
+
+    code = "unevaluable"
+    status = 422
+
+
 class Unavailable(RipstopError):
     """A passing fault. The same request may be sent again."""
 

@@ -84,8 +84,14 @@ COLUMNS_PAGE_ROWS_MAX = 20_000
 PAGE_BYTES_MAX = 16 * MiB
 # Each group is a row of one answer, and each of a field's values a Python object.
 GROUPS_MAX = 100_000
-# Of a LogQL query: its points in time, and those times its series. Samples are held in arrays, and then as text.
+# A LogQL or PromQL query's points in time, and in LogQL those times its series. They are held in arrays, then as text.
 STEPS_MAX, SAMPLES_MAX = 11_000, 1_000_000
+# A dashboard's variable can make a long pattern. A query takes about 10 µs a character to parse.
+PROMQL_CHARACTERS_MAX = 64 * KiB
+# Queries are planned and evaluated by recursion. Each operator of a chain is a level.
+PROMQL_NESTING_MAX = 128
+# Each series of a subquery is held at all of them.
+SUBQUERY_STEPS_MAX = 250_000
 # Each runs a query whenever a Batch has come.
 TAILS_MAX = 64
 # Each is a pass over every source.

@@ -31,6 +31,7 @@ from ripstop.server.query.api import api_routes
 from ripstop.server.query.lanes import Lanes
 from ripstop.server.query.loki import loki_routes
 from ripstop.server.query.openapi import describe
+from ripstop.server.query.prometheus import prometheus_routes
 from ripstop.server.query.streams import Streams
 from ripstop.server.query.tails import Tails
 from ripstop.server.query.tempo import tempo_routes
@@ -95,6 +96,7 @@ def _query_routes(
     routes = api_routes(store, access, ingest.memory, lanes, streams)
     routes |= tempo_routes(lanes, routes.pop("/api/traces"))
     routes |= loki_routes(ingest.memory, lanes, Tails(store, access, lanes.query, stopping))
+    routes |= prometheus_routes(ingest.memory, lanes)
     routes["/api/openapi.json"] = Route("GET", READERS, describe)
     return routes
 

@@ -68,6 +68,10 @@ class Client:
     def sql(self, query: str, *, start: Time = None, end: Time = None) -> Result:
         return Result([self.ask("sql", {"query": query} | _window(start, end))])
 
+    def promql(self, query: str, *, start: Time = None, end: Time = None, step: str | None = None) -> Result:
+        """Evaluate at `end`, or at each step from `start`. Each row is a series, as Prometheus's HTTP API has it."""
+        return Result([self.ask("promql", {"query": query, "step": step} | _window(start, end))])
+
     def trace(self, id: str) -> Result:
         return Result([self.ask("traces", {"id": id}, "GET")])
 

@@ -7,6 +7,7 @@ from decimal import Decimal
 from ripstop.errors import BadInput
 
 SECOND = 10**9
+MILLISECOND = 10**6
 TIME_END = 2**63  # past every row
 EPOCH = datetime.fromtimestamp(0, UTC)
 SIZES = {"": 1, "b": 1} | {

@@ -61,5 +61,17 @@ if TYPE_CHECKING:
     from ripstop.kernels.selection.label_writer import prometheus_label_name
     from ripstop.kernels.selection.run_index import RunIndex, RunLabeller
     from ripstop.kernels.selection.samples import latest_samples
+    from ripstop.kernels.vectors.counters import extrapolations
+    from ripstop.kernels.vectors.distributions import read_classic, read_native
+    from ripstop.kernels.vectors.label_sets import (
+        LabelGroups,
+        chosen_labels,
+        label_order,
+        values_of_label,
+        with_label_set,
+    )
+    from ripstop.kernels.vectors.ranges import RangeEvaluator
+    from ripstop.kernels.vectors.reductions import REDUCTIONS, GroupReducer, group_quantiles
+    from ripstop.kernels.vectors.series_json import go_numbers, label_objects, series_objects
 else:
     from ripstop.kernels._compiled import *  # noqa: F403

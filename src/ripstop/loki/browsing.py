@@ -22,7 +22,6 @@ from ripstop.query.filter.conditions import any_of
 from ripstop.query.native.fields import MANY_FIELDS, MANY_VALUES, count_values
 from ripstop.query.output.groups import text_of
 from ripstop.query.plan.nodes import Aggregate, Extend, FieldNames, Filter, Measure
-from ripstop.query.vectors.matrix import LABEL_BYTES
 
 # A field has the first of these types that all its values have.
 FIELD_TYPES = {
@@ -33,6 +32,7 @@ FIELD_TYPES = {
     "bytes": r"(?i)[\d.]+ ?([kmgtp]i?)?b",
     "string": "(?s).*",
 }
+LABEL_BYTES = 200  # as Python objects, beside its texts
 SAMPLE_BYTES_MAX = PAGE_BYTES_MAX // 4  # of the sampled lines' labels, each of the four ways that they are read
 Sample = dict[str, dict[str, str]]  # by label, each value with the parser that found it, if one did
 

@@ -8,6 +8,8 @@ from ripstop.errors import BadInput
 from ripstop.loki.grammar import Tree, parse, subtrees, tokens
 from ripstop.loki.pipeline import Logs, logs_of
 from ripstop.query.vectors.aggregation import RANKINGS, Aggregation
+from ripstop.query.vectors.labels import Grouping
+from ripstop.query.vectors.operators import LOGQL_DIVISION, SET_OPERATORS, Operator
 
 
 @dataclass(frozen=True)
@@ -30,14 +32,14 @@ class OverTime:
 class Aggregated:
     inner: "Metric"
     how: Aggregation
+    kept: int  # how many series a ranking keeps
 
 
 @dataclass(frozen=True)
 class Binary:
-    operator: str
+    operator: Operator
     left: "Metric"
     right: "Metric"
-    as_bool: bool
 
 
 Metric = Number | OverTime | Aggregated | Binary
@@ -66,7 +68,9 @@ def _metric(tree: Tree) -> Metric:
         return Number(_number(parts[0]), is_vector=True)
     if tree.data == "binary":
         left, right = map(_metric, parts)
-        return Binary(words[0], left, right, as_bool="bool" in words)
+        if words[0] in SET_OPERATORS and (_is_scalar(left) or _is_scalar(right)):
+            raise BadInput(f"`{words[0]}` joins series, not numbers; write vector(0) for a series of zeros")
+        return Binary(Operator(LOGQL_DIVISION if words[0] == "/" else words[0], "bool" in words), left, right)
     if tree.data == "over_time":
         return _over_time(words[0], parts[0])
     return _aggregated(words[0], parts)
@@ -80,7 +84,16 @@ def _aggregated(function: str, parts: list[Tree]) -> Aggregated:
         raise BadInput(f"parse error: {function} takes a whole number first")
     if function not in RANKINGS and numbers:
         raise BadInput(f"parse error: {function} takes no number first")
-    return Aggregated(_metric(inner), Aggregation(function, tuple(labels), keyword.lower() == "without", int(kept)))
+    series = _metric(inner)
+    if _is_scalar(series):
+        raise BadInput(f"{function} takes series, not a number")
+    return Aggregated(series, Aggregation(function, Grouping(tuple(labels), keyword.lower() == "without")), int(kept))
+
+
+def _is_scalar(metric: Metric) -> bool:
+    if isinstance(metric, Binary):
+        return _is_scalar(metric.left) and _is_scalar(metric.right)
+    return isinstance(metric, Number) and not metric.is_vector
 
 
 def _over_time(function: str, tree: Tree) -> OverTime:

@@ -1,7 +1,7 @@
 """Builds the plan of a LogQL query."""
 
 from ripstop.catalog.snapshot import Snapshot
-from ripstop.limits import GROUP_FIELDS_MAX
+from ripstop.limits import GROUP_FIELDS_MAX, SAMPLES_MAX
 from ripstop.loki.expressions import Aggregated, Binary, Metric, Number, OverTime
 from ripstop.loki.labels import LabelSet, LineBytes, field_for
 from ripstop.otlp.batch import Signal
@@ -39,14 +39,15 @@ def plan_metric(snapshot: Snapshot, metric: Metric, times: range) -> Vector:
         case Binary():
             left = plan_metric(snapshot, metric.left, times)
             right = plan_metric(snapshot, metric.right, times)
-            return VectorBinary(metric.operator, left, right, metric.as_bool)
+            return VectorBinary(metric.operator, left, right)
         case Aggregated():
             how = metric.how
-            names = sorted(set(how.labels))
-            is_sum_by = how.function == "sum" and not how.without and len(names) <= GROUP_FIELDS_MAX
+            names = sorted(set(how.grouping.names))
+            is_sum_by = how.function == "sum" and not how.grouping.without and len(names) <= GROUP_FIELDS_MAX
             if is_sum_by and isinstance(metric.inner, OverTime):  # so the other labels need never be worked out
                 return _plan_range(snapshot, metric.inner, times, names)
-            return VectorAggregate(plan_metric(snapshot, metric.inner, times), how)
+            kept = Constant(min(metric.kept, SAMPLES_MAX), times, is_scalar=True) if metric.kept else None
+            return VectorAggregate(plan_metric(snapshot, metric.inner, times), how, kept)
 
 
 def _plan_range(snapshot: Snapshot, metric: OverTime, times: range, names: list[str] | None) -> Range:

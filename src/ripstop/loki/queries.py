@@ -1,7 +1,9 @@
 """The calls that run a query, for lines or for numbers."""
 
+import numpy as np
+
 from ripstop.catalog.snapshot import Snapshot
-from ripstop.common.units import TIME_END
+from ripstop.common.units import MILLISECOND, TIME_END
 from ripstop.errors import BadInput
 from ripstop.limits import PAGE_ROWS_MAX
 from ripstop.loki.expressions import Metric, expression_of, logs_in
@@ -77,5 +79,6 @@ def find_lines(snapshot: Snapshot, lines: Filter, limit: int, newest_first: bool
 def _numbers(snapshot: Snapshot, metric: Metric, times: range, instant: bool) -> Reply:
     result = execute(plan_metric(snapshot, metric, times), snapshot)
     answer = answer_of(result)
-    kind, series = json_matrix(result.output, times, instant)
+    times_ms = np.arange(times.start, times.stop, times.step) // MILLISECOND
+    kind, series = json_matrix(result.output.by_labels(), times_ms, instant)
     return success({"resultType": kind, "result": series, "stats": stats_of(answer)}, answer)

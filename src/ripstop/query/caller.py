@@ -29,6 +29,7 @@ class Caller:
 
     def __init__(self, lease: Lease, gone: Callable[[], bool], scratch: Callable[[], File]) -> None:
         self.scratch = scratch  # makes a file for what does not fit in memory
+        self.budget = lease.ledger.budget
         self._lease = lease
         self._gone = gone
         self._began = time.monotonic()

@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from ripstop.catalog.snapshot import Snapshot
 from ripstop.errors import BadInput
+from ripstop.promql.queries import PromqlRequest, answer_promql
 from ripstop.protocol.answer import Answer, Freshness, Silence
 from ripstop.protocol.roles import ADMINS, READERS, SHIPPERS, Role
 from ripstop.protocol.shipment import MEDIA_TYPE
@@ -155,6 +156,7 @@ OPERATIONS = {
     "aggregate": Operation("Count and measure rows", "POST", READERS, AggregateRequest, _asking(answer_aggregate)),
     "context": Operation("Find the lines around one", "POST", READERS, ContextRequest, _asking(answer_context)),
     "sql": Operation("Run one SELECT", "POST", READERS, SqlRequest, Question(_sql), lane="sql"),
+    "promql": Operation("Evaluate PromQL", "POST", READERS, PromqlRequest, _asking(answer_promql)),
     "fields": Operation("List fields, or one's values", "GET", READERS, FieldsRequest, _asking(answer_fields)),
     "traces": Operation("Find a trace's spans and lines", "GET", READERS, TraceRequest, _asking(answer_trace)),
     "tail": Operation("Find rows stored since a snapshot", "GET", READERS, TailRequest, _asking(answer_tail)),

@@ -1,46 +1,68 @@
-"""Writes a Matrix as the `result` that Loki's and Prometheus's HTTP APIs share."""
+"""Writes series as the `result` that Loki's and Prometheus's HTTP APIs share."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import msgspec
 import numpy as np
 from msgspec import Raw
 
-from ripstop.common.units import SECOND
-from ripstop.query.caller import CALLER
-from ripstop.query.vectors.matrix import Labels, Matrix, labels_size
+from ripstop import kernels
+from ripstop.otlp.arrays import Numbers
+from ripstop.query.vectors.matrix import Matrix
+from ripstop.query.vectors.memory import SeriesMemory
+from ripstop.query.vectors.ranges import some_series
+from ripstop.query.vectors.selection import SeriesBatch
+from ripstop.query.vectors.texts import json_texts
 
-NAMED_NUMBERS = {"nan": "NaN", "inf": "+Inf", "-inf": "-Inf"}
-MILLISECOND = SECOND // 1000
+SAMPLES_AT_ONCE = 32768
+SAMPLE_WORKING_BYTES = 160
+TEXT_COPIES = 2  # in pieces and joined, and then joined and in an answer
+NO_HISTOGRAMS = np.zeros(0, np.bool_)
 
 
-def json_matrix(matrix: Matrix, times: range, instant: bool) -> tuple[str, object]:
+class _Instant(msgspec.Struct):
+    value: Raw
+
+
+def json_matrix(matrix: Matrix, times_ms: Numbers, instant: bool) -> tuple[str, Raw]:
     """Return the `resultType` and the `result`. An instant's has one time."""
-    series = list(_series(matrix, times))
-    if not instant:
-        return "matrix", [{"metric": dict(labels), "values": Raw(samples)} for labels, samples in series]
-    if matrix.is_scalar:
-        ((_, samples),) = series
-        return "scalar", _only(samples)
-    return "vector", [{"metric": dict(labels), "value": _only(samples)} for labels, samples in series]
+    result = json_series(batches_of(matrix, times_ms), instant)
+    if instant and matrix.is_scalar:
+        (only,) = msgspec.json.decode(result, type=list[_Instant])
+        return "scalar", only.value
+    return "vector" if instant else "matrix", result
 
 
-def _only(samples: bytes) -> Raw:
-    return Raw(samples.removeprefix(b"[").removesuffix(b"]"))
+def batches_of(matrix: Matrix, times_ms: Numbers) -> Iterator[SeriesBatch]:
+    at_once = 1 + SAMPLES_AT_ONCE // matrix.steps
+    if matrix.series <= at_once:
+        yield matrix.as_batch(times_ms)
+        return
+    for first in range(0, matrix.series, at_once):
+        yield matrix.take(np.arange(first, min(first + at_once, matrix.series))).as_batch(times_ms)
 
 
-def _series(matrix: Matrix, times: range) -> Iterator[tuple[Labels, bytes]]:
-    """Yield the labels of each series that has any samples, in order, and those as JSON."""
-    caller = CALLER.get()
-    memory = caller.reserve()
+def pieces_of(batch: SeriesBatch) -> Iterator[SeriesBatch]:
+    """Cut a batch between series, into pieces that are small enough to be written at once."""
+    _, firsts = np.unique(batch.offsets[:-1] // SAMPLES_AT_ONCE, return_index=True)
+    for first, stop in zip(firsts, [*firsts[1:], len(batch.labels)], strict=False):
+        yield some_series(batch, first, stop)
+
+
+def json_series(batches: Iterable[SeriesBatch], instant: bool) -> Raw:
+    """Return an array of the series that have any samples. Its memory stays booked until the request ends."""
+    memory = SeriesMemory()
+    pieces = []
     size = 0
-    seconds = [time // MILLISECOND / 1000 if time % SECOND else time // SECOND for time in times]
-    for place in sorted(np.flatnonzero(matrix.present.any(axis=1)).tolist(), key=matrix.labels.__getitem__):
-        caller.check()
-        (present,) = matrix.present[place].nonzero()
-        texts = (repr(value).removesuffix(".0") for value in matrix.values[place].take(present).tolist())
-        pairs = [(seconds[at], NAMED_NUMBERS.get(text, text)) for at, text in zip(present.tolist(), texts, strict=True)]
-        samples = msgspec.json.encode(pairs)
-        size += 2 * len(samples) + labels_size(matrix.labels[place])  # and again in an answer
-        memory.resize(size)
-        yield matrix.labels[place], samples
+    for batch in batches:
+        memory.resize(TEXT_COPIES * size + SAMPLE_WORKING_BYTES * len(batch.times) + 2 * batch.labels.size())
+        is_histogram = NO_HISTOGRAMS if batch.histogram_rows is None else batch.histogram_rows >= 0
+        texts = kernels.View(json_texts(batch))
+        objects = kernels.series_objects(batch.labels.view, batch.offsets, batch.times, texts, is_histogram, instant)
+        if len(objects):
+            pieces.append(memoryview(objects))
+            size += len(objects)
+    memory.resize(TEXT_COPIES * size)
+    if pieces:
+        pieces[-1] = pieces[-1][:-1]  # its comma
+    return Raw(b"".join([b"[", *pieces, b"]"]))

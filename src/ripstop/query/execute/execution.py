@@ -9,6 +9,7 @@ from ripstop.query.execute.scanner import Scanner
 from ripstop.query.plan.nodes import Relation
 from ripstop.query.plan.rewrite import selection_of
 from ripstop.query.plan.window import Window
+from ripstop.query.vectors.annotations import Annotations
 
 
 class Execution:
@@ -17,6 +18,7 @@ class Execution:
         self.executor = executor
         self.explaining = explaining
         self.scanners: list[Scanner] = []
+        self.annotations = Annotations()
         self.rest: Window | None = None  # the part of the window that is left for later pages
         self._began = time.perf_counter()
 

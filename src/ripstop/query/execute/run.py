@@ -7,6 +7,13 @@ from ripstop.catalog.snapshot import Snapshot
 from ripstop.otlp.batch import Signal
 from ripstop.protocol.answer import Evidence, Stats
 from ripstop.query.caller import CALLER
+from ripstop.query.execute.browse_series import (
+    find_exemplars,
+    find_label_names,
+    find_label_values,
+    find_metadata,
+    find_series,
+)
 from ripstop.query.execute.evidence import evidence_of, fates_of
 from ripstop.query.execute.execution import Execution
 from ripstop.query.execute.executor import LOCAL, Executor
@@ -15,15 +22,29 @@ from ripstop.query.execute.names import run_field_names
 from ripstop.query.execute.project import Projected, run_project
 from ripstop.query.execute.rows import run_top_k
 from ripstop.query.execute.top_k import TopKeys
-from ripstop.query.execute.vectors import run_vector
+from ripstop.query.execute.vectors import run_samples, run_vector
 from ripstop.query.fields.lookup import BUILT_IN_FIELDS
 from ripstop.query.filter.conditions import EXISTS, Term
 from ripstop.query.output.groups import Groups
 from ripstop.query.output.names import Names
 from ripstop.query.output.rows import Rows
-from ripstop.query.plan.nodes import Aggregate, FieldNames, Filter, Plan, Project, Scan, TopK, Vector
+from ripstop.query.plan.nodes import (
+    Aggregate,
+    BrowseSeries,
+    FieldNames,
+    Filter,
+    Plan,
+    Project,
+    Samples,
+    Scan,
+    SeriesScan,
+    Subquery,
+    TopK,
+    Vector,
+)
 from ripstop.query.plan.window import whole_window
 from ripstop.query.vectors.matrix import Matrix
+from ripstop.query.vectors.selection import SeriesBatch
 
 Output = TypeVar("Output")
 
@@ -36,6 +57,7 @@ class PlanResult(Generic[Output]):
         self.output = output
         self.rest = execution.rest  # the part of the window that is left for later pages
         self.is_explained = execution.explaining
+        self.annotations = execution.annotations
         self._execution = execution
 
     def evidence(self) -> Evidence:
@@ -94,6 +116,14 @@ def execute(
 def execute(
     plan: Project, snapshot: Snapshot, executor: Executor = ..., explain: bool = ...
 ) -> PlanResult[Iterator[Projected]]: ...
+@overload
+def execute(
+    plan: Samples, snapshot: Snapshot, executor: Executor = ..., explain: bool = ...
+) -> PlanResult[SeriesBatch]: ...
+@overload
+def execute(
+    plan: BrowseSeries, snapshot: Snapshot, executor: Executor = ..., explain: bool = ...
+) -> PlanResult[Any]: ...
 def execute(plan: Plan, snapshot: Snapshot, executor: Executor = LOCAL, explain: bool = False) -> PlanResult[Any]:
     """Run a plan for the current Caller, whose memory covers the output until its request ends."""
     execution = Execution(snapshot, executor, explain)
@@ -107,6 +137,25 @@ def execute(plan: Plan, snapshot: Snapshot, executor: Executor = LOCAL, explain:
             output = run_field_names(plan, execution)
         case Project():
             output = run_project(plan, execution)
+        case SeriesScan() | Subquery():
+            output = run_samples(plan, execution)
+        case BrowseSeries():
+            output = _browse(plan, execution)
         case _:
-            output = run_vector(plan, execution, CALLER.get().reserve())
+            output = run_vector(plan, execution)
     return PlanResult(plan, output, execution)
+
+
+def _browse(plan: BrowseSeries, execution: Execution) -> object:
+    selectors = list(plan.selectors)
+    match plan.subject:
+        case "series":
+            return find_series(selectors, execution, plan.limit)
+        case "label names":
+            return find_label_names(selectors, execution, plan.limit)
+        case "label values":
+            return find_label_values(plan.name, selectors, execution, plan.limit)
+        case "metadata":
+            return find_metadata(plan.name, selectors, execution, plan.limit)
+        case "exemplars":
+            return find_exemplars(selectors, execution, plan.limit)

@@ -1,114 +1,166 @@
-"""Runs the nodes that give a Matrix."""
+"""Runs the nodes that give series. They flow from node to node some at a time, until one needs them all at once."""
 
 from collections.abc import Iterator
 
-import msgspec
 import numpy as np
 
-from ripstop import kernels
-from ripstop.common.units import SECOND
-from ripstop.limits import GROUPS_MAX, PAGE_BYTES_MAX
 from ripstop.otlp.arrays import Numbers
 from ripstop.query.caller import CALLER, Reservation
 from ripstop.query.execute.execution import Execution
 from ripstop.query.execute.groups import run_aggregate
-from ripstop.query.output.groups import Axis, Groups, TooManyGroups, Value, text_of
-from ripstop.query.plan.nodes import Constant, Range, Vector, VectorAggregate
-from ripstop.query.plan.ranges import SlidingRanges
-from ripstop.query.vectors.aggregation import aggregated
-from ripstop.query.vectors.matrix import Labels, Matrix, check_samples, constant, labels_size, numbered
-from ripstop.query.vectors.operators import combined
+from ripstop.query.execute.range_totals import totals_over_ranges
+from ripstop.query.execute.select_series import select_series
+from ripstop.query.plan import nodes
+from ripstop.query.plan.nodes import Samples, Vector, gives_scalar, times_of
+from ripstop.query.vectors.aggregation import AGGREGATORS
+from ripstop.query.vectors.calls import called
+from ripstop.query.vectors.functions import mapped
+from ripstop.query.vectors.histogram_ranges import over_ranges
+from ripstop.query.vectors.labels import BUT_NAME
+from ripstop.query.vectors.matching import matched
+from ripstop.query.vectors.matrix import SAMPLE_BYTES, Matrix, merged, one_series, stacked
+from ripstop.query.vectors.memory import SeriesMemory, holding
+from ripstop.query.vectors.operators import applied
+from ripstop.query.vectors.ranges import (
+    Ranges,
+    batch_size,
+    joined_batches,
+    some_series,
+    without_reset_hints,
+    without_stale_markers,
+)
+from ripstop.query.vectors.selection import SeriesBatch
 
-WORKING_COPIES = 5  # of its operands, while an operation runs
-LABELS_BYTES_MAX = 4 * PAGE_BYTES_MAX  # of all series, as Python objects
-SLICE_GROUPS = 65536  # so many are worked on at once, which keeps the arrays made on the way small
-
-
-def run_vector(node: Vector, execution: Execution, memory: Reservation) -> Matrix:
-    """`memory` comes to cover the matrix."""
-    caller = CALLER.get()
-    caller.check()
-    with caller.reserve() as first, caller.reserve() as second, np.errstate(all="ignore"):
-        if isinstance(node, Constant):
-            matrix = constant(node.value, len(node.times), node.is_scalar)
-        elif isinstance(node, Range):
-            matrix = _over_ranges(node, run_aggregate(node.input, execution, first), memory)
-        elif isinstance(node, VectorAggregate):
-            operand = run_vector(node.input, execution, first)
-            memory.resize(WORKING_COPIES * operand.values.nbytes)
-            matrix = aggregated(operand, node.aggregation)
-        else:
-            left = run_vector(node.left, execution, first)
-            right = run_vector(node.right, execution, second)
-            memory.resize(WORKING_COPIES * (left.values.nbytes + right.values.nbytes))
-            matrix = combined(node.operator, left, right, node.as_bool)
-    memory.resize(matrix.size())
-    return matrix
+CELLS_AT_ONCE = 65536  # series times steps, which then stay in the processor's cache from node to node
+WORKING_COPIES = 4  # of its operands, while an operation runs
 
 
-def _over_ranges(node: Range, groups: Groups, memory: Reservation) -> Matrix:
-    """Each step's amount enters a running total with the first range that holds it, and leaves after the last."""
-    times = len(node.times)
-    labels, series = _series_of(groups, node.by_label_set, memory)
-    check_samples(len(labels), times)
-    amounts = groups.figures["value"].numbers if node.input.measure else None
-    lines = np.zeros((len(labels), times + 1))
-    totals = lines if amounts is None else np.zeros(lines.shape)
-    memory.resize(sum(map(labels_size, labels)) + 2 * lines.nbytes + series.nbytes)
-    if groups.steps and node.input.steps:
-        ranges = SlidingRanges(node.times, node.length, node.offset)
-        enters, leaves = ranges.holding(node.input.steps, np.array(groups.steps.values, np.int64))
-        steps = groups.steps.codes
-    else:
-        enters, leaves = np.array([0]), np.array([1])
-        steps = np.zeros(len(series), np.int32)
-    for part in _slices(len(series)):
-        for ends, sign in ((enters, 1.0), (leaves, -1.0)):
-            cells = series[part], ends.take(steps[part])
-            np.add.at(lines, cells, sign * groups.counts[part])
-            if amounts is not None:
-                np.add.at(totals, cells, sign * amounts[part])
-    np.cumsum(lines, axis=1, out=lines)
-    present = lines[:, :times] > 0
-    if amounts is not None:
-        np.cumsum(totals, axis=1, out=totals)
-    if node.per_second:
-        totals /= node.length / SECOND
-    return Matrix(labels, totals[:, :times], present)
+def run_vector(node: Vector, execution: Execution) -> Matrix:
+    """Return all its series, whose memory stays booked until the request ends."""
+    with np.errstate(all="ignore"):
+        return _Evaluator(execution, len(times_of(node))).whole(node, SeriesMemory())
 
 
-def _series_of(groups: Groups, by_label_set: bool, memory: Reservation) -> tuple[list[Labels], Numbers]:
-    """Return the labels of each series, and the series of each group."""
-    axes = list(groups.fields.values())
-    table = kernels.GroupTable(len(axes))
-    combinations = np.empty(len(groups.counts), np.int32)
-    for part in _slices(len(combinations)):
-        sliced = [Axis(axis.codes[part].astype(np.int64), axis.values) for axis in axes]
-        combinations[part] = np.frombuffer(table.add(sliced, groups.counts[part]), np.int64)
-        if len(table) > GROUPS_MAX:
-            raise TooManyGroups.past(GROUPS_MAX)
-    codes = [np.frombuffer(table.codes(place), np.int32).tolist() for place in range(len(axes))]
-    found = []
-    size = 0
-    for combination in range(len(table)):
-        values = [table.values[place][own[combination]] for place, own in enumerate(codes)]
-        found.append(_labels_of(dict(zip(groups.fields, values, strict=True)), by_label_set))
-        size += labels_size(found[-1])
-        if size > LABELS_BYTES_MAX:
-            raise TooManyGroups.past(GROUPS_MAX)
-        memory.resize(size)
-    labels, series = numbered(found)  # values that differ may read the same, such as 1 and "1"
-    return labels, series.astype(np.int32).take(combinations)
+def run_samples(node: Samples, execution: Execution) -> SeriesBatch:
+    """Likewise, with no stale markers."""
+    memory = SeriesMemory()
+    batches = []
+    with np.errstate(all="ignore"):
+        for batch in _batches(node, execution):
+            batches.append(without_stale_markers(batch))
+            memory.resize(WORKING_COPIES * sum(map(batch_size, batches)))
+    return joined_batches(batches)
 
 
-def _labels_of(values: dict[str, Value], by_label_set: bool) -> Labels:
-    if by_label_set:
-        (label_set,) = values.values()
-        values = msgspec.json.decode(text_of(label_set))
-    return tuple(sorted((name, text_of(value)) for name, value in values.items() if value not in (None, "")))
+def _batches(node: Samples, execution: Execution) -> Iterator[SeriesBatch]:
+    if isinstance(node, nodes.SeriesScan):
+        yield from select_series(node.selector, execution)
+    elif node.times:
+        with holding(WORKING_COPIES * 8 * len(node.times)):
+            times = _numbers(node.times)
+            for matrix in _Evaluator(execution, len(times)).parts(node.input):
+                with holding(WORKING_COPIES * matrix.size()):
+                    yield without_reset_hints(matrix.as_batch(times))
 
 
-def _slices(count: int) -> Iterator[slice]:
-    for start in range(0, count, SLICE_GROUPS):
-        CALLER.get().check()
-        yield slice(start, start + SLICE_GROUPS)
+def _numbers(times: range) -> Numbers:
+    return np.arange(times.start, times.stop, times.step)
+
+
+class _Evaluator:
+    """Evaluates nodes that have the same times."""
+
+    def __init__(self, execution: Execution, steps: int) -> None:
+        self._execution = execution
+        self._annotations = execution.annotations
+        self._steps = steps
+
+    def whole(self, node: Vector, memory: Reservation, copies: int = 2) -> Matrix:
+        """`memory` comes to cover so many copies of the result, for what is then made of it."""
+        parts = []
+        size = 0
+        for part in self.parts(node):
+            parts.append(part if part.is_scalar else part.trimmed())
+            size += parts[-1].size()
+            memory.resize(copies * size)
+        return stacked(parts, self._steps)
+
+    def parts(self, node: Vector) -> Iterator[Matrix]:
+        """Yield each of its series in one matrix or another. Each matrix is booked until the next is asked for."""
+        match node:
+            case nodes.OverRanges():
+                yield from self._over_ranges(node)
+            case nodes.DropName(may_clash=False):
+                for part in self.parts(node.input):
+                    yield part._replace(labels=part.labels.chosen(BUT_NAME))
+            case nodes.MapSamples():
+                parameters = [self._scalar(parameter) for parameter in node.parameters]
+                for part in self.parts(node.input):
+                    yield mapped(node.function, part, parameters)
+            case nodes.VectorBinary() if gives_scalar(node.right):
+                (right,) = self.parts(node.right)
+                for part in self.parts(node.left):
+                    yield applied(node.operator, part, right, self._annotations)
+            case nodes.VectorBinary() if gives_scalar(node.left):
+                (left,) = self.parts(node.left)
+                for part in self.parts(node.right):
+                    yield applied(node.operator, left, part, self._annotations)
+            case _:
+                with SeriesMemory() as memory:
+                    matrix = self._at_once(node, memory)
+                    memory.resize(2 * matrix.size())
+                    yield matrix
+
+    def _at_once(self, node: Vector, memory: Reservation) -> Matrix:
+        """Evaluate a node that gives all its series together. `memory` covers what it holds meanwhile."""
+        match node:
+            case nodes.Constant():
+                return one_series(np.full(self._steps, node.value, np.float64), node.is_scalar)
+            case nodes.StepTimes():
+                return one_series(_numbers(node.times) / 1000, is_scalar=True)
+            case nodes.Range():
+                with CALLER.get().reserve() as counts:
+                    return totals_over_ranges(node, run_aggregate(node.input, self._execution, counts), memory)
+            case nodes.VectorAggregate():
+                how = node.aggregation
+                aggregator = AGGREGATORS[how.function](how, self._scalar(node.parameter), self._annotations, memory)
+                for part in self.parts(node.input):
+                    aggregator.add(part)
+                return aggregator.finish()
+            case nodes.VectorBinary():
+                with SeriesMemory() as more:
+                    left = self.whole(node.left, memory)
+                    right = self.whole(node.right, more)
+                    return matched(node.operator, node.matching, left, right, self._annotations)
+            case nodes.VectorCall():
+                parameters = [self._scalar(parameter) for parameter in node.parameters]
+                operand = self.whole(node.input, memory, WORKING_COPIES)
+                return called(node.function, operand, parameters, node.texts, self._annotations)
+            case _:
+                assert isinstance(node, nodes.DropName)
+                named = self.whole(node.input, memory, WORKING_COPIES)
+                return merged(named._replace(labels=named.labels.chosen(BUT_NAME)))
+
+    def _scalar(self, node: Vector | None) -> Numbers:
+        """Return a number for each step."""
+        if node is None:
+            return np.zeros(self._steps)
+        (matrix,) = self.parts(node)
+        return matrix.values.ravel()
+
+    def _over_ranges(self, node: nodes.OverRanges) -> Iterator[Matrix]:
+        ends = _numbers(node.ends) if len(node.ends) == self._steps else np.full(self._steps, node.ends.start)
+        parameters = self._scalar(node.parameter)
+        if node.function == "predict_linear":  # from the step's time, wherever its range lies
+            parameters = parameters + (_numbers(node.times) - ends) / 1000
+        elif node.function == "quantile_over_time":
+            self._annotations.check_quantiles(parameters)
+        ranges = Ranges(ends, node.length, parameters)
+        at_once = 1 + CELLS_AT_ONCE // self._steps
+        with SeriesMemory() as memory:
+            for batch in _batches(node.input, self._execution):
+                series = len(batch.labels)
+                for first in range(0, series, at_once):
+                    part = batch if series <= at_once else some_series(batch, first, first + at_once)
+                    memory.resize(WORKING_COPIES * (SAMPLE_BYTES * len(part.labels) * self._steps + part.labels.size()))
+                    yield over_ranges(node.function, part, ranges, self._annotations)

@@ -6,6 +6,7 @@ from ripstop.common.units import SECOND, TIME_END, format_time
 from ripstop.query.filter.conditions import CONTAINS, EVERYTHING, EXISTS, NOTHING, All, Condition, Not, Term, quoted
 from ripstop.query.plan import nodes
 from ripstop.query.plan.window import Window
+from ripstop.query.vectors.selection import Selector
 
 Node = nodes.Plan | nodes.Relation | nodes.Series
 
@@ -40,11 +41,28 @@ def _details(node: Node) -> str:
             return f"{_duration(node.length)} at {len(node.times)} times{rate}"
         case nodes.Constant():
             return f"{node.value:g}"
+        case nodes.StepTimes() | nodes.Subquery():
+            return f"at {len(node.times)} times"
+        case nodes.SeriesScan():
+            return _selector(node.selector)
+        case nodes.BrowseSeries():
+            return f"{node.subject} of {' or '.join(map(_selector, node.selectors))}"
+        case nodes.OverRanges():
+            return f"{node.function} in {node.length / 1000:.15g}s at {len(node.times)} times"
+        case nodes.DropName():
+            return "joining series that then look alike" if node.may_clash else "which all share"
+        case nodes.MapSamples() | nodes.VectorCall():
+            return node.function
         case nodes.VectorAggregate():
-            how = node.aggregation
-            return f"{how.function} {'without' if how.without else 'by'} ({', '.join(how.labels)})"
+            function, (names, without), _ = node.aggregation
+            return f"{function} {'without' if without else 'by'} ({', '.join(names)})"
         case nodes.VectorBinary():
-            return f"{node.operator} bool" if node.as_bool else node.operator
+            symbol, as_bool = node.operator
+            return f"{symbol} bool" if as_bool else symbol
+
+
+def _selector(selector: Selector) -> str:
+    return "{" + ", ".join(f"{name}{operator}{quoted(value)}" for name, operator, value in selector.matchers) + "}"
 
 
 def _aggregate(node: nodes.Aggregate) -> str:

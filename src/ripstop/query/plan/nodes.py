@@ -3,7 +3,7 @@
 Scan, Filter and Extend describe rows, and are never executed alone. Each of the others consumes them, or their result.
 """
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
@@ -13,6 +13,9 @@ from ripstop.query.fields.lookup import Field
 from ripstop.query.filter.conditions import Condition
 from ripstop.query.plan.window import Steps, Window
 from ripstop.query.vectors.aggregation import Aggregation
+from ripstop.query.vectors.matching import Matching
+from ripstop.query.vectors.operators import Operator
+from ripstop.query.vectors.selection import Selector
 
 
 class Budget(Struct, forbid_unknown_fields=True, frozen=True):
@@ -113,28 +116,111 @@ class Range(Struct, frozen=True):
 
 
 class Constant(Struct, frozen=True):
-    """One number at every time, as a scalar or as a series with no labels. It gives a Matrix."""
+    """One number at every time, as a scalar or as a series with no labels."""
 
     value: float
     times: range
     is_scalar: bool
 
 
+class StepTimes(Struct, frozen=True):
+    """A scalar that is each time itself, in seconds. Here and below, times and lengths are in milliseconds."""
+
+    times: range
+
+
+class SeriesScan(Struct, frozen=True):
+    """The samples of the metrics' series that a selector picks. It gives SeriesBatches."""
+
+    selector: Selector
+
+
+class Subquery(Struct, frozen=True):
+    """Its input's values at its own times, as samples. It gives SeriesBatches."""
+
+    input: "Vector"
+    times: range
+
+
+class OverRanges(Struct, frozen=True):
+    """For each time, a function of each series' samples in the `length` up to its own of `ends`, or the only one."""
+
+    input: SeriesScan | Subquery
+    function: str
+    times: range
+    ends: range
+    length: int
+    parameter: "Vector | None" = None
+
+
+class DropName(Struct, frozen=True):
+    """The same series without their metric's name. If they `may_clash`, those that then look alike are joined."""
+
+    input: "Vector"
+    may_clash: bool
+
+
+class MapSamples(Struct, frozen=True):
+    """A function of each sample, and of some scalars."""
+
+    input: "Vector"
+    function: str
+    parameters: tuple["Vector", ...] = ()
+
+
+class VectorCall(Struct, frozen=True):
+    """A function that needs all its input's series at once, and perhaps scalars or texts."""
+
+    input: "Vector"
+    function: str
+    parameters: tuple["Vector", ...] = ()
+    texts: tuple[str, ...] = ()
+
+
 class VectorAggregate(Struct, frozen=True):
-    """An aggregation across series. It gives a Matrix."""
+    """An aggregation across series."""
 
     input: "Vector"
     aggregation: Aggregation
+    parameter: "Vector | None" = None
 
 
 class VectorBinary(Struct, frozen=True):
-    """An operator between series or scalars. It gives a Matrix."""
+    """An operator between series or scalars."""
 
-    operator: str
+    operator: Operator
     left: "Vector"
     right: "Vector"
-    as_bool: bool = False
+    matching: Matching = Matching()
 
 
-Vector = Range | Constant | VectorAggregate | VectorBinary
-Plan = TopK | Project | FieldNames | Aggregate | Vector
+Subject = Literal["series", "label names", "label values", "metadata", "exemplars"]
+
+
+class BrowseSeries(Struct, frozen=True):
+    """Something other than the samples of the series that any of the selectors picks. A `limit` of 0 is none."""
+
+    subject: Subject
+    selectors: tuple[Selector, ...]
+    limit: int = 0
+    name: str = ""  # of the label, or of the metric
+
+
+# Each of these gives a Matrix.
+Vector = Range | Constant | StepTimes | OverRanges | DropName | MapSamples | VectorCall | VectorAggregate | VectorBinary
+Samples = SeriesScan | Subquery
+Plan = TopK | Project | FieldNames | Aggregate | Vector | Samples | BrowseSeries
+
+
+def gives_scalar(node: Vector) -> bool:
+    if isinstance(node, VectorBinary):
+        return gives_scalar(node.right) and gives_scalar(node.left)
+    if isinstance(node, VectorCall):
+        return node.function == "scalar"
+    return node.is_scalar if isinstance(node, Constant) else isinstance(node, StepTimes)
+
+
+def times_of(node: Vector) -> range:
+    while not isinstance(node, Range | Constant | StepTimes | OverRanges):
+        node = node.left if isinstance(node, VectorBinary) else node.input
+    return node.times

@@ -1,49 +1,146 @@
-"""Series of numbers at the same times."""
+"""Series of samples at the same times."""
 
-from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 
-from ripstop.errors import BadInput
-from ripstop.limits import SAMPLES_MAX
+from ripstop.errors import Unevaluable
 from ripstop.otlp.arrays import Mask, Numbers
+from ripstop.query.vectors.histograms import histograms_size, joined_histograms, taken_histograms
+from ripstop.query.vectors.labels import EVERY_LABEL, NO_SERIES, UNLABELLED, LabelGroups, LabelSets, joined_labels
+from ripstop.query.vectors.ragged import offsets_of
+from ripstop.query.vectors.selection import Histograms, SeriesBatch
 
-Labels = tuple[tuple[str, str], ...]  # names and values, sorted by name
 SAMPLE_BYTES = 9
-SERIES_BYTES, LABEL_BYTES = 200, 200  # as Python objects, beside their texts
+SAME_LABELS = "vector cannot contain metrics with the same labelset"
+
+
+class HistogramCells(NamedTuple):
+    """The samples of a matrix that are native histograms."""
+
+    rows: Numbers  # for each series and time, a row of `pool`, or -1
+    pool: Histograms
+
+    @property
+    def present(self) -> Mask:
+        return self.rows >= 0
+
+    def listed(self) -> Histograms:
+        """Return a histogram for each cell that has one, series by series."""
+        return taken_histograms(self.pool, self.rows[self.present])
+
+
+def cells_of(present: Mask, listed: Histograms) -> HistogramCells | None:
+    """Lay histograms, series by series, into the cells that are flagged."""
+    if not len(listed.counts):
+        return None
+    rows = np.full(present.shape, -1)
+    rows[present] = np.arange(len(listed.counts))
+    return HistogramCells(rows, listed)
 
 
 class Matrix(NamedTuple):
     """A row for each series, and a column for each time. A scalar has one row, which goes with every series."""
 
-    labels: list[Labels]
+    labels: LabelSets
     values: Numbers
-    present: Mask
+    present: Mask  # where there is a float
     is_scalar: bool = False
+    histograms: HistogramCells | None = None
+
+    @property
+    def series(self) -> int:
+        return len(self.values)
+
+    @property
+    def steps(self) -> int:
+        _, steps = self.values.shape
+        return int(steps)
+
+    @property
+    def occupied(self) -> Mask:
+        """Where there is a sample of either kind."""
+        return self.present if self.histograms is None else self.present | self.histograms.present
 
     def size(self) -> int:
-        return SAMPLE_BYTES * self.values.size + sum(map(labels_size, self.labels))
+        size = SAMPLE_BYTES * self.values.size + self.labels.size()
+        if self.histograms is not None:
+            size += self.histograms.rows.nbytes + histograms_size(self.histograms.pool)
+        return size
+
+    def take(self, rows: Numbers) -> "Matrix":
+        histograms = self.histograms and self.histograms._replace(rows=self.histograms.rows[rows])
+        return Matrix(self.labels.take(rows), self.values[rows], self.present[rows], self.is_scalar, histograms)
+
+    def where(self, kept: Mask) -> "Matrix":
+        """Keep only the samples that are flagged."""
+        histograms = self.histograms and self.histograms._replace(rows=np.where(kept, self.histograms.rows, -1))
+        return Matrix(self.labels, self.values, self.present & kept, self.is_scalar, histograms)
+
+    def trimmed(self) -> "Matrix":
+        """Drop the series that have no samples."""
+        has_any = self.occupied.any(axis=1)
+        return self if has_any.all() else self.take(np.flatnonzero(has_any))
+
+    def by_labels(self) -> "Matrix":
+        """Put the series in the order of their labels."""
+        return self if self.series < 2 else self.take(self.labels.order())
+
+    def as_batch(self, times: Numbers) -> SeriesBatch:
+        occupied = self.occupied
+        offsets = offsets_of(occupied.sum(axis=1))
+        _, steps = occupied.nonzero()
+        batch = SeriesBatch(self.labels, offsets, times[steps], self.values[occupied])
+        if self.histograms is None:
+            return batch
+        return batch._replace(histogram_rows=self.histograms.rows[occupied], histograms=self.histograms.pool)
 
 
-def labels_size(labels: Labels) -> int:
-    return SERIES_BYTES + sum(LABEL_BYTES + len(name) + len(value) for name, value in labels)
+def blank(labels: LabelSets, steps: int) -> Matrix:
+    """Return series with no samples."""
+    shape = len(labels), steps
+    return Matrix(labels, np.zeros(shape), np.zeros(shape, np.bool_))
 
 
-def check_samples(series: int, times: int) -> None:
-    """Raise BadInput if a matrix of this shape would be too large."""
-    if series * times > SAMPLES_MAX:
-        raise BadInput(
-            f"{series} series at {times} times pass {SAMPLES_MAX} samples; use `sum by (…)`, or a longer step"
-        )
+def one_series(values: Numbers, is_scalar: bool) -> Matrix:
+    """Return a scalar, or a series with no labels, that has a value at every time."""
+    return Matrix(UNLABELLED, values.reshape(1, -1), np.ones((1, len(values)), np.bool_), is_scalar)
 
 
-def constant(value: float, times: int, is_scalar: bool) -> Matrix:
-    return Matrix([()], np.full((1, times), value), np.ones((1, times), np.bool_), is_scalar)
+def stacked(parts: list[Matrix], steps: int) -> Matrix:
+    """Return all the series of some matrices."""
+    if len(parts) < 2:
+        return parts[0] if parts else blank(NO_SERIES, steps)
+    values = np.concatenate([part.values for part in parts])
+    present = np.concatenate([part.present for part in parts])
+    histograms = None
+    if any(part.histograms for part in parts):
+        has_one = np.concatenate([part.occupied & ~part.present for part in parts])
+        histograms = cells_of(has_one, joined_histograms([it.histograms.listed() for it in parts if it.histograms]))
+    return Matrix(joined_labels(part.labels for part in parts), values, present, False, histograms)
 
 
-def numbered(labels: Iterable[Labels]) -> tuple[list[Labels], Numbers]:
-    """Return the distinct sets of labels, and the place of each among those."""
-    places: dict[Labels, int] = {}
-    found = [places.setdefault(one, len(places)) for one in labels]
-    return list(places), np.array(found, np.int64)
+def count_by_group(flags: Mask, groups: Numbers, count: int) -> Numbers:
+    """Return how many of each group's rows are flagged, at each step."""
+    _, steps = flags.shape
+    rows, at = flags.nonzero()
+    return np.bincount(groups[rows] * steps + at, minlength=count * steps).reshape(count, steps)
+
+
+def merged(matrix: Matrix, clash: str = SAME_LABELS) -> Matrix:
+    """Join the series that have the same labels. They must not have samples at the same time."""
+    distinct = LabelGroups(EVERY_LABEL)
+    groups = distinct.add(matrix.labels)
+    if len(distinct) == matrix.series:
+        return matrix
+    if (count_by_group(matrix.occupied, groups, len(distinct)) > 1).any():
+        raise Unevaluable(clash)
+    joined = blank(distinct.labels(), matrix.steps)
+    rows, steps = matrix.present.nonzero()
+    joined.values[groups[rows], steps] = matrix.values[rows, steps]
+    joined.present[groups[rows], steps] = True
+    if matrix.histograms is None:
+        return joined
+    cells = np.full(joined.values.shape, -1)
+    np.maximum.at(cells, groups, matrix.histograms.rows)
+    return joined._replace(histograms=matrix.histograms._replace(rows=cells))

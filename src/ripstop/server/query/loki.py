@@ -2,19 +2,17 @@
 
 from collections.abc import Callable
 from functools import partial
-from urllib.parse import parse_qsl
 
 import msgspec
 from aiohttp import web
 
 from ripstop.catalog.snapshot import Snapshot
 from ripstop.errors import NotFound
-from ripstop.limits import API_REQUEST_BYTES_MAX
 from ripstop.loki import browsing, queries
 from ripstop.loki.parameters import Parameters
 from ripstop.protocol.roles import READERS
-from ripstop.server.http.body import read_body
 from ripstop.server.http.door import Route, Routes, as_text
+from ripstop.server.query.forms import Form, form_of, read_form
 from ripstop.server.query.lanes import Lanes
 from ripstop.server.query.tails import Tails
 from ripstop.server.request_memory import RequestMemory
@@ -38,12 +36,11 @@ CALLS: dict[str, Call] = {
 def loki_routes(memory: RequestMemory, lanes: Lanes, tails: Tails) -> Routes:
     async def ask(call: Call, request: web.BaseRequest) -> web.StreamResponse:
         with memory.lease() as lease:
-            form = await read_body(request, API_REQUEST_BYTES_MAX, memory, lease) if request.body_exists else b""
-            asked = _parameters(request, form)
+            asked = _parameters(request, await read_form(request, memory, lease))
             return await lanes.answer(request, lambda snapshot: msgspec.json.encode(call(snapshot, asked)))
 
     async def tail(request: web.BaseRequest) -> web.StreamResponse:
-        return await tails.follow(request, _parameters(request))
+        return await tails.follow(request, _parameters(request, form_of(request)))
 
     routes = {name: Route("GET, POST", READERS, partial(ask, call), as_text) for name, call in CALLS.items()}
     routes["tail"] = Route("GET", READERS, tail, as_text)
@@ -51,20 +48,17 @@ def loki_routes(memory: RequestMemory, lanes: Lanes, tails: Tails) -> Routes:
     return {ROOT + name: route for name, route in routes.items()}
 
 
-def _parameters(request: web.BaseRequest, form: bytes = b"") -> Parameters:
-    """Gather a call's parameters from its address, its form and its headers. An empty one counts as not given."""
-    pairs = [*request.query.items(), *parse_qsl(form.decode(errors="replace"))]
+def _parameters(request: web.BaseRequest, form: Form) -> Parameters:
+    """Gather a call's parameters from its form, its path and its headers."""
     call, slash, rest = request.path.removeprefix(ROOT).partition("/")
     name, _, ending = rest.partition("/")
     if call in ("label", "detected_field") and slash and ending != "values":
         raise NotFound("this path must end in /NAME/values")
-    given = {key: value for key, value in pairs if value}
     derived = {
-        "match[]": [value for key, value in pairs if key in ("match", "match[]")],
         "name": name,
         "categorised": "categorize-labels" in request.headers.get("x-loki-response-encoding-flags", ""),
     }
-    return parse_request(given | derived, Parameters)
+    return parse_request(form | derived, Parameters)
 
 
 async def _unsupported(request: web.BaseRequest) -> web.Response:

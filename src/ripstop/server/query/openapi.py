@@ -7,11 +7,15 @@ from typing import Any
 import msgspec
 from aiohttp import web
 
+from ripstop.promql.calls import CALLS, ROOT, Call
+from ripstop.promql.replies import Failure, Reply
 from ripstop.protocol.answer import Refusal
+from ripstop.protocol.roles import READERS
 from ripstop.server.http.responses import JSON
 from ripstop.store.operations import OPERATIONS, Operation
 
 Schema = dict[str, Any]
+FORM = "application/x-www-form-urlencoded"
 
 
 async def describe(_: web.BaseRequest) -> web.Response:
@@ -21,7 +25,7 @@ async def describe(_: web.BaseRequest) -> web.Response:
 @cache
 def _document() -> bytes:
     operations = {name: operation for name, operation in OPERATIONS.items() if not operation.streams}
-    types: list[object] = [Refusal]
+    types: list[object] = [Refusal, Reply, Failure, *(call.parameters for call in CALLS.values())]
     for operation in operations.values():
         types += [operation.request, operation.answer]
     references, components = msgspec.json.schema_components(types, ref_template="#/components/schemas/{name}")
@@ -30,6 +34,8 @@ def _document() -> bytes:
     for name, operation in operations.items():
         path = "/api/traces/{id}" if name == "traces" else f"/api/{name}"
         paths[path] = {operation.method.lower(): _describe_call(name, operation, schemas, components)}
+    for name, call in CALLS.items():
+        paths[ROOT + name] = _describe_prometheus_call(name, call, schemas, components)
     document = {
         "openapi": "3.1.0",
         "info": {"title": "Ripstop", "version": version("ripstop")},
@@ -61,6 +67,29 @@ def _describe_call(
             for key, schema in properties.items()
         ]
     return call
+
+
+def _describe_prometheus_call(
+    name: str, call: Call, schemas: dict[object, Schema], components: dict[str, Schema]
+) -> Schema:
+    """It takes the same parameters in the address of a GET, or in the form of a POST."""
+    properties = components[call.parameters.__name__]["properties"]
+    in_path = {key: schema for key, schema in properties.items() if f"{{{key}}}" in name}
+    others = {key: schema for key, schema in properties.items() if key not in in_path}
+    common = {
+        "summary": call.summary,
+        "description": f"As in Prometheus's HTTP API. For these roles: {', '.join(sorted(READERS))}.",
+        "responses": {
+            "200": _describe_body("The answer", schemas[Reply]),
+            "default": _describe_body("A refusal", schemas[Failure]),
+        },
+    }
+    form = _describe_body("The parameters", {"type": "object", "properties": others}, FORM)
+    return {
+        "parameters": [{"name": key, "in": "path", "required": True, "schema": it} for key, it in in_path.items()],
+        "get": common | {"parameters": [{"name": key, "in": "query", "schema": it} for key, it in others.items()]},
+        "post": common | {"requestBody": form},
+    }
 
 
 def _describe_body(description: str, schema: Schema, media_type: str = JSON) -> Schema:

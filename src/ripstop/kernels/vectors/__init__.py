@@ -1,0 +1,1 @@
+"""The loops over series and steps."""

@@ -1,0 +1,1 @@
+"""PromQL, and the calls of Prometheus's HTTP API that read."""

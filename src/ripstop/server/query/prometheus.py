@@ -1,0 +1,40 @@
+"""The routes of Prometheus's HTTP API that read."""
+
+from functools import partial
+
+import msgspec
+from aiohttp import web
+
+from ripstop.errors import NotFound, RipstopError
+from ripstop.promql.calls import CALLS, ROOT, Call
+from ripstop.promql.replies import failure
+from ripstop.protocol.roles import READERS
+from ripstop.server.http.door import ErrorBody, Route, Routes
+from ripstop.server.http.responses import JSON
+from ripstop.server.query.forms import read_form
+from ripstop.server.query.lanes import Lanes
+from ripstop.server.request_memory import RequestMemory
+from ripstop.store.operations import parse_request
+
+METHODS = "GET, POST"
+LABEL_VALUES = "label/{name}/values"
+
+
+def prometheus_routes(memory: RequestMemory, lanes: Lanes) -> Routes:
+    async def ask(call: Call, request: web.BaseRequest, **more: str) -> web.StreamResponse:
+        with memory.lease() as lease:
+            asked = parse_request(await read_form(request, memory, lease) | more, call.parameters)
+            return await lanes.answer(request, lambda snapshot: msgspec.json.encode(call.answer(snapshot, asked)))
+
+    async def ask_other(request: web.BaseRequest) -> web.StreamResponse:
+        path = request.path.removeprefix(ROOT)
+        if not (path.startswith("label/") and path.endswith("/values")):
+            raise NotFound(f"Ripstop does not support Prometheus's {path!r}")
+        return await ask(CALLS[LABEL_VALUES], request, name=path.removesuffix("/values")[len("label/") :])
+
+    handlers = {path: partial(ask, call) for path, call in CALLS.items() if path != LABEL_VALUES} | {"*": ask_other}
+    return {ROOT + path: Route(METHODS, READERS, handle, _as_prometheus) for path, handle in handlers.items()}
+
+
+def _as_prometheus(_: web.BaseRequest, error: RipstopError) -> ErrorBody:
+    return ErrorBody(msgspec.json.encode(failure(error)), JSON)
