@@ -19,12 +19,15 @@ from testkit.messages import log_request
 
 EXPORT = "/opentelemetry.proto.collector.logs.v1.LogsService/Export"
 ROLES = "admin", "read", "write", "agent"
-READING = "query aggregate context sql fields tail nodes status vitals openapi.json echo traces/ab v2/traces/ab"
+READING = "query columns aggregate context sql promql fields tail nodes status vitals openapi.json echo"
+TRACES = "traces/ab v2/traces/ab"
+PROMETHEUS = "query query_range query_exemplars series labels label/a/values metadata status/buildinfo rules alerts"
 ADMINISTERING = "focus seal verify export backup tokens tokens/create tokens/revoke console/code"
 LOKI = "query query_range labels label/a/values series index/stats detected_fields detected_field/a/values tail other"
 ALLOWED = {
     "admin read": [
-        *(f"/api/{it}" for it in READING.split()),
+        *(f"/api/{it}" for it in READING.split() + TRACES.split()),
+        *(f"/api/v1/{it}" for it in PROMETHEUS.split()),
         *(f"/loki/api/v1/{it}" for it in LOKI.split()),
         "/metrics",
     ],
@@ -53,7 +56,7 @@ def test_each_route_is_for_its_roles_alone(guarded):
     server, tokens = guarded
     listed = {path for paths in ALLOWED.values() for path in paths}
     assert {
-        path.replace("{id}", "ab") for path in json.loads(server.get("/api/openapi.json").content)["paths"]
+        path.format(id="ab", name="a") for path in json.loads(server.get("/api/openapi.json").content)["paths"]
     } < listed
     for roles, paths in ALLOWED.items():
         for path in paths:
