@@ -5,7 +5,7 @@ from cython import address, cclass, cfunc, declare, final, inline, nogil
 from cython.cimports.libc.string import memcpy
 
 from ripstop.kernels.base.buffer import Buffer
-from ripstop.kernels.base.protobuf import VARINT, WIDE, open_field, put_number, put_sized
+from ripstop.kernels.base.protobuf import SIZED, VARINT, WIDE, open_field, put_number, put_sized
 from ripstop.kernels.base.types import I64, Code, Size, Text, Void
 from ripstop.kernels.json.values import put_unhexed
 from ripstop.kernels.otlp.schema import (
@@ -159,6 +159,22 @@ def put_text_value(out: Buffer, number: cython.int, text: Text) -> Void:
 @cfunc
 @nogil
 def put_text_attribute(out: Buffer, number: cython.int, key: Text, value: Text) -> Void:
+    size = key.size + value.size + 6
+    if size < 128 and out.room(size + 2):  # as nearly always, each tag and length is one byte
+        at = out.data + out.size
+        out.size += size + 2
+        at[0] = number << 3 | SIZED
+        at[1] = size
+        at[2] = KEY_FIELD << 3 | SIZED
+        at[3] = key.size
+        memcpy(at + 4, key.start, key.size)
+        at += 4 + key.size
+        at[0] = VALUE_FIELD << 3 | SIZED
+        at[1] = value.size + 2
+        at[2] = STRING_VALUE_FIELD << 3 | SIZED
+        at[3] = value.size
+        memcpy(at + 4, value.start, value.size)
+        return
     start = open_field(out, number)
     put_sized(out, KEY_FIELD, key)
     put_text_value(out, VALUE_FIELD, value)

@@ -1,7 +1,7 @@
 """The labels of one series or exemplar, and how they are written as OTLP's attributes."""
 
 import cython
-from cython import address, cast, cclass, cfunc, declare, final, inline, nogil
+from cython import cast, cclass, cfunc, declare, final, inline, nogil
 from cython.cimports.libc.stdlib import qsort
 from cython.cimports.libc.string import memcmp
 
@@ -37,7 +37,7 @@ def compare_labels(left: cython.p_const_void, right: cython.p_const_void) -> cyt
 class LabelSet:
     """Labels, which point at text that something else owns. Call `clear`, `add` for each, and then `settle`."""
 
-    labels: Buffer
+    labels: Buffer  # only its room is used
     count: Size
     size: Size  # as attributes, at most
     fault: cython.p_const_char  # why they are not valid, or NULL
@@ -49,7 +49,6 @@ class LabelSet:
     @inline
     @nogil
     def clear(self) -> Void:
-        self.labels.size = 0
         self.count = 0
         self.size = 0
         self.fault = cython.NULL
@@ -67,16 +66,23 @@ class LabelSet:
         """Add a label, unless its value is empty: to Prometheus, that is no label."""
         if not value.size:
             return
-        self.size += name.size + value.size + LABEL_OVERHEAD
-        label = Label(name, value)
         if not name.size:
             self.fault = b"a label has no name"
-        elif self.size > LABELS_BYTES_MAX or not self.labels.room(cython.sizeof(Label)):
-            self.fault = b"its labels are too large"
         elif not (is_utf8(name) and is_utf8(value)):
             self.fault = b"a label is not UTF-8"
         else:
-            self.labels.put(address(label), cython.sizeof(Label))
+            self.add_valid(name, value)
+
+    @cfunc
+    @inline
+    @nogil
+    def add_valid(self, name: Text, value: Text) -> Void:
+        """Add a label whose name and value are known to be UTF-8, and not empty."""
+        self.size += name.size + value.size + LABEL_OVERHEAD
+        if self.size > LABELS_BYTES_MAX or not self.labels.room((self.count + 1) * cython.sizeof(Label)):
+            self.fault = b"its labels are too large"
+        else:
+            self.get(self.count)[0] = Label(name, value)
             self.count += 1
 
     @cfunc

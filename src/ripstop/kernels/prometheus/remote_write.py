@@ -4,7 +4,7 @@ import cython
 from cython import address, cast, cclass, cfunc, declare, final, inline, nogil
 
 from ripstop import errors
-from ripstop.kernels.base.buffer import Buffer, ascii_text, text_of
+from ripstop.kernels.base.buffer import Buffer, ascii_text, load_u64, text_of
 from ripstop.kernels.base.protobuf import (
     BROKEN,
     SIZED,
@@ -17,7 +17,8 @@ from ripstop.kernels.base.protobuf import (
     payload,
     read_varint,
 )
-from ripstop.kernels.base.types import I64, U64, Bytes, Code, CursorRef, Flag, Input, Text, Void
+from ripstop.kernels.base.types import I64, U64, Bytes, Code, CursorRef, Flag, Input, Size, Text, Void
+from ripstop.kernels.base.utf8 import HIGH_BITS, is_ascii
 from ripstop.kernels.prometheus.label_set import LabelSet
 from ripstop.kernels.prometheus.native_histograms import NativeHistograms
 from ripstop.kernels.prometheus.sample_writer import UNKNOWN_TYPE, SampleWriter
@@ -46,6 +47,45 @@ WRITE_SAMPLE_TIME = declare(Code, 2)
 WRITE_SAMPLE_START = declare(Code, 3)
 WRITE_EXEMPLAR_VALUE = declare(Code, 2)
 WRITE_EXEMPLAR_TIME = declare(Code, 3)
+
+
+@cfunc
+@inline
+@nogil
+def add_plain_labels(at: Bytes, limit: Bytes, labels: LabelSet) -> Bytes:
+    """Add version 1's labels for as long as they are short and ASCII, as nearly all are, and return where they end.
+
+    Then their tags and lengths are ASCII too, and each is one byte.
+    """
+    while limit - at > 4 and at[0] == WRITE_LABELS << 3 | SIZED and at[2] == V1_LABEL_NAME << 3 | SIZED:
+        size: Size = at[1] + 2
+        name = Text(at + 4, at[3])
+        value_size = size - name.size - 6
+        if size > limit - at or name.size == 0 or value_size <= 0 or not is_ascii(Text(at, size)):
+            break
+        value_tag = name.start + name.size
+        if value_tag[0] != V1_LABEL_VALUE << 3 | SIZED or value_tag[1] != value_size:
+            break
+        labels.add_valid(name, Text(value_tag + 2, value_size))
+        at += size
+    return at
+
+
+@cfunc
+@inline
+@nogil
+def plain_sample_time(sample: Text) -> I64:
+    """Return the time of a sample that is just a value and a time of six bytes (1971 to 2109), or else 0."""
+    at = sample.start
+    if sample.size != 16 or at[0] != WRITE_SAMPLE_VALUE << 3 | WIDE or at[9] != WRITE_SAMPLE_TIME << 3 | VARINT:
+        return 0
+    digits = load_u64(at + 8) >> 16
+    if digits & HIGH_BITS != HIGH_BITS >> 24:
+        return 0
+    time_ms: U64 = 0
+    for place in range(6):
+        time_ms |= (digits >> 8 * place & 127) << 7 * place
+    return time_ms
 
 
 @final
@@ -154,6 +194,8 @@ class RemoteWriteReader:
         rest[0] = Text(message.start, 0)
         name = Text(cython.NULL, 0)  # in version 2, one that waits for its value
         cursor = enter(message)
+        if self.version == 1:
+            cursor.at = add_plain_labels(cursor.at, cursor.limit, labels)
         while advance(field := address(cursor)):
             if cursor.number != WRITE_LABELS:
                 if not rest.size:
@@ -206,9 +248,12 @@ class RemoteWriteReader:
     @nogil
     def read_sample(self, sample: Text) -> Flag:
         bits: U64 = 0
-        time_ms: I64 = 0
+        time_ms = plain_sample_time(sample)
         start_ms: I64 = 0
         cursor = enter(sample)
+        if time_ms:
+            bits = load_u64(sample.start + 1)
+            cursor.at = cursor.limit
         while advance(address(cursor)):
             if cursor.number == WRITE_SAMPLE_VALUE and cursor.kind == WIDE:
                 bits = cursor.value

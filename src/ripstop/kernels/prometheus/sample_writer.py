@@ -4,13 +4,14 @@ What it writes is regular and within the limits, so it need not be validated. Th
 """
 
 import cython
-from cython import cclass, cfunc, declare, final, inline, nogil
+from cython import address, cclass, cfunc, declare, final, inline, nogil
+from cython.cimports.libc.string import memcpy
 
 from ripstop import errors
 from ripstop.kernels.base.buffer import Buffer, ascii_text
 from ripstop.kernels.base.hashing import same_text
 from ripstop.kernels.base.protobuf import VARINT, WIDE, open_field, put_number, put_sized
-from ripstop.kernels.base.types import I64, U64, Code, Flag, LabelRef, Size, Text, Void
+from ripstop.kernels.base.types import I64, U64, Code, Flag, Label, LabelRef, Size, Text, Void
 from ripstop.kernels.base.utf8 import is_utf8, put_repaired
 from ripstop.kernels.doors.refusals import check_size
 from ripstop.kernels.otlp.locate import METRIC_NAME_FIELD, POINT_TIME_FIELD
@@ -110,6 +111,18 @@ def counts_up(name: Text, type: U64) -> Flag:
 def replace_text(kept: Buffer, text: Text) -> Void:
     kept.size = 0
     kept.put_text(text)
+
+
+@cfunc
+@inline
+@nogil
+def put_wide(out: Buffer, number: cython.int, value: U64) -> Void:
+    """Write a field of eight bytes whose number is below 16. Every sample has two, so it checks for room only once."""
+    if out.room(9):
+        at = out.data + out.size
+        out.size += 9
+        at[0] = number << 3 | WIDE
+        memcpy(at + 1, address(value), 8)
 
 
 @final
@@ -213,9 +226,10 @@ class SampleWriter:
         if 3 * (self.help.size + self.unit.size) > LABELS_BYTES_MAX:  # repair may triple them
             self.labels.fault = b"its help and unit are too large"
         self.name = self.job = self.instance = ascii_text(b"")
+        labels: LabelRef = self.labels.get(0)
         kept: Size = 0
         for place in range(self.labels.count):
-            label: LabelRef = self.labels.get(place)
+            label: Label = labels[place]
             if same_text(label.name, ascii_text(b"__name__")):
                 self.name = label.value
             elif same_text(label.name, ascii_text(b"job")):
@@ -223,7 +237,7 @@ class SampleWriter:
             elif same_text(label.name, ascii_text(b"instance")):
                 self.instance = label.value
             else:
-                self.labels.get(kept)[0] = label[0]
+                labels[kept] = label
                 kept += 1
         self.labels.count = kept
 
@@ -249,7 +263,7 @@ class SampleWriter:
         self.enter_metric(SAMPLES_SCOPE, SUM_FIELD if is_counter else GAUGE_FIELD, is_counter)
         start = self.open_point(time_ms, start_ms)
         if bits != STALE_BITS:
-            put_number(self.out, NUMBER_VALUE_FIELD, WIDE, bits)
+            put_wide(self.out, NUMBER_VALUE_FIELD, bits)
         self.labels.put_attributes(self.out, NUMBER_ATTRIBUTES_FIELD)
         if bits == STALE_BITS:
             put_number(self.out, NUMBER_FLAGS_FIELD, VARINT, NO_RECORDED_VALUE)
@@ -310,9 +324,9 @@ class SampleWriter:
         self.records += 1
         start = open_field(self.out, DATA_POINTS_FIELD)
         if 0 < start_ms <= SAMPLE_MS_MAX:
-            put_number(self.out, POINT_START_FIELD, WIDE, start_ms * NS_PER_MS)
+            put_wide(self.out, POINT_START_FIELD, start_ms * NS_PER_MS)
         if time_ms:
-            put_number(self.out, POINT_TIME_FIELD, WIDE, time_ms * NS_PER_MS)
+            put_wide(self.out, POINT_TIME_FIELD, time_ms * NS_PER_MS)
         return start
 
     @cfunc
