@@ -13,6 +13,7 @@ from ripstop.otlp.patch import make_patch
 from ripstop.protocol.shipment import Gap, Origin
 from ripstop.segment.batches import batch_rows_of
 from testkit import pushes as written
+from testkit import remote_write
 from testkit.freaks import freakish
 from testkit.messages import REQUESTS, wild_request
 
@@ -36,6 +37,29 @@ LOG = [
     '{"log":"a\\n","stream":"stderr","time":"2027-01-02T10:00:00Z","attrs":{"a":"b"}}\n2027-01-02T10:00:00Z stdout P c',
     '{"ts":1798884000,"level":30,"a":{"b":[1,{"c":null}]},"trace_id":"0af7651916cd43dd8448eb211c80319c"}\nts=1 a="b c"',
 ]
+EXPOSED = [
+    '# HELP m A \\n b\n# TYPE m histogram\nm_bucket{le="1",job="x",exported_job="\\"é"} 1\nm_count NaN 1700000000000\n',
+    '# TYPE c counter\n# UNIT c s\nc_total{a="1"} 1 17.5 # {trace_id="0af7651916cd43dd8448eb211c80319c"} 1 2\n# EOF\n',
+    '# TYPE "a.b" gauge\n{"a.b","k.k"="v",} +Inf\n# EOF',
+]
+
+
+def remote_writes() -> list[bytes]:
+    ms = targets.NOW // 10**6
+    labels = {"__name__": "m_total", "instance": "i", "job": "j", "zone": "é"}
+    histograms = [
+        remote_write.histogram(ms, 7, 1.5, 3, {-1: 1, 4: 2}, {0: 1}, zero=3, hint=1),
+        remote_write.histogram(ms, 1.5, 1.5, -53, {1: 1.5}, bounds=(1, 2), start_ms=5),
+        remote_write.histogram(ms, 1.5, 1.5, 0, {1: 1.25}, {2: 0.25}, hint=3),
+    ]
+    exemplars = [(ms, 1.0, {"span_id": "0af7651916cd43dd", "a": "b"})]
+    all_series = [
+        remote_write.Series(labels, [(ms, 1.0, 5), (ms, remote_write.STALE)], metadata=("counter", "Help.", "s")),
+        remote_write.Series(labels, exemplars=exemplars),
+        *(remote_write.Series({"b": "1", "a": "2"}, histograms=[one]) for one in histograms),
+    ]
+    requests = [all_series, *([series] for series in all_series)]
+    return [bytes([version - 1]) + remote_write.encoded(version, one) for one in requests for version in (1, 2)]
 
 
 @cache
@@ -62,6 +86,8 @@ def seeds() -> dict[str, list[bytes]]:
         "pages": [b"\4\x03\x05\x3a\0" + b"\2\0\0\0ab" * 2 + b"\1"],
         "otlp_json": texts,
         "pushes": [b"\1" + written.as_json(streams), b"\0" + written.as_plain_protobuf(streams)],
+        "remote_write": remote_writes(),
+        "scrapes": [bytes([kind]) + text.encode() for kind in range(4) for text in EXPOSED],
         "lines": [bytes([style]) + text.encode() for style in range(4) for text in LOG],
         "labels": [text.encode() for text in (*targets.LINES, *LOG)],
         "journal_frames": [frame + frames.encode_sync_point(2, 1, len(frame))],

@@ -101,6 +101,33 @@ def pushes(data: bytes) -> None:
     must_admit(Signal.logs, convert(tight(data[1:]), SIZE_MAX))
 
 
+def must_be_regular(writer: kernels.SampleWriter) -> None:
+    """Remote write goes to the journal unchecked, so the writer must never need the validator."""
+    try:
+        report = kernels.Validator(Signal.metrics, tight(writer.finish()))
+    except RipstopError as error:
+        assert "as OTLP's protobuf" in str(error), f"what we wrote is refused: {error}"
+        return
+    assert not report.irregular
+    assert report.records == writer.records
+    writer.first_refusal()
+
+
+def remote_write(data: bytes) -> None:
+    writer = kernels.SampleWriter(0, SIZE_MAX if data[0] < 192 else 8 * (data[0] - 191))
+    kernels.read_remote_write(tight(data[1:]), 1 + data[0] % 2, writer)
+    must_be_regular(writer)
+
+
+def scrapes(data: bytes) -> None:
+    writer = kernels.SampleWriter(0, SIZE_MAX if data[0] < 192 else 8 * (data[0] - 191))
+    target = kernels.TargetLabels({"instance": "i", "job": "j", "a": "b"}, data[0] & 2)
+    reader = kernels.ExpositionReader(writer, target, NOW // 10**6)
+    reader.read(tight(data[1:]), data[0] & 1)
+    reader.series.mark_gone(kernels.ScrapedSeries(), target, NOW // 10**6, writer)
+    must_be_regular(writer)
+
+
 def lines(data: bytes) -> None:
     taken = LineParser(STYLES[data[0] % len(STYLES)], None, "node", Place()).parse(data[1:], data[0] < 128, NOW / 1e9)
     must_admit(Signal.logs, taken.payload)
@@ -172,12 +199,14 @@ def page_tokens(data: bytes) -> None:
 
 # Each with its share of the inputs, which follows from how fast it runs.
 TARGETS: dict[Callable[[bytes], None], float] = {
-    protobuf: 0.2,
+    protobuf: 0.15,
     custody: 0.03,
     outlines: 0.1,
     pages: 0.04,
-    otlp_json: 0.15,
-    pushes: 0.15,
+    otlp_json: 0.12,
+    pushes: 0.1,
+    remote_write: 0.08,
+    scrapes: 0.05,
     lines: 0.08,
     labels: 0.1,
     journal_frames: 0.05,
