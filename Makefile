@@ -2,6 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 KERNELS := $(wildcard src/ripstop/kernels/*/*.py) setup.py pyproject.toml
 PROGRAMS := logrotate systemd systemd-journal-remote
+PEERS := prometheus prometheus-node-exporter
 
 .PHONY: run test browser programs bench crashes kills fuzz soak agent-soak model simulate experiments
 
@@ -22,7 +23,7 @@ browser: .venv/tools
 	|| $(BIN)/playwright install chromium
 
 # The agent is tested against the real logrotate and journalctl. systemd-journal-remote writes the journals.
-programs:
+programs: .venv/debian
 	command -v journalctl && test -x /usr/lib/systemd/systemd-journal-remote \
 	&& PATH="$$PATH:/usr/sbin" command -v logrotate \
 	|| { [ "$$(id -u)" = 0 ] && apt-get update && apt-get install --yes $(PROGRAMS); } \
@@ -50,6 +51,13 @@ simulate: .venv/tools
 
 experiments: .venv/tools
 	$(BIN)/python -m lab.experiments
+
+# Debian's Prometheus and node exporter, unless they are installed. They are only unpacked, so no service starts.
+.venv/debian: | $(BIN)/python
+	command -v prometheus && command -v prometheus-node-exporter && mkdir $@ || { \
+	{ [ "$$(id -u)" != 0 ] || apt-get update; } && mkdir -p $@.part && cd $@.part && apt-get download $(PEERS) \
+	&& for package in *.deb; do dpkg --extract $$package . || exit; done && rm *.deb && mv ../debian.part ../debian; } \
+	|| { echo "Install these packages, which the tests need: $(PEERS)"; exit 1; }
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
