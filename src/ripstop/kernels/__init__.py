@@ -67,11 +67,15 @@ if TYPE_CHECKING:
         LabelGroups,
         chosen_labels,
         label_order,
+        numbers_of_label,
+        taken_texts,
+        text_bytes_in,
         values_of_label,
+        view_of_texts,
         with_label_set,
     )
     from ripstop.kernels.vectors.ranges import RangeEvaluator
     from ripstop.kernels.vectors.reductions import REDUCTIONS, GroupReducer, group_quantiles
-    from ripstop.kernels.vectors.series_json import go_numbers, label_objects, series_objects
+    from ripstop.kernels.vectors.series_json import go_numbers, label_objects, present_samples, series_objects
 else:
     from ripstop.kernels._compiled import *  # noqa: F403

@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-import numpy as np
 from msgspec import Raw
 
 from ripstop import kernels
@@ -30,7 +29,7 @@ def series(snapshot: Snapshot, asked: Browsing) -> Reply:
     found: LabelSets
     found, answer = _find(snapshot, "series", map(matchers_in, asked.matches), asked)
     holding(4 * found.size())  # in order, as JSON, and in the answer
-    listed = found.take(np.ascontiguousarray(found.order()[: asked.limit or None]))
+    listed = found.take(found.order()[: asked.limit or None])
     return success(Raw(kernels.label_objects(listed.view)), answer)
 
 

@@ -2,13 +2,14 @@
 
 import cython
 from cython import address, cast, cclass, cfunc, declare, final, inline, nogil
-from cython.cimports.libc.stdlib import qsort
+from cython.cimports.libc.math import NAN
+from cython.cimports.libc.stdlib import qsort, strtod
 from cython.cimports.libc.string import memchr, memcmp
 
 from ripstop.kernels.base.buffer import Buffer, ascii_text
 from ripstop.kernels.base.column import Column, column_of
 from ripstop.kernels.base.hashing import Interner, same_text
-from ripstop.kernels.base.types import Bytes, Code, Filled, Flag, Text, Void
+from ripstop.kernels.base.types import F64, Bytes, Code, Filled, Flag, Indices, Text, Void
 from ripstop.kernels.base.view import View
 from ripstop.kernels.vectors.types import (
     PlacedLabels,
@@ -61,6 +62,33 @@ def put_chosen_labels(out: Buffer, labels: Text, names: Text, keep: Flag) -> Voi
             out.put(name.start, labels.start - name.start)
 
 
+def view_of_texts(column: Column) -> View:
+    """Read a column of texts that has no nulls. Going by way of Arrow takes longer than a small query's work."""
+    column.start_cells(column.rows)
+    column.data.check()
+    view = View()
+    view.array = column
+    view.rows = column.rows
+    view.width = 1
+    view.offsets = cast(cython.p_const_int, column.slots.data)
+    view.data = column.data.data
+    return view
+
+
+def text_bytes_in(view: View) -> int:
+    return view.offsets[view.rows] if view.rows else 0
+
+
+def taken_texts(view: View, rows: Indices) -> Column:
+    column = Column(rows.shape[0])
+    for place in range(rows.shape[0]):
+        if not 0 <= rows[place] < view.rows:
+            raise IndexError("there is no such row")
+        column.start(place)
+        column.data.put_text(view.text(rows[place]))
+    return column
+
+
 def chosen_labels(sets: View, names: bytes, keep: Flag) -> Column:
     """Keep only the labels with these names, or drop them. The names are packed as labels are."""
     listed = Text(names, len(names))
@@ -72,20 +100,41 @@ def chosen_labels(sets: View, names: bytes, keep: Flag) -> Column:
     return column
 
 
+@cfunc
+@nogil
+def value_of_label(labels: Text, name: Text) -> Text:
+    while labels.size:
+        is_wanted = same_text(take_label_text(address(labels)), name)
+        value = take_label_text(address(labels))
+        if is_wanted:
+            return value
+    return labels
+
+
 def values_of_label(sets: View, name: bytes) -> Column:
     wanted = Text(name, len(name))
     column = Column(sets.rows)
     with nogil:
         for row in range(sets.rows):
             column.start(row)
-            labels = sets.text(row)
-            while labels.size:
-                is_wanted = same_text(take_label_text(address(labels)), wanted)
-                value = take_label_text(address(labels))
-                if is_wanted:
-                    column.data.put_text(value)
-                    break
+            column.data.put_text(value_of_label(sets.text(row), wanted))
     return column
+
+
+def numbers_of_label(sets: View, name: bytes) -> Filled:
+    """Return each set's value of a label as a double, or NaN if it is not a number."""
+    wanted = Text(name, len(name))
+    numbers = Buffer(8 * sets.rows)
+    end = declare(cython.p_char)
+    for row in range(sets.rows):
+        value = value_of_label(sets.text(row), wanted)
+        number: F64 = NAN
+        if value.size and value.start[0] > ord(" "):
+            number = strtod(cast(cython.p_const_char, value.start), address(end))  # which stops at the label's end
+            if cast(Bytes, end) != value.start + value.size:
+                number = NAN
+        numbers.put(address(number), 8)
+    return numbers
 
 
 def with_label_set(sets: View, name: bytes, values: View) -> Column:

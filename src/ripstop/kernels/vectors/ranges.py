@@ -15,12 +15,11 @@ from ripstop.kernels.vectors.counters import (
     range_extrapolation,
     range_rise,
 )
-from ripstop.kernels.vectors.reductions import REDUCTIONS, reduce_into, reduced_value
+from ripstop.kernels.vectors.reductions import REDUCTIONS, reduced_values
 from ripstop.kernels.vectors.statistics import quantile_among
 from ripstop.kernels.vectors.types import (
     OutputGrid,
     OutputGridFlags,
-    Running,
     SampleRange,
     SampleRangeRef,
 )
@@ -197,7 +196,4 @@ class RangeEvaluator:
         if function == RANGE_QUANTILE:
             memcpy(self.scratch.data, values, 8 * samples.count)
             return quantile_among(cast(cython.p_double, self.scratch.data), samples.count, parameter)
-        running = Running(0, 0, 0, 0)
-        for at in range(samples.count):
-            reduce_into(address(running), function - RANGE_REDUCTION, values[at])
-        return reduced_value(address(running), function - RANGE_REDUCTION)
+        return reduced_values(values, samples.count, function - RANGE_REDUCTION)

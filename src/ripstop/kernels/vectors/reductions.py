@@ -2,7 +2,7 @@
 
 import cython
 from cython import address, cast, cclass, cfunc, declare, final, inline, nogil
-from cython.cimports.libc.math import sqrt
+from cython.cimports.libc.math import fmax, fmin, sqrt
 
 from ripstop.kernels.base.buffer import Buffer
 from ripstop.kernels.base.types import F64, Code, Doubles, Indices, Size, Void
@@ -69,6 +69,24 @@ def reduced_value(running: RunningRef, reduction: cython.int) -> F64:
     if reduction == REDUCE_GROUP:
         return 1
     return running_sum(running)
+
+
+@cfunc
+@nogil
+def reduced_values(values: cython.p_const_double, count: Size, reduction: cython.int) -> F64:
+    running = Running(0, 0, 0, 0)
+    if reduction >= REDUCE_COUNT:
+        running.count = count
+    elif reduction == REDUCE_MIN or reduction == REDUCE_MAX:  # NaN only if all are
+        running.value = values[0]
+        for at in range(1, count):
+            running.value = (
+                fmin(running.value, values[at]) if reduction == REDUCE_MIN else fmax(running.value, values[at])
+            )
+    else:
+        for at in range(count):
+            reduce_into(address(running), reduction, values[at])
+    return reduced_value(address(running), reduction)
 
 
 @final

@@ -12,6 +12,7 @@ from ripstop.kernels.base.types import F64, I64, U64, Bytes, Doubles, Filled, Fl
 from ripstop.kernels.base.view import View
 from ripstop.kernels.json.write import put_digits, put_escaped
 from ripstop.kernels.vectors.label_sets import take_label_text
+from ripstop.kernels.vectors.types import Grid, GridFlags
 
 
 @cfunc
@@ -47,6 +48,24 @@ def put_as_go_does(out: Buffer, value: F64, shortest: Text, is_positional: Flag)
             digits += 1
     for _ in range(exponent + 1 - digits):
         out.put_byte(ord("0"))
+
+
+def present_samples(values: Grid, present: GridFlags, times: Indices) -> tuple[Filled, Filled, Filled]:
+    """Return the offsets of each row's samples, and their times and values."""
+    if not (values.shape[0] == present.shape[0] and values.shape[1] == present.shape[1] == times.shape[0]):
+        raise IndexError("the arrays differ in shape")
+    offsets = Buffer(8 * values.shape[0] + 8)
+    found_times = Buffer(8 * values.shape[0] * values.shape[1])
+    found_values = Buffer(found_times.capacity)
+    offsets.put_u64(0)
+    with nogil:
+        for row in range(values.shape[0]):
+            for step in range(values.shape[1]):
+                if present[row, step]:
+                    found_times.put_u64(times[step])
+                    found_values.put(address(values[row, step]), 8)
+            offsets.put_u64(found_times.size >> 3)
+    return offsets, found_times, found_values
 
 
 def go_numbers(values: Doubles, listed: bytes, is_positional: Flag) -> Column:

@@ -57,7 +57,7 @@ def json_series(batches: Iterable[SeriesBatch], instant: bool) -> Raw:
     for batch in batches:
         memory.resize(TEXT_COPIES * size + SAMPLE_WORKING_BYTES * len(batch.times) + 2 * batch.labels.size())
         is_histogram = NO_HISTOGRAMS if batch.histogram_rows is None else batch.histogram_rows >= 0
-        texts = kernels.View(json_texts(batch))
+        texts = json_texts(batch)
         objects = kernels.series_objects(batch.labels.view, batch.offsets, batch.times, texts, is_histogram, instant)
         if len(objects):
             pieces.append(memoryview(objects))

@@ -130,7 +130,7 @@ class _Evaluator:
             case nodes.VectorBinary():
                 with SeriesMemory() as more:
                     left = self.whole(node.left, memory)
-                    right = self.whole(node.right, more)
+                    right = self.whole(node.right, more, WORKING_COPIES)
                     return matched(node.operator, node.matching, left, right, self._annotations)
             case nodes.VectorCall():
                 parameters = [self._scalar(parameter) for parameter in node.parameters]

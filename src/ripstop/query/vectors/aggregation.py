@@ -138,7 +138,7 @@ class _Ranking(Aggregator):
 
     def finish(self) -> Matrix:
         order = self._order(self._leaders, self.groups.add(self._leaders.labels))
-        return self._leaders.take(order[:, 0].copy())
+        return self._leaders.take(order[:, 0])
 
     def _order(self, matrix: Matrix, groups: Numbers) -> Numbers:
         """Return the series at each step by group, and then from first to last. NaN is last either way."""

@@ -1,18 +1,16 @@
 """histogram_quantile and histogram_fraction, of classic histograms and native ones."""
 
 import numpy as np
-import pyarrow.compute as pc
 
 from ripstop import kernels
-from ripstop.otlp.arrays import DOUBLE, Numbers
+from ripstop.otlp.arrays import Numbers
 from ripstop.query.vectors.annotations import Annotations
 from ripstop.query.vectors.buckets import read_histograms
-from ripstop.query.vectors.labels import BUT_NAME, EVERY_LABEL, Grouping, LabelGroups, LabelSets
+from ripstop.query.vectors.labels import BUT_NAME, EVERY_LABEL, Grouping, LabelGroups
 from ripstop.query.vectors.matrix import Matrix, blank, merged
 from ripstop.query.vectors.ragged import offsets_of
 
 BOUND = "le"
-NUMBER = pc.MatchSubstringOptions(r"(?i)^[-+]?(inf(inity)?|(\d+\.?\d*|\.\d+)(e[-+]?\d+)?)$")
 BUT_BOUND = Grouping((BOUND,), without=True)
 
 
@@ -22,7 +20,7 @@ def read_distributions(matrix: Matrix, parameters: Numbers, annotations: Annotat
         annotations.check_quantiles(parameters)
     families = LabelGroups(BUT_BOUND)
     groups = families.add(matrix.labels)
-    bounds = _bounds(matrix.labels)
+    bounds = matrix.labels.numbers(BOUND)
     is_bucket = ~np.isnan(bounds)
     annotations.warn_if_any(matrix.present[~is_bucket], f'bucket label "{BOUND}" is missing or has a malformed value')
     rows = np.flatnonzero(is_bucket)
@@ -56,10 +54,3 @@ def _with_native(classic: Matrix, matrix: Matrix, parameters: Numbers, annotatio
     found.values[cells] = read_histograms(listed, parameters[:, steps])
     found.present[cells] = ~is_in_both
     return found
-
-
-def _bounds(labels: LabelSets) -> Numbers:
-    """Return each series' upper bound, or NaN."""
-    texts = labels.values(BOUND)
-    bounds: Numbers = pc.if_else(pc.match_substring_regex(texts, options=NUMBER), texts, "nan").cast(DOUBLE).to_numpy()
-    return bounds

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from ripstop import kernels
 from ripstop.common.caching import cached_property
-from ripstop.otlp.arrays import BINARY, INT, TEXT, Numbers, from_kernel, from_numpy
+from ripstop.otlp.arrays import BINARY, TEXT, Numbers, from_kernel
 
 NAME = "__name__"
 END = b"\xff"  # which UTF-8 never holds
@@ -35,47 +35,58 @@ class LabelSets:
     No value is empty and no name is repeated, so equal sets have equal bytes.
     """
 
-    def __init__(self, packed: pa.Array) -> None:
-        self.packed = packed  # binary, with no nulls, and not a slice
+    def __init__(self, packed: "pa.Array | kernels.Column") -> None:
+        """An array is binary, has no nulls, and is not a slice."""
+        self._packed = packed
+        self._count = packed.rows if isinstance(packed, kernels.Column) else len(packed)
 
     @classmethod
     def of(cls, sets: Iterable[Mapping[str, str]]) -> "LabelSets":
         return cls(pa.array(map(pack, sets), BINARY))
 
     def __len__(self) -> int:
-        return len(self.packed)
+        return self._count
 
     def to_dicts(self) -> list[dict[str, str]]:
         return list(map(unpack, self.packed.to_pylist()))
 
     @cached_property
     def view(self) -> kernels.View:
-        return kernels.View(self.packed)
+        packed = self._packed
+        return kernels.view_of_texts(packed) if isinstance(packed, kernels.Column) else kernels.View(packed)
+
+    @cached_property
+    def packed(self) -> pa.Array:
+        return from_kernel(self._packed, BINARY) if isinstance(self._packed, kernels.Column) else self._packed
 
     def size(self) -> int:
-        return int(self.packed.get_total_buffer_size())
+        return kernels.text_bytes_in(self.view) + 8 * self._count
 
     def describe(self, row: int) -> str:
         labels = unpack(self.packed[row].as_py())
         return "{" + ", ".join(f"{name}={json.dumps(text, ensure_ascii=False)}" for name, text in labels.items()) + "}"
 
     def take(self, rows: Numbers) -> "LabelSets":
-        return LabelSets(self.packed.take(from_numpy(rows, INT)))
+        return LabelSets(kernels.taken_texts(self.view, np.ascontiguousarray(rows)))
 
     def order(self) -> Numbers:
         """Return the rows, in the order of their labels."""
         return np.frombuffer(kernels.label_order(self.view), np.int64)
 
     def chosen(self, grouping: Grouping) -> "LabelSets":
-        return LabelSets(from_kernel(kernels.chosen_labels(self.view, grouping.packed(), not grouping.without), BINARY))
+        return LabelSets(kernels.chosen_labels(self.view, grouping.packed(), not grouping.without))
 
     def values(self, name: str) -> pa.Array:
         """Return each set's value of a label, which is empty if it has none."""
         return from_kernel(kernels.values_of_label(self.view, name.encode()), TEXT)
 
+    def numbers(self, name: str) -> Numbers:
+        """Return each set's value of a label, or NaN if that is not a number."""
+        return np.frombuffer(kernels.numbers_of_label(self.view, name.encode()))
+
     def with_label(self, name: str, values: pa.Array) -> "LabelSets":
         """Give each set its own value of a label. An empty one removes it."""
-        return LabelSets(from_kernel(kernels.with_label_set(self.view, name.encode(), kernels.View(values)), BINARY))
+        return LabelSets(kernels.with_label_set(self.view, name.encode(), kernels.View(values)))
 
 
 class LabelGroups:
@@ -96,7 +107,7 @@ class LabelGroups:
 
     def labels(self) -> LabelSets:
         """Return what each group's sets have in common."""
-        return LabelSets(from_kernel(self._table.column(), BINARY))
+        return LabelSets(self._table.column())
 
 
 def joined_labels(parts: Iterable[LabelSets]) -> LabelSets:

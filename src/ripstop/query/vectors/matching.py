@@ -35,6 +35,10 @@ def matched(operator: Operator, matching: Matching, left: Matrix, right: Matrix,
             return merged(stacked([left, right.where(~on_left[right_groups]).trimmed()], left.steps))
         on_right = _any_by_group(right, right_groups, len(signatures))[left_groups]
         return left.where(on_right if operator.symbol == "and" else ~on_right)
+    are_paired = left.series == len(signatures) and left_groups.data == right_groups.data
+    if are_paired and matching.many is None and NAME not in on.names:  # as is usual
+        labels = _result_labels(operator, matching, left.labels, right.labels)
+        return applied(operator, left, right, annotations)._replace(labels=labels)
     sides = [(left, left_groups), (right, right_groups)]
     (many, many_groups), (one, one_groups) = reversed(sides) if matching.many == "right" else sides
     _check_unique(one, one_groups, signatures, many, "left" if matching.many == "right" else "right")

@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ripstop import kernels
 from ripstop.errors import Unevaluable
 from ripstop.otlp.arrays import Mask, Numbers
 from ripstop.query.vectors.histograms import histograms_size, joined_histograms, taken_histograms
 from ripstop.query.vectors.labels import EVERY_LABEL, NO_SERIES, UNLABELLED, LabelGroups, LabelSets, joined_labels
-from ripstop.query.vectors.ragged import offsets_of
 from ripstop.query.vectors.selection import Histograms, SeriesBatch
 
 SAMPLE_BYTES = 9
@@ -70,7 +70,8 @@ class Matrix(NamedTuple):
 
     def take(self, rows: Numbers) -> "Matrix":
         histograms = self.histograms and self.histograms._replace(rows=self.histograms.rows[rows])
-        return Matrix(self.labels.take(rows), self.values[rows], self.present[rows], self.is_scalar, histograms)
+        values = self.values.take(rows, axis=0)
+        return Matrix(self.labels.take(rows), values, self.present.take(rows, axis=0), self.is_scalar, histograms)
 
     def where(self, kept: Mask) -> "Matrix":
         """Keep only the samples that are flagged."""
@@ -79,8 +80,10 @@ class Matrix(NamedTuple):
 
     def trimmed(self) -> "Matrix":
         """Drop the series that have no samples."""
-        has_any = self.occupied.any(axis=1)
-        return self if has_any.all() else self.take(np.flatnonzero(has_any))
+        occupied = self.occupied
+        if np.count_nonzero(occupied) == occupied.size:
+            return self
+        return self.take(np.flatnonzero(occupied.any(axis=1)))
 
     def by_labels(self) -> "Matrix":
         """Put the series in the order of their labels."""
@@ -88,9 +91,10 @@ class Matrix(NamedTuple):
 
     def as_batch(self, times: Numbers) -> SeriesBatch:
         occupied = self.occupied
-        offsets = offsets_of(occupied.sum(axis=1))
-        _, steps = occupied.nonzero()
-        batch = SeriesBatch(self.labels, offsets, times[steps], self.values[occupied])
+        offsets, found_times, values = kernels.present_samples(self.values, occupied, times)
+        batch = SeriesBatch(
+            self.labels, np.frombuffer(offsets, np.int64), np.frombuffer(found_times, np.int64), np.frombuffer(values)
+        )
         if self.histograms is None:
             return batch
         return batch._replace(histogram_rows=self.histograms.rows[occupied], histograms=self.histograms.pool)

@@ -20,13 +20,19 @@ BUCKET_TEXT_BYTES = 500  # while it is put together
 
 def number_texts(values: Numbers, is_positional: bool = False) -> pa.Array:
     """Return the shortest texts that read back the same. A positional one never has an exponent."""
+    return from_kernel(_number_column(values, is_positional), TEXT)
+
+
+def _number_column(values: Numbers, is_positional: bool) -> kernels.Column:
     shortest = msgspec.json.encode(values.tolist())  # by Ryu, in a tenth of the time that snprintf takes
-    return from_kernel(kernels.go_numbers(np.ascontiguousarray(values), shortest, is_positional), TEXT)
+    return kernels.go_numbers(np.ascontiguousarray(values), shortest, is_positional)
 
 
-def json_texts(batch: SeriesBatch) -> pa.Array:
+def json_texts(batch: SeriesBatch) -> kernels.View:
     """Return each sample as the HTTP API has it: a number, to go between quotes, or a histogram's object."""
-    return _with_histograms(number_texts(batch.values), batch, _histogram_objects)
+    if batch.histograms is None:
+        return kernels.view_of_texts(_number_column(batch.values, is_positional=False))
+    return kernels.View(_with_histograms(number_texts(batch.values), batch, _histogram_objects))
 
 
 def label_texts(batch: SeriesBatch) -> pa.Array:
