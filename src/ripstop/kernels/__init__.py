@@ -60,6 +60,7 @@ if TYPE_CHECKING:
     from ripstop.kernels.selection.label_matchers import MATCHERS_MAX, LabelMatchers
     from ripstop.kernels.selection.label_writer import prometheus_label_name
     from ripstop.kernels.selection.run_index import RunIndex, RunLabeller
+    from ripstop.kernels.selection.sample_chunk import SampleChunk
     from ripstop.kernels.selection.samples import latest_samples
     from ripstop.kernels.vectors.counters import extrapolations
     from ripstop.kernels.vectors.distributions import read_classic, read_native

@@ -8,7 +8,7 @@ from cython import address, cast, cclass, cfunc, declare, final, inline, nogil, 
 from ripstop.kernels.base.buffer import Buffer, text_of
 from ripstop.kernels.base.column import Column
 from ripstop.kernels.base.hashing import Interner
-from ripstop.kernels.base.types import Bytes, Doubles, Filled, Flag, Indices, Input, Size, Text, Void
+from ripstop.kernels.base.types import I64, Bytes, Doubles, Filled, Flag, Indices, Input, Size, Text, Void
 from ripstop.kernels.base.view import View
 from ripstop.kernels.query.fragment import zeroed
 from ripstop.kernels.selection.label_pool import (
@@ -20,8 +20,11 @@ from ripstop.kernels.selection.label_pool import (
     take_label,
 )
 from ripstop.kernels.selection.run_index import RunIndex, put_match_labels
-from ripstop.kernels.selection.samples import SliceJoiner, check_offsets
+from ripstop.kernels.selection.sample_chunk import SampleChunk, check_offsets
+from ripstop.kernels.selection.samples import SliceJoiner, count_samples
 from ripstop.kernels.selection.types import (
+    ChunkReader,
+    ChunkReaderRef,
     LabelCursor,
     RunMatchRef,
     SampleColumns,
@@ -38,6 +41,7 @@ class SeriesCollector:
     """Samples are added a block at a time, and not copied. Then it is arranged, and series are taken.
 
     A block's samples are a tuple: offsets, times in nanoseconds, values, and perhaps starts and rows of histograms.
+    A block may instead be only a selection of runs, whose samples are in the chunks that it is arranged with.
     """
 
     needs_all: Flag
@@ -50,6 +54,8 @@ class SeriesCollector:
     block_ends: Buffer  # in `slices`
     slices: Buffer
     series_ends: Buffer  # in `slices`, once they are arranged
+    sample_ends: Buffer  # after a zero, if all series' samples lay end to end
+    readers: Buffer
     has_starts: Flag
     has_rows: Flag
     needed_parts: Buffer  # the current block's, with only the needed labels
@@ -78,12 +84,10 @@ class SeriesCollector:
         offsets: Indices = samples[0]
         times: Indices = samples[1]
         values: Doubles = samples[2]
-        if self.series_ends is not None:
-            raise ValueError("nothing can be added once it is arranged")
         if offsets.shape[0] != slices + 1 or values.shape[0] != times.shape[0]:
             raise IndexError("the columns differ in length")
         check_offsets(offsets, times.shape[0])
-        block = SampleColumns(address(times[0]), address(values[0]), cython.NULL, cython.NULL)
+        block = SampleColumns(address(times[0]), address(values[0]), cython.NULL, cython.NULL, cython.NULL, 0)
         for place in range(3, 5):
             if samples[place] is not None:
                 details: Indices = samples[place]
@@ -96,18 +100,26 @@ class SeriesCollector:
         self.has_starts |= block.starts != cython.NULL
         self.has_rows |= block.rows != cython.NULL
         self.kept.append(samples)
+        return self.put_block(block)
+
+    @cfunc
+    def put_block(self, block: SampleColumns) -> object:
+        if self.series_ends is not None:
+            raise ValueError("nothing can be added once it is arranged")
         self.blocks.put(address(block), cython.sizeof(SampleColumns))
         return self.blocks.check()
 
     @cfunc
     def close_block(self) -> object:
+        """Return its number."""
         self.block_ends.put_u32(self.slices.size // cython.sizeof(SampleSlice))
         self.block_ends.check()
         self.keys.texts.check()
         self.labels.check()
         self.label_ends.check()
         self.needed_parts.check()
-        return self.slices.check()
+        self.slices.check()
+        return self.block_ends.size // 4 - 2
 
     @cfunc
     @inline
@@ -120,24 +132,40 @@ class SeriesCollector:
         self.slices.put(address(slice_), cython.sizeof(SampleSlice))
         return self.keys.count > known
 
-    def add_matches(self, index: RunIndex, matches: Input, samples: tuple[Any, ...]) -> None:
-        """Add a slice of samples for each match. A series comes to exist only by having a sample."""
+    def add_matches(self, index: RunIndex, matches: Input, samples: tuple[Any, ...]) -> int:
+        """Add a slice of samples for each match, and return the block's number."""
         count: Size = index.count_matches(matches)
         self.open_block(samples, count)
         offsets: Indices = samples[0]
         found = cast(RunMatchRef, text_of(matches).start)
-        pool = index.pool
         with nogil:
             for place in range(count):
-                if offsets[place] == offsets[place + 1]:
-                    continue
-                key = SeriesKey(0, 0)
-                for side in range(3):
-                    key.low += pool.key(found[place].parts[side]).low
-                    key.high += pool.key(found[place].parts[side]).high
-                if self.add_slice(cast(Bytes, address(key)), offsets[place], offsets[place + 1]):
-                    self.put_labels(pool, found + place)
-        self.close_block()
+                if offsets[place] < offsets[place + 1]:
+                    self.add_match(index.pool, found + place, offsets[place], offsets[place + 1])
+        return self.close_block()
+
+    def add_selection(self, index: RunIndex, matches: Input, runs: Indices) -> int:
+        """Add the run of each match, and return the block's number."""
+        count: Size = index.count_matches(matches)
+        if runs.shape[0] != count:
+            raise IndexError("each match needs a run")
+        self.put_block(SampleColumns(cython.NULL, cython.NULL, cython.NULL, cython.NULL, cython.NULL, 0))
+        found = cast(RunMatchRef, text_of(matches).start)
+        with nogil:
+            for place in range(count):
+                self.add_match(index.pool, found + place, runs[place], runs[place])
+        return self.close_block()
+
+    @cfunc
+    @inline
+    @nogil
+    def add_match(self, pool: LabelPool, found: RunMatchRef, first: Size, end: Size) -> Void:
+        key = SeriesKey(0, 0)
+        for side in range(3):
+            key.low += pool.key(found.parts[side]).low
+            key.high += pool.key(found.parts[side]).high
+        if self.add_slice(cast(Bytes, address(key)), first, end):
+            self.put_labels(pool, found)
 
     @cfunc
     @nogil
@@ -159,8 +187,8 @@ class SeriesCollector:
             put_merged_labels(self.labels, parts, 3)
         self.label_ends.put_u32(self.labels.size)
 
-    def add_series(self, keys: Input, labels: View, samples: tuple[Any, ...]) -> None:
-        """Add series that were taken from another collector."""
+    def add_series(self, keys: Input, labels: View, samples: tuple[Any, ...]) -> int:
+        """Add series that were taken from another collector, and return the block's number."""
         if keys.shape[0] != labels.rows * cython.sizeof(SeriesKey):
             raise IndexError("each series needs a key")
         self.open_block(samples, labels.rows)
@@ -170,36 +198,76 @@ class SeriesCollector:
                 if self.add_slice(address(keys[place * cython.sizeof(SeriesKey)]), offsets[place], offsets[place + 1]):
                     self.labels.put_text(labels.text(place))
                     self.label_ends.put_u32(self.labels.size)
-        self.close_block()
+        return self.close_block()
 
     def series_keys(self) -> Filled:
         return self.keys.texts
 
-    def arrange(self, order: list[int]) -> Filled:
-        """Group the slices by series, in this order of blocks. Return where each series' samples would end."""
-        if sorted(order) != list(range(len(self.kept))):
-            raise IndexError("each block needs one place")
+    def arrange(self, order: list[tuple[int, list[SampleChunk]]], start: I64, last: I64, latest_only: Flag) -> Filled:
+        """Group the slices by series, and return the offsets that their samples would have end to end.
+
+        `order` lists blocks, oldest first. A selection comes with chunks, and may come again with others. Of those,
+        only samples from `start` to `last` count, or only the latest of them.
+        """
+        numbers = Buffer(8 * len(order))
+        blocks = Buffer(len(order) * cython.sizeof(SampleColumns))
+        self.kept.append(order)
+        self.readers = Buffer(sum([len(chunks) for _, chunks in order]) * cython.sizeof(ChunkReader))
+        for number, chunks in order:
+            if self.series_ends is not None or not 0 <= number < self.blocks.size // cython.sizeof(SampleColumns):
+                raise IndexError("there is no such block")
+            block = cast(SampleColumnsRef, self.blocks.data)[cast(Size, number)]
+            if (block.times == cython.NULL) != bool(chunks):
+                raise ValueError("a selection needs chunks, and other blocks have none")
+            block.readers = cast(ChunkReaderRef, self.readers.data + self.readers.size)
+            block.chunks = len(chunks)
+            for chunk in chunks:
+                reader = cast(SampleChunk, chunk, typecheck=True).reader(start, last, latest_only)
+                self.readers.put(address(reader), cython.sizeof(ChunkReader))
+            numbers.put_u64(number)
+            blocks.put(address(block), cython.sizeof(SampleColumns))
+        self.blocks = blocks
+        self.series_ends = zeroed(4 * self.keys.count + 8)
+        self.sample_ends = zeroed(8 * self.keys.count + 8)
+        with nogil:
+            count = self.count_slices(cast(p_longlong, numbers.data), numbers.size // 8)
+        arranged = Buffer(count * cython.sizeof(SampleSlice))
+        arranged.size = count * cython.sizeof(SampleSlice)
+        with nogil:
+            self.place_slices(cast(p_longlong, numbers.data), numbers.size // 8, cast(SampleSliceRef, arranged.data))
+        self.slices = arranged
+        return self.sample_ends
+
+    @cfunc
+    @nogil
+    def count_slices(self, numbers: p_longlong, count: Size) -> Size:
+        """Fill `sample_ends`, and put where each series' slices start in the place of their end."""
         slices = cast(SampleSliceRef, self.slices.data)
         block_ends = cast(p_uint, self.block_ends.data)
-        arranged = Buffer(self.slices.size)
-        arranged.size = self.slices.size
-        self.series_ends = zeroed(4 * self.keys.count + 8)
-        sample_ends = zeroed(8 * self.keys.count)
         ends = cast(p_uint, self.series_ends.data)
-        totals = cast(p_longlong, sample_ends.data)
-        for place in range(self.slices.size // cython.sizeof(SampleSlice)):
-            ends[slices[place].series + 2] += 1
-            totals[slices[place].series] += slices[place].end - slices[place].first
-        for series in range(1, self.keys.count):
-            ends[series + 1] += ends[series]
-            totals[series] += totals[series - 1]
-        block: Size
-        for block in order:  # each series' start moves on, until it is its end
-            for place in range(block_ends[block], block_ends[block + 1]):
-                cast(SampleSliceRef, arranged.data)[ends[slices[place].series + 1]] = slices[place]
-                ends[slices[place].series + 1] += 1
-        self.slices = arranged
-        return sample_ends
+        totals = cast(p_longlong, self.sample_ends.data)
+        for block in range(count):
+            for place in range(block_ends[numbers[block]], block_ends[numbers[block] + 1]):
+                series = slices[place].series
+                ends[series + 2] += 1
+                totals[series + 1] += count_samples(cast(SampleColumnsRef, self.blocks.data) + block, slices + place)
+        for number in range(self.keys.count):
+            ends[number + 2] += ends[number + 1]
+            totals[number + 1] += totals[number]
+        return ends[self.keys.count + 1]
+
+    @cfunc
+    @nogil
+    def place_slices(self, numbers: p_longlong, count: Size, arranged: SampleSliceRef) -> Void:
+        """Each series' start moves on, until it is its end."""
+        block_ends = cast(p_uint, self.block_ends.data)
+        ends = cast(p_uint, self.series_ends.data)
+        for block in range(count):
+            for place in range(block_ends[numbers[block]], block_ends[numbers[block] + 1]):
+                slice_ = cast(SampleSliceRef, self.slices.data)[place]
+                slice_.block = block
+                arranged[ends[slice_.series + 1]] = slice_
+                ends[slice_.series + 1] += 1
 
     def take(self, chosen: Indices, keeps_ns: Flag) -> tuple[Column, Filled, tuple[Filled, Filled, Filled, Filled]]:
         """Return these series' labels, the offsets of their samples, and the samples' columns."""
@@ -207,13 +275,13 @@ class SeriesCollector:
             raise ValueError("it must be arranged first")
         slices = cast(SampleSliceRef, self.slices.data)
         ends = cast(p_uint, self.series_ends.data)
+        totals = cast(p_longlong, self.sample_ends.data)
         label_ends = cast(p_uint, self.label_ends.data)
         capacity: Size = 0
         for place in range(chosen.shape[0]):
             if not 0 <= chosen[place] < self.keys.count:
                 raise IndexError("there is no such series")
-            for number in range(ends[chosen[place]], ends[chosen[place] + 1]):
-                capacity += slices[number].end - slices[number].first
+            capacity += totals[chosen[place] + 1] - totals[chosen[place]]
         joiner = SliceJoiner(capacity, keeps_ns, self.has_starts, self.has_rows)
         labels = Column(chosen.shape[0])
         offsets = Buffer(8 * chosen.shape[0] + 8)

@@ -236,6 +236,11 @@ class RunIndex:
         pool = parts.texts.size + parts.extents.size + parts.slots.size + self.pool.keys.size
         return pool + self.views.size + self.first_stretches.size + self.stretches.size + self.attributes.size
 
+    def contents(self) -> list[Filled]:
+        """Return all that it holds, by which to know an equal one."""
+        parts = self.pool.parts
+        return [parts.texts, parts.extents, self.views, self.first_stretches, self.stretches, self.attributes]
+
     def select(self, matchers: LabelMatchers, patterns: dict[int, Any]) -> tuple[Filled, Filled]:
         """Return the run of each match, in 64 bits, and the matches.
 

@@ -1,21 +1,20 @@
 """Makes one sorted series of the slices of samples that blocks gave."""
 
 import cython
-from cython import address, cast, cclass, cfunc, declare, final, inline, nogil, p_double, p_longlong
+from cython import address, cast, cclass, cfunc, final, inline, nogil, p_double, p_longlong
 from cython.cimports.libc.math import isnan
 from cython.cimports.libc.stdlib import qsort
-from cython.cimports.libc.string import memcpy
+from cython.cimports.libc.string import memcpy, memset
 
 from ripstop.kernels.base.buffer import Buffer
 from ripstop.kernels.base.types import I64, Filled, Flag, Indices, Size, Void
+from ripstop.kernels.selection.sample_chunk import NS_IN_MS, check_offsets, ms_of, read_chunk_run, turn_to_run
 from ripstop.kernels.selection.types import (
     LooseSample,
     LooseSampleRef,
     SampleColumnsRef,
     SampleSliceRef,
 )
-
-NS_IN_MS = declare(cython.const[I64], 1_000_000)
 
 
 @cfunc
@@ -71,88 +70,122 @@ class SliceJoiner:
     @nogil
     def put_series(self, blocks: SampleColumnsRef, slices: SampleSliceRef, count: Size) -> Void:
         began = self.count
-        is_sorted: Flag = True
+        self.put_slices(blocks, slices, count)
+        if self.keeps_ns or self.turn_to_ms(began):
+            return
+        self.count = began
+        self.put_slices(blocks, slices, count)
+        self.sort_from(began)
+        self.turn_to_ms(began)
+
+    @cfunc
+    @nogil
+    def put_slices(self, blocks: SampleColumnsRef, slices: SampleSliceRef, count: Size) -> Void:
+        times = cast(p_longlong, self.times.data)
+        values = cast(p_double, self.values.data)
+        end = self.count
         for place in range(count):
-            is_sorted &= self.put_slice(blocks + slices[place].block, slices + place, self.count > began)
-        if not (is_sorted or self.keeps_ns):
-            self.count = began
-            self.put_sorted(blocks, slices, count)
+            block = blocks + slices[place].block
+            first: Size = slices[place].first
+            began = end
+            for chunk in range(block.chunks):
+                end += read_chunk_run(block.readers + chunk, first, times + end, values + end)
+            if not block.chunks:
+                end += slices[place].end - first
+                memcpy(times + began, block.times + first, 8 * (end - began))
+                memcpy(values + began, block.values + first, 8 * (end - began))
+            if self.has_starts:
+                copy_details(cast(p_longlong, self.starts.data) + began, block.starts, first, end - began)
+            if self.has_rows:
+                copy_details(cast(p_longlong, self.rows.data) + began, block.rows, first, end - began)
+        self.count = end
 
     @cfunc
     @inline
     @nogil
-    def put_slice(self, block: SampleColumnsRef, slice_: SampleSliceRef, follows: Flag) -> Flag:
-        """Copy the samples, and return whether each is later than the one before."""
-        count: Size = slice_.end - slice_.first
-        given = block.times + slice_.first
-        times = cast(p_longlong, self.times.data) + self.count
+    def turn_to_ms(self, began: Size) -> Flag:
+        """Return whether the times then strictly rise."""
+        times = cast(p_longlong, self.times.data)
+        starts = cast(p_longlong, self.starts.data)
+        end = self.count
         rises: Flag = True
-        if self.keeps_ns:
-            memcpy(times, given, 8 * count)
-        else:
-            last: I64 = times[-1] if follows else -1
-            for place in range(count):
-                time: I64 = cast(cython.ulonglong, given[place]) // NS_IN_MS
-                rises &= time > last
-                times[place] = time
-                last = time
-        memcpy(self.values.data + 8 * self.count, block.values + slice_.first, 8 * count)
-        if self.has_starts or self.has_rows:
-            for place in range(count):
-                self.put_details(self.count + place, sample_at(block, slice_.first + place))
-        self.count += count
+        last: I64 = -1
+        for place in range(began, end):
+            time = ms_of(times[place])
+            rises &= time > last
+            times[place] = time
+            last = time
+        for place in range(began, end if self.has_starts else began):
+            starts[place] = ms_of(starts[place]) if starts[place] >= 0 else -1
         return rises
 
     @cfunc
-    @inline
     @nogil
-    def put_details(self, place: Size, sample: LooseSample) -> Void:
-        if self.has_starts:
-            is_as_given: Flag = self.keeps_ns or sample.start < 0
-            cast(p_longlong, self.starts.data)[place] = sample.start if is_as_given else sample.start // NS_IN_MS
-        if self.has_rows:
-            cast(p_longlong, self.rows.data)[place] = sample.row
-
-    @cfunc
-    @nogil
-    def put_sorted(self, blocks: SampleColumnsRef, slices: SampleSliceRef, count: Size) -> Void:
+    def sort_from(self, began: Size) -> Void:
         """Of a sample that was sent twice, keep the greater. In one millisecond the later wins, but deltas add up."""
         self.loose.size = 0
-        for place in range(count):
-            for row in range(slices[place].first, slices[place].end):
-                sample = sample_at(blocks + slices[place].block, row)
-                self.loose.put(address(sample), cython.sizeof(LooseSample))
+        for place in range(began, self.count):
+            sample = self.sample_at(place)
+            self.loose.put(address(sample), cython.sizeof(LooseSample))
         samples = cast(LooseSampleRef, self.loose.data)
         total = self.loose.size // cython.sizeof(LooseSample)
         qsort(samples, total, cython.sizeof(LooseSample), order_of_samples)
-        last = LooseSample(-NS_IN_MS, -1, 0, -1)
+        self.count = began
         for place in range(total):
             sample = samples[place]
-            if (
-                place + 1 < total
-                and sample.time == samples[place + 1].time
-                and sample.start == samples[place + 1].start
-            ):
+            following = samples + place + 1
+            if place + 1 < total and sample.time == following.time and sample.start == following.start:
                 continue
-            if sample.time // NS_IN_MS == last.time // NS_IN_MS:
+            if self.count > began and ms_of(sample.time) == ms_of(self.sample_at(self.count - 1).time):
                 self.count -= 1
+                last = self.sample_at(self.count)
                 if is_plain_delta(sample) and is_plain_delta(last):
                     sample.value += last.value
                     sample.start = min(sample.start, last.start)
-            cast(p_longlong, self.times.data)[self.count] = sample.time // NS_IN_MS
-            cast(p_double, self.values.data)[self.count] = sample.value
-            self.put_details(self.count, sample)
-            self.count += 1
-            last = sample
+            self.put_sample(sample)
+
+    @cfunc
+    @inline
+    @nogil
+    def sample_at(self, place: Size) -> LooseSample:
+        start = cast(p_longlong, self.starts.data)[place] if self.has_starts else -1
+        row = cast(p_longlong, self.rows.data)[place] if self.has_rows else -1
+        return LooseSample(
+            cast(p_longlong, self.times.data)[place], start, cast(p_double, self.values.data)[place], row
+        )
+
+    @cfunc
+    @inline
+    @nogil
+    def put_sample(self, sample: LooseSample) -> Void:
+        cast(p_longlong, self.times.data)[self.count] = sample.time
+        cast(p_double, self.values.data)[self.count] = sample.value
+        if self.has_starts:
+            cast(p_longlong, self.starts.data)[self.count] = sample.start
+        if self.has_rows:
+            cast(p_longlong, self.rows.data)[self.count] = sample.row
+        self.count += 1
 
 
 @cfunc
 @inline
 @nogil
-def sample_at(block: SampleColumnsRef, place: Size) -> LooseSample:
-    start = -1 if block.starts == cython.NULL else block.starts[place]
-    row = -1 if block.rows == cython.NULL else block.rows[place]
-    return LooseSample(block.times[place], start, block.values[place], row)
+def copy_details(out: p_longlong, column: cython.p_const_longlong, first: Size, count: Size) -> Void:
+    """A column that is null stands for -1 throughout."""
+    if column == cython.NULL:
+        memset(out, 255, 8 * count)
+    else:
+        memcpy(out, column + first, 8 * count)
+
+
+@cfunc
+@inline
+@nogil
+def count_samples(block: SampleColumnsRef, slice_: SampleSliceRef) -> Size:
+    count: Size = slice_.end - slice_.first
+    for chunk in range(block.chunks):
+        count += turn_to_run(block.readers + chunk, slice_.first)
+    return count
 
 
 @cfunc
@@ -160,17 +193,6 @@ def sample_at(block: SampleColumnsRef, place: Size) -> LooseSample:
 @nogil
 def is_plain_delta(sample: LooseSample) -> Flag:
     return sample.start >= 0 and sample.row < 0 and not isnan(sample.value)
-
-
-@cfunc
-def check_offsets(offsets: Indices, total: Size) -> object:
-    """Raise unless they cut this many samples into slices."""
-    rise: Flag = offsets.shape[0] > 0 and offsets[0] == 0 and offsets[offsets.shape[0] - 1] == total
-    for place in range(1, offsets.shape[0]):
-        rise &= offsets[place] >= offsets[place - 1]
-    if not rise:
-        raise IndexError("the offsets do not fit the samples")
-    return None
 
 
 def latest_samples(offsets: Indices, times: Indices) -> tuple[Filled, Filled]:
@@ -184,7 +206,7 @@ def latest_samples(offsets: Indices, times: Indices) -> tuple[Filled, Filled]:
             latest: I64 = 0
             for place in range(offsets[number], offsets[number + 1]):
                 latest = max(latest, times[place])
-            earliest = latest - latest % NS_IN_MS
+            earliest: I64 = ms_of(latest) * NS_IN_MS
             for place in range(offsets[number], offsets[number + 1]):
                 if times[place] >= earliest:
                     places.put_u64(place)

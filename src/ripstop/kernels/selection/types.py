@@ -3,7 +3,7 @@
 import cython
 from cython import p_const_longlong
 
-from ripstop.kernels.base.types import F64, I64, U32, U64, Bytes, Extent, Flag, Text
+from ripstop.kernels.base.types import F64, I64, U32, U64, Bytes, Extent, ExtentRef, Flag, Size, Text
 
 # The sum of the hashes of some labels. So a series' key is the sum of its parts', however its labels are divided.
 SeriesKey = cython.struct(low=U64, high=U64)
@@ -32,13 +32,22 @@ RunMatchRef = cython.typedef(cython.pointer[RunMatch])
 # A part, and whether one of its names may also be in another part of a series.
 KnownPart = cython.struct(part=U32, may_clash=Flag)
 
-# The samples of one block. `starts` is null unless some are deltas, and `rows` unless some are histograms.
+# A SampleChunk's arrays, the times that are wanted of it, and which samples of the timeline in hand those are.
+ChunkReader = cython.struct(
+    runs=Size, all_times=Bytes, timelines=ExtentRef, run_timelines=cython.p_ushort, run_offsets=cython.p_uint,
+    values=Text, start=I64, last=I64, latest_only=Flag, timeline=Size, times=p_const_longlong, skipped=Size, count=Size,
+)  # fmt: skip
+ChunkReaderRef = cython.typedef(cython.pointer[ChunkReader])
+
+# The samples of one block. `starts` is null unless some are deltas, and `rows` unless some are histograms. Or, if
+# `chunks` is not 0, the readers of so many chunks that have the same runs, oldest first.
 SampleColumns = cython.struct(
-    times=p_const_longlong, values=cython.p_const_double, starts=p_const_longlong, rows=p_const_longlong
-)
+    times=p_const_longlong, values=cython.p_const_double, starts=p_const_longlong, rows=p_const_longlong,
+    readers=ChunkReaderRef, chunks=Size,
+)  # fmt: skip
 SampleColumnsRef = cython.typedef(cython.pointer[SampleColumns])
 
-# Some samples of one series, in one block's columns.
+# Some samples of one series, in one block's columns. For chunks, `first` is the series' run.
 SampleSlice = cython.struct(series=U32, block=U32, first=U32, end=U32)
 SampleSliceRef = cython.typedef(cython.pointer[SampleSlice])
 

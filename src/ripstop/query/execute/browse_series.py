@@ -14,7 +14,8 @@ import pyarrow.compute as pc
 from ripstop.otlp.arrays import BINARY, PYTHON_TEXT_BYTES
 from ripstop.query.caller import CALLER
 from ripstop.query.execute.execution import Execution
-from ripstop.query.execute.select_series import NS_IN_MS, SeriesScan, select_series
+from ripstop.query.execute.select_series import select_series
+from ripstop.query.execute.series_scan import NS_IN_MS, SeriesScan
 from ripstop.query.series.blocks import RunBlock
 from ripstop.query.series.exemplars import DELAY_MAX_MS, Exemplar, exemplars_of, with_exemplars
 from ripstop.query.series.index import Matches
@@ -108,7 +109,7 @@ def find_metadata(
 
     for selector in selectors:
         scan = SeriesScan(selector._replace(matchers=()), execution)
-        scan.visit_blocks(partial(add, scan))
+        scan.visit_blocks(partial(add, scan), scan.tables())
     families: dict[str, list[dict[str, str]]] = {}
     for one in descriptions.sorted():
         families.setdefault(one.family, []).append({"type": one.type, "help": one.help, "unit": one.unit})

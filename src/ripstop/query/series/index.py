@@ -1,7 +1,7 @@
 """The index from matchers to a block's runs. It is built when a query first needs it, and kept in the cache."""
 
-from collections.abc import Hashable
-from typing import NamedTuple
+import hashlib
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -26,13 +26,21 @@ MATCH_WORDS = 4  # a match is its view, and then the three parts of its labels
 VIEW = np.dtype([("reading", np.int8), ("place", np.int32), ("is_delta", np.bool_), ("is_translated", np.bool_)])
 
 
+class Selected(NamedTuple):
+    """The series of an index that pass some matchers, as a run and a view for each."""
+
+    indexed: "BlockIndex"
+    runs: Numbers
+    records: bytes | Numbers  # as the kernels read them
+
+
 class Matches(NamedTuple):
-    """The series of one block that pass some matchers, as a run and a view for each."""
+    """What was Selected, with the block whose runs those are."""
 
     block: RunBlock
     indexed: "BlockIndex"
     runs: Numbers
-    records: bytes | Numbers  # as the kernels read them
+    records: bytes | Numbers
 
     def views(self) -> Numbers:
         """Return a VIEW for each."""
@@ -46,8 +54,7 @@ class Matches(NamedTuple):
 class BlockIndex:
     """An index of the series that have samples or, with `of_exemplars`, of those that can have exemplars."""
 
-    def __init__(self, block: RunBlock, own_names: tuple[bytes, ...], of_exemplars: bool) -> None:
-        self._identity: Hashable = block.identity, own_names, of_exemplars
+    def __init__(self, block: RunBlock, own_names: tuple[bytes, ...], of_exemplars: bool = False) -> None:
         metrics, metric_of_run = viewed_metrics(block)
         packed = []
         described = []
@@ -68,6 +75,8 @@ class BlockIndex:
         labeller = kernels.RunLabeller(resources, nodes, attributes, list(own_names))
         translated = bytes(metric.is_translated for metric in metrics)
         self.runs = kernels.RunIndex(labeller, metric_of_run, translated, packed)
+        self.size = self.runs.size() + self.views.nbytes
+        self.identity = _digest_of([self.views.view(np.uint8), *self.runs.contents()])  # the same if its series are
 
     @classmethod
     def of(cls, block: RunBlock, matchers: Matchers, cache: Cache, of_exemplars: bool = False) -> "BlockIndex":
@@ -75,13 +84,13 @@ class BlockIndex:
         index: BlockIndex | None = cache.get(key)
         if index is None:
             index = cls(block, matchers.own_names, of_exemplars)
-            cache.put(key, index, index.runs.size() + index.views.nbytes)
+            cache.put(key, index, index.size)
         return index
 
-    def select(self, block: RunBlock, matchers: Matchers, cache: Cache) -> Matches:
+    def select(self, matchers: Matchers, cache: Cache) -> Selected:
         patterns = {place: self._parts_matching(matcher, cache) for place, matcher in matchers.patterns.items()}
         runs, records = self.runs.select(kernels.LabelMatchers(matchers.tests), patterns)
-        return Matches(block, self, np.frombuffer(runs, np.int64), records)
+        return Selected(self, np.frombuffer(runs, np.int64), records)
 
     def _parts_matching(self, matcher: Matcher, cache: Cache) -> Numbers:
         def test() -> tuple[Numbers, int]:
@@ -89,7 +98,7 @@ class BlockIndex:
             flags = mask_of(pattern_matches(matcher.value, values)).view(np.uint8)
             return flags, flags.nbytes + len(matcher.value)
 
-        return cache.fetch((self._identity, matcher.name, matcher.value), test)
+        return cache.fetch((self.identity, matcher.name, matcher.value), test)
 
 
 def has_only_values(views: Numbers) -> bool:
@@ -102,6 +111,14 @@ def series_names(block: RunBlock) -> tuple[frozenset[str], int]:
     metrics, _ = named_metrics(block)
     names = frozenset(name for metric in metrics for name in metric.series_names())
     return names, sum(len(name) + 2 * PYTHON_TEXT_BYTES for name in names)
+
+
+def _digest_of(buffers: list[Any]) -> bytes:
+    digest = hashlib.sha256()
+    for buffer in buffers:
+        digest.update(len(buffer).to_bytes(8))
+        digest.update(buffer)
+    return digest.digest()
 
 
 def _sample_views(metric: Metric) -> list[MetricView]:

@@ -5,16 +5,20 @@ by itself in the same way. So the blocks are read once, however many series ther
 """
 
 from collections.abc import Iterator
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from ripstop import kernels
+from ripstop.memory.cache import Cache
 from ripstop.otlp.arrays import BINARY, INT, Numbers, from_kernel, from_numpy, view_of
 from ripstop.query.caller import Caller
 from ripstop.query.series.blocks import offsets_of
+from ripstop.query.series.chunks import Chunk
 from ripstop.query.series.index import Matches
+from ripstop.query.series.matchers import Matchers
 from ripstop.query.series.native import histograms_of
 from ripstop.query.series.samples import Samples
 from ripstop.query.series.spill import Spill
@@ -23,6 +27,8 @@ from ripstop.query.vectors.selection import SeriesBatch
 
 BATCH_SERIES = 16384
 BATCH_SAMPLES = 2**17  # so that a batch stays in the processor's cache while the engine reads it
+SAMPLE_BYTES = 32  # with a delta's start and a histogram's row
+BOOKING_BYTES = 2**19
 KEY_BYTES = 16
 PARTITIONS = 64
 
@@ -35,29 +41,68 @@ class Partition(NamedTuple):
     samples: Samples
 
 
+class Wanted(NamedTuple):
+    """What a query wants of chunks, and of any series' labels."""
+
+    matchers: Matchers
+    labels: frozenset[str] | None
+    start: int
+    end: int
+    latest_only: bool
+
+
+class Rank(NamedTuple):
+    """Where samples came from. Joining is quickest if that follows their times."""
+
+    turn: int  # of the table
+    place: int
+
+
+class Addition(NamedTuple):
+    rank: Rank
+    block: int  # as the collector numbers them
+    chunk: kernels.SampleChunk | None = None
+
+
 class SeriesJoiner:
     """Only one thread may use it at a time. At each `depth`, another byte of the keys chooses the partitions."""
 
-    def __init__(self, needed: frozenset[str] | None, caller: Caller, bytes_max: int, depth: int = 0) -> None:
-        self._needed = None if needed is None else [name.encode() for name in needed]
+    def __init__(self, wanted: Wanted, cache: Cache, caller: Caller, bytes_max: int, depth: int = 0) -> None:
+        self._wanted = wanted
+        self._cache = cache
         self._caller = caller
         self._bytes_max = bytes_max
         self._depth = depth
         self._memory = caller.reserve()
+        self._booked = 0
         self._spill: Spill[Partition] | None = None
         self._start_afresh()
 
     def _start_afresh(self) -> None:
-        self._collector = kernels.SeriesCollector(self._needed)
-        self._ranks: list[int] = []
+        labels = self._wanted.labels
+        self._collector = kernels.SeriesCollector(None if labels is None else [name.encode() for name in labels])
+        self._additions: list[Addition] = []
+        self._selections: dict[bytes, int | None] = {}  # by index, its block, unless it has no match
         self._histograms: list[pa.RecordBatch] = []
         self._histogram_rows = 0
+        self._histogram_bytes = 0
         self._sample_bytes = 0
 
-    def add(self, matches: Matches, samples: Samples, rank: int) -> None:
-        """Joining is quickest if the blocks' ranks follow the times of their samples."""
-        self._collector.add_matches(matches.indexed.runs, matches.records, self._keep(samples, rank))
-        self._account()
+    def add_samples(self, matches: Matches, samples: Samples, rank: Rank) -> None:
+        block = self._collector.add_matches(matches.indexed.runs, matches.records, self._keep(samples))
+        self._note(Addition(rank, block))
+
+    def add_chunk(self, chunk: Chunk, rank: Rank) -> None:
+        """Its samples are not read until their batch is."""
+        index = chunk.indexed
+        if index.identity not in self._selections:
+            _, runs, records = index.select(self._wanted.matchers, self._cache)
+            block = self._collector.add_selection(index.runs, records, runs) if len(runs) else None
+            self._selections[index.identity] = block
+        block = self._selections[index.identity]
+        if block is not None:
+            self._sample_bytes += chunk.samples.size  # since the cache may drop it meanwhile
+            self._note(Addition(rank, block, chunk.samples))
 
     def batches(self) -> Iterator[SeriesBatch]:
         """Yield every series once. Nothing can be added afterwards."""
@@ -67,75 +112,102 @@ class SeriesJoiner:
                 return
             self._write_partitions()
         for number in range(PARTITIONS):
-            joiner = SeriesJoiner(None, self._caller, self._bytes_max, self._depth + 1)
-            for rank, partition in enumerate(self._spill.read(number)):
+            joiner = SeriesJoiner(self._wanted, self._cache, self._caller, self._bytes_max, self._depth + 1)
+            for turn, partition in enumerate(self._spill.read(number)):
                 self._caller.check()
-                joiner._add_partition(partition, rank)
+                joiner._add_partition(partition, Rank(turn, 0))
             yield from joiner.batches()
 
-    def _add_partition(self, partition: Partition, rank: int) -> None:
-        self._collector.add_series(partition.keys, view_of(partition.labels), self._keep(partition.samples, rank))
-        self._account()
+    def _add_partition(self, partition: Partition, rank: Rank) -> None:
+        block = self._collector.add_series(partition.keys, view_of(partition.labels), self._keep(partition.samples))
+        self._note(Addition(rank, block))
 
-    def _keep(self, samples: Samples, rank: int) -> tuple[Numbers | None, ...]:
+    def _keep(self, samples: Samples) -> tuple[Numbers | None, ...]:
         """Return the samples as the collector takes them, with their histograms numbered among all."""
         offsets, times, values, starts, rows, histograms = samples
-        self._ranks.append(rank)
         self._sample_bytes += samples.size()
         if rows is not None and histograms is not None:
             rows = np.where(rows < 0, rows, rows + self._histogram_rows)
             self._histograms.append(histograms)
             self._histogram_rows += len(histograms)
-            self._sample_bytes += histograms.nbytes  # for the copy that joins them
+            self._histogram_bytes += histograms.nbytes
         return offsets, times, values, starts, rows
 
-    def _account(self) -> None:
-        size = self._sample_bytes + self._collector.size()
-        self._memory.resize(size)
-        if size > self._bytes_max and len(self._collector) > 1 and self._depth < KEY_BYTES:
+    def _size(self) -> int:
+        """Histograms count twice, for the copy that joins them."""
+        return self._sample_bytes + self._histogram_bytes + self._collector.size()
+
+    def _book(self, size: int) -> None:
+        if size > self._booked:
+            self._booked = size + BOOKING_BYTES
+            self._memory.resize(self._booked)
+
+    def _note(self, addition: Addition) -> None:
+        self._additions.append(addition)
+        size = self._size()
+        self._book(size)
+        is_divisible = self._depth == 0 or (len(self._collector) > 1 and self._depth < KEY_BYTES)
+        if size > self._bytes_max and is_divisible:
             self._write_partitions()
 
     def _arrange(self) -> Numbers:
-        """Return where each series' samples would end, if they all lay end to end."""
+        """Return the offsets that the series' samples would have, if they all lay end to end.
+
+        Chunks of one index in consecutive tables are arranged as one, so a series costs the same however many they are.
+        """
         if len(self._histograms) > 1:
             self._histograms = [pa.concat_batches(self._histograms)]
-        order = sorted(range(len(self._ranks)), key=self._ranks.__getitem__)
-        return np.frombuffer(self._collector.arrange(order), np.int64)
+        order: list[tuple[int, list[kernels.SampleChunk]]] = []
+        latest: dict[int, tuple[int, list[kernels.SampleChunk]]] = {}  # by block, its last turn and its chunks then
+        for (turn, _), block, chunk in sorted(self._additions, key=attrgetter("rank")):
+            last_turn, chunks = latest.get(block, (-2, []))
+            if turn > last_turn + 1:
+                chunks = []
+                order.append((block, chunks))
+            if chunk is not None:
+                chunks.append(chunk)
+                latest[block] = turn, chunks
+        wanted = self._wanted
+        return np.frombuffer(self._collector.arrange(order, wanted.start, wanted.end - 1, wanted.latest_only), np.int64)
 
     def _write_partitions(self) -> None:
         self._spill = self._spill or Spill(self._caller)
-        self._arrange()
+        offsets = self._arrange()
         keys = np.frombuffer(self._collector.series_keys(), np.uint8).reshape(-1, KEY_BYTES)
         numbers = keys[:, self._depth] % PARTITIONS
         order = numbers.argsort(kind="stable")
-        offsets = offsets_of(np.bincount(numbers, minlength=PARTITIONS))
-        for number, series in enumerate(np.split(order, offsets[1:-1])):
-            self._caller.check()
-            if len(series):
+        edges = offsets_of(np.bincount(numbers, minlength=PARTITIONS))
+        for number, partition in enumerate(np.split(order, edges[1:-1])):
+            for series in self._cut(partition, offsets):
                 self._spill.write(number, Partition(keys[series].ravel(), *self._take(series, keeps_ns=True)))
         self._start_afresh()
-        self._memory.release()
 
     def _held_batches(self) -> Iterator[SeriesBatch]:
-        if not len(self._collector):
+        if not self._additions:
             return
-        ends = self._arrange()
+        for series in self._cut(np.arange(len(self._collector)), self._arrange()):
+            labels, (offsets, times, values, starts, rows, histograms) = self._take(series, keeps_ns=False)
+            found = None if histograms is None else histograms_of(histograms)
+            yield SeriesBatch(LabelSets(labels), offsets, times, values, starts, rows, found)
+
+    def _cut(self, series: Numbers, offsets: Numbers) -> Iterator[Numbers]:
+        """Yield those of these series that have samples, a batch at a time, and book the memory for each."""
+        counts = (offsets[1:] - offsets[:-1]).take(series)
+        series = series[counts > 0]
+        ends = counts[counts > 0].cumsum()
+        sample_bytes = SAMPLE_BYTES + self._histogram_bytes // max(1, self._histogram_rows)
         first = 0
         done = 0
-        with self._caller.reserve() as memory:
-            while first < len(ends):
-                self._caller.check()
-                end = min(first + BATCH_SERIES, len(ends))
-                if ends[end - 1] - done > BATCH_SAMPLES:
-                    end = max(first + 1, int(ends.searchsorted(done + BATCH_SAMPLES, "right")))
-                share = (int(ends[end - 1]) - done) / int(ends[-1])
-                memory.resize(int(share * self._sample_bytes))
-                labels, samples = self._take(np.arange(first, end), keeps_ns=False)
-                offsets, times, values, starts, rows, histograms = samples
-                found = None if histograms is None else histograms_of(histograms)
-                yield SeriesBatch(LabelSets(labels), offsets, times, values, starts, rows, found)
-                first = end
-                done = int(ends[end - 1])
+        while first < len(series):
+            self._caller.check()
+            end = min(first + BATCH_SERIES, len(series))
+            if ends[end - 1] - done > BATCH_SAMPLES:
+                end = max(first + 1, int(ends.searchsorted(done + BATCH_SAMPLES, "right")))
+            count = int(ends[end - 1]) - done
+            self._book(self._size() + count * sample_bytes)
+            yield series[first:end]
+            first = end
+            done += count
 
     def _take(self, series: Numbers, keeps_ns: bool) -> tuple[pa.Array, Samples]:
         labels, offsets, (times, values, starts, rows) = self._collector.take(series, keeps_ns)

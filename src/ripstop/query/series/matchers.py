@@ -10,22 +10,21 @@ from ripstop.errors import BadInput
 from ripstop.otlp.arrays import TEXT, mask_of
 from ripstop.query.series.metrics import label_name
 from ripstop.query.vectors.labels import NAME
-from ripstop.query.vectors.selection import Matcher, Selector
+from ripstop.query.vectors.selection import Matcher
 
 PLAIN_NAME = re.compile(r"[a-zA-Z_][a-zA-Z0-9]*(?:_[a-zA-Z0-9]+)*_?|__name__")  # translation leaves it as it is
 EMPTY_VALUE = pa.array([""], TEXT)
 
 
 class Matchers:
-    def __init__(self, selector: Selector) -> None:
-        matchers = selector.matchers
+    def __init__(self, matchers: tuple[Matcher, ...], mentioned: frozenset[str]) -> None:
         if len(matchers) > kernels.MATCHERS_MAX:
             raise BadInput(f"a selector may have at most {kernels.MATCHERS_MAX} matchers")
         self.tests = [_test_of(matcher) for matcher in matchers]
         self.patterns = {place: matcher for place, matcher in enumerate(matchers) if "~" in matcher.operator}
         # The one name that its series can have, if it says.
         self.name = next((one.value for one in matchers if one.name == NAME and one.operator == "="), None) or None
-        self.own_names = _own_names(selector.mentioned.union(matcher.name for matcher in matchers))
+        self.own_names = _own_names(mentioned.union(matcher.name for matcher in matchers))
 
 
 def pattern_matches(pattern: str, values: pa.Array) -> pa.Array:
@@ -48,3 +47,6 @@ def _own_names(mentioned: frozenset[str]) -> tuple[bytes, ...]:
         return ()
     translated = mentioned.intersection(map(label_name, changed))
     return tuple(sorted(name.encode() for name in translated.union(changed)))
+
+
+EVERY_SERIES = Matchers((), frozenset())

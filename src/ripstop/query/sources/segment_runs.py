@@ -20,6 +20,7 @@ class SegmentRuns:
         self._visit = visit
         self._table = table
         self._points_per_run = group.rows // group.runs + 1
+        self._uncached: dict[str, Cells] = {}
 
     @classmethod
     def of(cls, visit: Visit) -> "SegmentRuns | None":
@@ -36,17 +37,25 @@ class SegmentRuns:
         reader = self._table.segment.reader(self._table.table_name)
         groups = range(self._visit.source.place, self._visit.source.place + 1)
         sizes = reader.chunk_sizes(groups)
-        heads = {name: cache.get((self.identity, name)) for name in names}
+        heads = {name: self._uncached.get(name) or cache.get((self.identity, name)) for name in names}
         missing = [name for name, cells in heads.items() if cells is None and name in sizes]
         if missing:
             for name, array in reader.read_stored(groups, missing).items():
-                heads[name] = keep_column(cache, self.identity, name, array)
+                if self._visit.caching:
+                    heads[name] = keep_column(cache, self.identity, name, array)
+                else:
+                    heads[name] = self._uncached[name] = Cells(array)
                 self._visit.bytes_read += sizes[name]
         return heads
 
     def points(self, runs: Numbers, start: int, end: int, last_batch: int) -> RunPoints:
         """Return the points from `start` up to `end` of these runs."""
-        packed = self._table.cache.fetch((self.identity, kernels.PackedRuns), self._load_packed)
+        key = self.identity, kernels.PackedRuns
+        packed = self._table.cache.get(key)
+        if packed is None:
+            packed, size = self._load_packed()
+            if self._visit.caching:
+                self._table.cache.put(key, packed, size)
         return gather_points(packed, runs, len(runs) * self._points_per_run, start, end, last_batch)
 
     def _load_packed(self) -> tuple[kernels.PackedRuns, int]:

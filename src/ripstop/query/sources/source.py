@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Iterator
+from contextlib import contextmanager
 from typing import NamedTuple, TypeVar
 
 from ripstop.memory.cache import Cache
@@ -105,6 +106,16 @@ class Visit:
 
     def read(self, names: list[str]) -> None:
         self.table.read(self, names)
+
+    @contextmanager
+    def uncached(self) -> Iterator[None]:
+        """Keep no column that is read inside the block, where only what is made of them is worth keeping."""
+        was_caching = self.caching
+        self.caching = False
+        try:
+            yield
+        finally:
+            self.caching = was_caching
 
     def load(self, names: Iterable[str]) -> None:
         """Read, in one go, those of these columns that have not been read."""

@@ -1,0 +1,133 @@
+"""The series scan: finds the blocks of runs that may hold a selector's series, and those series in each."""
+
+from collections.abc import Callable, Iterable, Iterator
+
+import numpy as np
+
+from ripstop.errors import Damaged
+from ripstop.otlp.arrays import Mask, Numbers
+from ripstop.otlp.batch import Signal
+from ripstop.otlp.runs import RunPoints
+from ripstop.query.execute.execution import Execution
+from ripstop.query.filter.conditions import EVERYTHING, Condition
+from ripstop.query.plan.nodes import Filter, Relation, Scan
+from ripstop.query.plan.window import whole_window
+from ripstop.query.series.blocks import PointBlock, RunBlock, run_blocks
+from ripstop.query.series.index import BlockIndex, Matches, series_names
+from ripstop.query.series.matchers import Matchers
+from ripstop.query.series.targets import TARGET_INFO, TargetBlock, Targets, targets_of
+from ripstop.query.sources.source import Source, TableSource, Visit
+from ripstop.query.sources.tail import TailTable
+from ripstop.query.sources.tail_runs import TailRunsTable
+from ripstop.query.vectors.selection import Selector
+from ripstop.segment.reader import EVERY_GROUP
+
+NS_IN_MS = 1_000_000
+NAMES = "series names"
+
+
+class SeriesScan:
+    """Visits the sources that may hold a selector's series. Only points that meet the condition count."""
+
+    def __init__(self, selector: Selector, execution: Execution, condition: Condition = EVERYTHING) -> None:
+        window = whole_window(execution.snapshot, selector.start * NS_IN_MS, (selector.end + 1) * NS_IN_MS)
+        rows: Relation = Scan(Signal.metrics, window)
+        if condition != EVERYTHING:
+            rows = Filter(rows, condition)
+        self.scanner = execution.scan(rows)
+        self.matchers = Matchers(selector.matchers, selector.mentioned)
+        self._cache = execution.snapshot.cache
+
+    def points(self, block: RunBlock, runs: Numbers) -> RunPoints:
+        window = self.scanner.window
+        return block.points(runs, window.start, window.end, window.snapshot)
+
+    def has_points(self, block: RunBlock, runs: Numbers) -> Mask:
+        has_any: Mask = np.diff(self.points(block, runs).offsets) > 0
+        return has_any
+
+    def takes_all(self, visit: Visit, block: RunBlock) -> bool:
+        """Does every one of the block's points count?"""
+        return not (self.scanner.is_filtered or block.is_growing) and self.scanner.covers(visit.source)
+
+    def targets(self, block: RunBlock) -> Targets:
+        return self._cache.fetch((block.identity, Targets), lambda: targets_of(block))
+
+    def tables(self) -> Iterator[TableSource]:
+        """Yield those that meet the window, oldest first."""
+        for table in self.scanner.tables(newest_first=False):
+            yield TailRunsTable(table) if type(table) is TailTable and not self.scanner.is_filtered else table
+
+    def visit_blocks(self, action: Callable[[Visit, RunBlock], None], tables: Iterable[TableSource]) -> None:
+        """The action may be called on several threads."""
+
+        def visit_each(visit: Visit) -> None:
+            for block in self._blocks(visit):
+                action(visit, block)
+
+        self.scanner.visit_all(self._sources(tables), visit_each)
+
+    def visit_matches(self, action: Callable[[Visit, Matches], None], of_exemplars: bool = False) -> None:
+        """Call the action with each block's matches, whether or not they have points in the window."""
+
+        def select(visit: Visit, stored: RunBlock) -> None:
+            for block in self.candidates(visit, stored):
+                matches = self.matches(block, of_exemplars)
+                if len(matches.runs):
+                    action(visit, matches)
+
+        self.visit_blocks(select, self.tables())
+
+    def matches(self, block: RunBlock, of_exemplars: bool = False) -> Matches:
+        index = BlockIndex.of(block, self.matchers, self._cache, of_exemplars)
+        return Matches(block, *index.select(self.matchers, self._cache))
+
+    def candidates(self, visit: Visit, block: RunBlock) -> list[RunBlock]:
+        """Return those of a block and of its targets that may have the selector's name."""
+        name = self.matchers.name
+        candidates = []
+        if name is None or block.is_growing or name in self._names(visit, block):
+            candidates.append(block)
+        if name in (None, TARGET_INFO):
+            targets = self.targets(block)
+            if len(targets.runs):
+                is_fixed = not (self.scanner.is_filtered or block.is_growing)
+                is_whole = is_fixed and visit.table.next_batch <= self.scanner.window.snapshot + 1
+                candidates.append(TargetBlock(block, targets, self._cache if is_whole else None))
+        return candidates
+
+    def sources_with_name(self, table: TableSource) -> list[Source] | None:
+        """Return those that have the selector's name, whatever their times, if that is known of all."""
+        try:
+            known = [(source, self._known_names(source)) for source in table.sources(EVERY_GROUP)]
+        except (Damaged, OSError):  # visiting it has said what is wrong
+            return None
+        if any(names is None for _, names in known):
+            return None
+        return [source for source, names in known if names and self.matchers.name in names]
+
+    def _names(self, visit: Visit, block: RunBlock) -> frozenset[str]:
+        with visit.uncached():
+            return visit.remember(NAMES, lambda: series_names(block))
+
+    def _known_names(self, source: Source) -> frozenset[str] | None:
+        names: frozenset[str] | None = self._cache.get((source.table.identity(source), NAMES))
+        return names
+
+    def _sources(self, tables: Iterable[TableSource]) -> Iterator[Source]:
+        name = self.matchers.name
+        for table in tables:
+            for source in self.scanner.sources(table):
+                names = None if name in (None, TARGET_INFO) else self._known_names(source)
+                if names is None or name in names:
+                    yield source
+                else:
+                    self.scanner.log.note_fate(table, "skipped: it has no metric of that name", 1)
+
+    def _blocks(self, visit: Visit) -> Iterable[RunBlock]:
+        """A condition may test any field of any point, so with one, runs are taken apart."""
+        if not self.scanner.is_filtered:
+            return run_blocks(visit)
+        allowed = np.zeros(visit.rows, np.bool_)
+        allowed[self.scanner.matching(visit)] = True
+        return [PointBlock(visit, allowed)]
