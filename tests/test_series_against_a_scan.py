@@ -1,6 +1,7 @@
 """The series scan gives what a plain computation does, wherever the points lie and however little memory it has."""
 
 import json
+import math
 import random
 import shutil
 from pathlib import Path
@@ -11,8 +12,9 @@ from ripstop.query.execute import select_series
 from ripstop.query.execute.browse_series import find_label_names, find_label_values, find_series
 from ripstop.query.filter.parser import parse_filter
 from ripstop.query.series import joiner
+from ripstop.query.sources.segment_runs import SegmentRuns
 from ripstop.store.store import Store
-from support.points import FAMILIES, Point, random_points, request_of
+from support.points import FAMILIES, PROMETHEUS, Point, random_points, request_of
 from support.series import browse, by_labels, expected_series, scan, selector
 from support.stores import put
 
@@ -97,3 +99,53 @@ def test_a_filter_applies_to_each_point(filled):
     kept = [point for point in points if point.kind == "gauge" and (point.value or 0) > 0.5 and point.resource]
     found = scan(store, selector(), parse_filter("kind=gauge value>0.5 service=api"))
     assert by_labels(found) == expected_series(kept, FAMILIES, selector())
+
+
+def scraped_points(rng, seconds):
+    """Return a few hosts' scrapes. One is away for a while, and each series has its own sort of number."""
+    hosts = ["a", "b"] if seconds.start == 10 else ["a", "b", "c"]
+    numbers = {
+        "same": lambda _: 5,
+        "steady": lambda second: second / 4,
+        "cents": lambda _: rng.randrange(-(10**5), 10**5) / 100,
+        "large": lambda _: float(rng.randrange(2**62)),
+        "any": lambda _: rng.choice([rng.random(), -0.0, math.inf, 1e300, None]),
+    }
+    return [
+        Point(name, 1000 * second + ord(host), number(second), "gauge", "", {"sort": sort}, resource, PROMETHEUS)
+        for second in seconds
+        for host in hosts
+        for resource in [{"service.instance.id": host}]
+        for name in ("up", "load")
+        for sort, number in numbers.items()
+    ]
+
+
+@pytest.mark.parametrize("joining_bytes", [10**7, 3000])
+def test_runs_that_the_cache_keeps_compactly_give_the_same(store, monkeypatch, joining_bytes):
+    monkeypatch.setattr(select_series, "JOINING_SHARE", joining_bytes / store.cache.capacity)
+    monkeypatch.setattr(joiner, "PARTITIONS", 2)
+    rng = random.Random(3)
+    points = []
+    for first in range(0, 30, 5):
+        sent = scraped_points(rng, range(first, first + 5))
+        if first == 20:
+            sent += points[-7:]  # a late retry
+        put(store, request_of(sent), "metrics")
+        points += sent
+        if first < 25:
+            store.seal()
+    for _ in range(40):
+        text = f"{rng.choice(['__name__=up', '__name__=load', ''])} {rng.choice(['instance=c', 'sort=~a.*|s.*', ''])}"
+        start, end = sorted(1000 * rng.randrange(31) + rng.randrange(96, 100) for _ in range(2))
+        expected = expected_series(points, {}, selector(text, start, end))
+        assert by_labels(scan(store, selector(text, start, end))) == expected
+        latest = by_labels(scan(store, selector(text, start, end, latest_only=True)))
+        assert {key: max(found.items()) for key, found in latest.items()} == {
+            key: max(samples.items()) for key, samples in expected.items()
+        }
+    store.cache.shed(store.cache.size)
+    scan(store, selector("__name__=up", end=19_999))
+    monkeypatch.delattr(SegmentRuns, "of")  # so a row group can no longer be visited
+    wanted = selector("__name__=up instance=a", 3000, 17_000)
+    assert by_labels(scan(store, wanted)) == expected_series(points, {}, wanted)

@@ -49,7 +49,7 @@ def request_of(points):
             data.aggregation_temporality = 1 if point.delta_ms else 2
         if point.kind == "counter":
             data.is_monotonic = True
-        _fill(data.data_points.add(time_unix_nano=(START_MS + point.ms) * MS), point)
+        _fill(data.data_points.add(time_unix_nano=START_MS * MS + round(point.ms * MS)), point)
     return request.SerializeToString()
 
 

@@ -26,14 +26,13 @@ def browse(store, find, *arguments, limit=0):
     return store.query(lambda snapshot: find(*arguments, Execution(snapshot, LOCAL), limit))
 
 
+def batches_of(store, wanted, condition=EVERYTHING):
+    return store.query(lambda snapshot: list(select_series(wanted, Execution(snapshot, LOCAL), condition)))
+
+
 def scan(store, wanted, condition=EVERYTHING):
     """Return each series' labels and samples: by time, a value, or that and the start of a delta."""
-
-    def read(snapshot):
-        batches = select_series(wanted, Execution(snapshot, LOCAL), condition)
-        return [series for batch in batches for series in _series_of(batch)]
-
-    return store.query(read)
+    return [series for batch in batches_of(store, wanted, condition) for series in _series_of(batch)]
 
 
 def by_labels(series):
