@@ -17,10 +17,13 @@ from ripstop.memory.cache import Cache
 from ripstop.memory.ledger import PATIENCE_S, Lease, Ledger
 from ripstop.system.disk import Disk, File
 
+HOLDER = "queries"
 THREAD_BYTES = 12 * MiB  # a source being read and searched
 BOOKED_THREADS = 2  # a query books any others as it starts them
 VISITING_BYTES = BOOKED_THREADS * THREAD_BYTES
 SPARE_BYTES = 1 * MiB  # a lease grows in steps of at least this, so small answers never touch the ledger again
+LARGE_BYTES = 4 * MiB  # a query that reserves more must leave room for others
+INTAKE_ROOM_BYTES = 8 * MiB
 RUNTIME_BYTES = 64 * MiB  # less than the libraries take, so that pages are given back well before the bound
 
 
@@ -55,7 +58,7 @@ class Caller:
             total = self._reserved + change
             if VISITING_BYTES + total > self._lease.size + SPARE_BYTES:
                 try:
-                    self._lease.require(VISITING_BYTES + total + SPARE_BYTES, patience_s, self.check)
+                    self._grow(VISITING_BYTES + total + SPARE_BYTES, patience_s)
                 except Unavailable:
                     self.check()  # it may have been stopped as it waited
                     raise Unavailable(
@@ -63,6 +66,15 @@ class Caller:
                         "free; try again shortly, narrow the question, or raise --memory"
                     ) from None
             self._reserved = total
+
+    def _grow(self, size: int, patience_s: float) -> None:
+        """Large queries leave room for senders and, when there are several, for one more query to start."""
+        room = 0
+        if size > VISITING_BYTES + LARGE_BYTES:
+            is_alone = self._lease.ledger.statistics()[HOLDER] == self._lease.size
+            room = INTAKE_ROOM_BYTES + (0 if is_alone else VISITING_BYTES)
+        self._lease.require(size + room, patience_s, self.check)
+        self._lease.resize(size)
 
 
 class Reservation:
@@ -104,7 +116,7 @@ class Budgeted:
     @contextmanager
     def querying(self, gone: Callable[[], bool] = lambda: False) -> Iterator[None]:
         """Give the queries that run inside the block a Caller."""
-        with self.ledger.lease("queries") as lease:
+        with self.ledger.lease(HOLDER) as lease:
             lease.require(VISITING_BYTES)
             CALLER.set(Caller(lease, gone, self.scratch))
             yield
