@@ -14,9 +14,9 @@ def main() -> None:
     folder, sizes, rows = parser.parse_args().folder, Counter(), 0
     for segment in (folder / "segments").iterdir():
         manifest = read_manifest(Disk(), segment)[0]
-        rows += sum(span.rows for span in manifest.summary.spans.values())
+        rows += sum(span.rows for span in manifest.summary.key_ranges.values())
         sizes.update({file.name: file.stat().st_size for file in segment.iterdir()})
-        for name in manifest.summary.spans:
+        for name in manifest.summary.key_ranges:
             table = manifest.tables[name]
             sizes["footers"] += table.footer_size
             del sizes[f"{name}.parquet"]

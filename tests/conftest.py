@@ -27,7 +27,7 @@ def small_parts(monkeypatch):
     }.items():
         for name, size in sizes.items():
             monkeypatch.setattr(module, name, size)
-    monkeypatch.setattr("ripstop.otlp.find.PIECE_ROWS", 37)
+    monkeypatch.setattr("ripstop.otlp.locate.LOCATED_ROWS_MAX", 37)
 
 
 @pytest.fixture

@@ -13,7 +13,7 @@ import pytest
 from msgspec.structs import replace
 
 from ripstop.agent import arrivals, files, follower, logfile, reader, tracker
-from ripstop.agent.gaps import OpenGaps
+from ripstop.agent.gaps import GapKeeper
 from ripstop.agent.spool import Spool
 from ripstop.collect.style import Style
 from ripstop.limits import MiB
@@ -41,7 +41,7 @@ class Node:
     def start(self, spool_bytes=64 * MiB):
         self.spool = Spool(self.folder / "state", "node", spool_bytes)
         self.files = files.Files(
-            self.spool, OpenGaps(self.spool), {os.path.abspath(self / self.glob): Style()}, ["*.skip.log"]
+            self.spool, GapKeeper(self.spool), {os.path.abspath(self / self.glob): Style()}, ["*.skip.log"]
         )
 
     def look(self):

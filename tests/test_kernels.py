@@ -13,7 +13,7 @@ import pytest
 
 from ripstop import kernels
 from ripstop.limits import MiB
-from ripstop.otlp.arrays import Cells, view_of
+from ripstop.otlp.arrays import ColumnArray, view_of
 from ripstop.otlp.batch import Signal, admit
 from ripstop.otlp.write import request_of, sized
 from ripstop.system import cores
@@ -48,10 +48,10 @@ def test_a_broken_byte_is_noticed_wherever_it_lies_in_a_key_or_value():
 @pytest.mark.parametrize("bits", [7, 15, 31, 63])
 def test_integers_are_narrowed_as_far_as_they_fit(bits):
     ends = [-(2**bits), None, 2**bits - 1]
-    narrow = Cells(pa.array(ends)).narrowed().array
+    narrow = ColumnArray(pa.array(ends)).narrowed().array
     assert (narrow.to_pylist(), narrow.type.bit_width) == (ends, bits + 1)
     if bits < 63:
-        assert Cells(pa.array([2**bits])).narrowed().array.to_pylist() == [2**bits]
+        assert ColumnArray(pa.array([2**bits])).narrowed().array.to_pylist() == [2**bits]
 
 
 @pytest.mark.skipif(not hasattr(os, "sched_getaffinity") or cores.COUNT < 2, reason="needs Linux and two cores")

@@ -5,7 +5,7 @@ import time
 import pytest
 
 from ripstop.common.units import DURATIONS
-from ripstop.otlp.find import NodeSeen, merge_nodes_seen
+from ripstop.otlp.locate import NodeSeen, merge_nodes_seen
 
 
 @pytest.mark.parametrize("order", [1, -1])

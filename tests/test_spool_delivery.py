@@ -3,7 +3,7 @@
 import pytest
 
 from ripstop.agent.delivery import Delivery
-from ripstop.agent.gaps import OpenGaps
+from ripstop.agent.gaps import GapKeeper
 from ripstop.agent.history import BOUNDS_MAX, DeliveryHistory, TimeBound
 from ripstop.agent.spool import Spool
 from ripstop.client.client import Client
@@ -28,7 +28,7 @@ def spool(tmp_path):
 
 def deliver(spool, link):
     spool.save()
-    delivery = Delivery(spool, OpenGaps(spool), lambda: link, Origin(), 10, lambda seconds: None)
+    delivery = Delivery(spool, GapKeeper(spool), lambda: link, Origin(), 10, lambda seconds: None)
     delivery.resume()
     delivery.deliver_spooled()
 

@@ -27,7 +27,7 @@ from lab.crash.image import Folder
 from lab.crash.simulation import Broken, require
 from ripstop.agent.batcher import Batcher
 from ripstop.agent.delivery import Delivery
-from ripstop.agent.gaps import OpenGaps
+from ripstop.agent.gaps import GapKeeper
 from ripstop.agent.spool import Spool
 from ripstop.common.units import SECOND
 from ripstop.errors import Conflict, RipstopError, TooLarge, Unreachable
@@ -105,7 +105,7 @@ class SteppedAgent:
         self._world = server.world
         self._spool = spool = Spool(disk.root / "state", "node", SPOOL_BYTES, disk)
         self._batcher = Batcher(spool)
-        self._delivery = Delivery(spool, OpenGaps(spool), lambda: server, Origin(), 10, lambda seconds: None)
+        self._delivery = Delivery(spool, GapKeeper(spool), lambda: server, Origin(), 10, lambda seconds: None)
         self._position = spool.get(POSITION, int) or 0
 
     def read_file(self, lines_max: int) -> None:

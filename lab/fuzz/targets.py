@@ -25,8 +25,8 @@ from ripstop.loki.parameters import Parameters
 from ripstop.otlp import tables
 from ripstop.otlp.arrays import BINARY, from_kernel
 from ripstop.otlp.batch import Batch, Signal, admit
-from ripstop.otlp.decode import decode_piece, make_exact, rebuilder
-from ripstop.otlp.find import find_records
+from ripstop.otlp.decode import decode_located, mend_shapes, rebuilder
+from ripstop.otlp.locate import locate_records
 from ripstop.otlp.patch import apply_patch
 from ripstop.otlp.write import any_value, attributes, request_of, sized, wide
 from ripstop.segment.batches import batch_rows_of
@@ -65,9 +65,9 @@ def custody(data: bytes) -> None:
     batch = admit(signal, data[1:], SIZE_MAX)
     batch.payload, batch.number, batch.received = tight(batch.payload), 1, NOW
     holes, rebuilt = list(tables.record_layout(signal, PROMOTED)), []
-    for piece in find_records(signal, [(0, batch)]):
-        columns, records = decode_piece(signal, piece, batch.payload, tables.Choices(PROMOTED, frozenset(["body"])))
-        make_exact(holes, columns, records)
+    for piece in locate_records(signal, [(0, batch)]):
+        columns, records = decode_located(signal, piece, batch.payload, tables.Choices(PROMOTED, frozenset(["body"])))
+        mend_shapes(holes, columns, records)
         build_filters(signal, columns)
         for column in columns.values():
             column.validate(full=True)

@@ -32,7 +32,7 @@ from ripstop.server.query.lanes import Lanes
 from ripstop.server.query.loki import loki_routes
 from ripstop.server.query.openapi import describe
 from ripstop.server.query.prometheus import prometheus_routes
-from ripstop.server.query.streams import Streams
+from ripstop.server.query.streams import StreamSender
 from ripstop.server.query.tails import Tails
 from ripstop.server.query.tempo import tempo_routes
 from ripstop.store.store import Store
@@ -91,7 +91,7 @@ async def _serve(store: Store, listening: Listening, print_console_address: bool
 def _query_routes(
     stack: AsyncExitStack, store: Store, access: Access, ingest: Ingest, lanes: Lanes, stopping: asyncio.Event
 ) -> Routes:
-    streams = Streams(store.ledger)
+    streams = StreamSender(store.ledger)
     stack.push_async_callback(streams.close)
     routes = api_routes(store, access, ingest.memory, lanes, streams)
     routes |= tempo_routes(lanes, routes.pop("/api/traces"))

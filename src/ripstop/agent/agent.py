@@ -11,7 +11,7 @@ from typing import Self
 from ripstop.agent.config import Config
 from ripstop.agent.delivery import Delivery
 from ripstop.agent.files import Files
-from ripstop.agent.gaps import OpenGaps
+from ripstop.agent.gaps import GapKeeper
 from ripstop.agent.journald import Journald
 from ripstop.agent.sampler import Sampler
 from ripstop.agent.scrape.coverage import forget_jobs_from
@@ -37,7 +37,7 @@ class Agent:
         allow_all_descriptors()  # the files that are followed stay open
         self._spool = spool = Spool(state, config.node, config.spool_bytes)
         self._failures: list[Exception] = []
-        open_gaps = OpenGaps(spool)
+        open_gaps = GapKeeper(spool)
         sampler = Sampler(spool, config)
         interval = round(config.interval_s * SECOND)
         run = Origin(focusable=config.allow_focus, interval=interval, started=open_gaps.started)
@@ -75,7 +75,7 @@ class Agent:
         return threading.Thread(target=run_or_stop_process, name=run.__qualname__, daemon=True)
 
 
-def _log_sources(config: Config, spool: Spool, open_gaps: OpenGaps) -> list[Callable[[], None]]:
+def _log_sources(config: Config, spool: Spool, open_gaps: GapKeeper) -> list[Callable[[], None]]:
     sources: list[Callable[[], None]] = []
     if styles := config.styles:
         files = Files(spool, open_gaps, styles, list(config.exclude))
@@ -89,7 +89,7 @@ def _log_sources(config: Config, spool: Spool, open_gaps: OpenGaps) -> list[Call
     return sources
 
 
-def _scrape_sources(config: Config, spool: Spool, open_gaps: OpenGaps) -> list[Callable[[], None]]:
+def _scrape_sources(config: Config, spool: Spool, open_gaps: GapKeeper) -> list[Callable[[], None]]:
     forget_jobs_from(len(config.scrape), spool)
     if not config.scrape:
         return []

@@ -18,8 +18,8 @@ from msgspec.structs import replace
 from ripstop.agent import rotation
 from ripstop.agent.batcher import Batcher
 from ripstop.agent.follower import HEAD_BYTES, Position
-from ripstop.agent.logfile import Inode, LogFile, Version, inode_of, version_of
-from ripstop.agent.tracked import FileTable, State, TrackedFile
+from ripstop.agent.logfile import FileVersion, Inode, LogFile, inode_of, version_of
+from ripstop.agent.tracked import FileState, FileTable, TrackedFile
 from ripstop.collect.names import COMPRESSED
 from ripstop.common.units import SECOND
 
@@ -44,7 +44,7 @@ class PendingCopy:
 
     arrival: Arrival
     file: LogFile
-    version: Version
+    version: FileVersion
     began: float = field(default_factory=time.monotonic)
     changed: float = field(default_factory=time.monotonic)
 
@@ -73,7 +73,7 @@ class Arrivals:
         if plain != arrival.path and os.path.isfile(plain):  # it is being compressed
             return
         relatives = self._relatives_of(arrival.path)
-        has_lost_relative = any(tracked.state == State.lost for tracked in relatives)
+        has_lost_relative = any(tracked.state == FileState.lost for tracked in relatives)
         if not (arrival.glob or has_lost_relative or self._log_rotated_to(arrival, relatives)):
             return
         pending = self.copies.get(inode_of(arrival.status))
@@ -104,7 +104,7 @@ class Arrivals:
         followers = {tracked: tracked.follower for tracked in relatives if tracked.follower}
         for tracked, follower in followers.items():
             # One that is unlinked will soon be lost, and this file then continues it.
-            expects_copy = relatives[tracked] or tracked.state == State.unlinked
+            expects_copy = relatives[tracked] or tracked.state == FileState.unlinked
             if (expects_copy or may_wait) and rotation.is_start_of(file, follower.file):
                 self._wait_for(arrival, file)
                 return
@@ -151,7 +151,7 @@ class Arrivals:
         resume: Callable[[LogFile, Position], Position | None],
     ) -> bool:
         """Go on with a lost relative in this file, if `resume` finds a place to. The furthest read comes first."""
-        lost = [one for one in relatives if one.state == State.lost and one.position.glob in self._first_given]
+        lost = [one for one in relatives if one.state == FileState.lost and one.position.glob in self._first_given]
         for tracked in sorted(lost, key=lambda one: -one.position.place.offset):
             if position := resume(file, tracked.position):
                 moved = replace(position, path=os.fsencode(arrival.path), identity=file.identity)
@@ -185,7 +185,7 @@ class Arrivals:
             return
         for live in self._table.by_path[log.name] if log else ():
             since = live.position.since
-            if live.state == State.open and since < scan_began and since - CLOCK_GRAIN_NS < written:
+            if live.state == FileState.open and since < scan_began and since - CLOCK_GRAIN_NS < written:
                 self._batcher.gap(f"{live.name} was copied and truncated between two reads", written - SECOND)
         position = Position(glob, os.fsencode(name), os.fsencode(arrival.path), file.identity, time.time_ns())
         self._table.add(position, file)

@@ -22,7 +22,7 @@ import msgspec
 from msgspec.structs import replace
 
 from ripstop.agent.cursor import Cursor, Numbering, Step, sequence_of
-from ripstop.agent.gaps import OpenGaps
+from ripstop.agent.gaps import GapKeeper
 from ripstop.agent.history import DeliveryHistory
 from ripstop.agent.spool import Spool
 from ripstop.client.client import Client
@@ -51,7 +51,7 @@ class Delivery:
     def __init__(
         self,
         spool: Spool,
-        open_gaps: OpenGaps,
+        open_gaps: GapKeeper,
         connect: Callable[[], Link],
         run: Origin,
         heartbeat_s: float,

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from ripstop.agent.batcher import Batcher
-from ripstop.agent.gaps import OpenGaps, Problem
+from ripstop.agent.gaps import GapKeeper, Problem
 from ripstop.agent.reader import Reader
-from ripstop.agent.scanner import Listing, Scanner
+from ripstop.agent.scanner import FolderScanner, Listing
 from ripstop.agent.spool import Spool
 from ripstop.agent.tracker import Tracker
 from ripstop.agent.watcher import Watcher
@@ -46,13 +46,13 @@ class Chore:
 class Files:
     """The source that finds, tracks and reads log files."""
 
-    def __init__(self, spool: Spool, open_gaps: OpenGaps, styles: dict[str, Style], exclude: list[str]) -> None:
+    def __init__(self, spool: Spool, open_gaps: GapKeeper, styles: dict[str, Style], exclude: list[str]) -> None:
         """`styles` has the globs to follow, each with how its files are written."""
         self._stopping = spool.stopping
         self._open_gaps = open_gaps
         self._unmatched_globs = set(styles)
         self._batcher = Batcher(spool)
-        self._scanner = Scanner(styles, exclude)
+        self._scanner = FolderScanner(styles, exclude)
         self._tracker = Tracker(styles, self._scanner.is_excluded, self._batcher)
         self._reader = Reader(self._tracker.table, self._batcher)
         self._watcher = Watcher()

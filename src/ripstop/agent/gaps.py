@@ -29,7 +29,7 @@ class Problem(NamedTuple):
         return cls(f"{what} cannot be read: {getattr(error, 'strerror', None) or error}", since)
 
 
-class OpenGaps:
+class GapKeeper:
     """The open gaps of one run of the agent. The server itself closes those of earlier runs, at `started`."""
 
     def __init__(self, spool: Spool) -> None:

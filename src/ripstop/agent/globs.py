@@ -12,7 +12,7 @@ ANY_FOLDERS = "**"
 ALL_FILES = ANY_FOLDERS, "*"
 
 
-class Pattern(NamedTuple):
+class GlobPattern(NamedTuple):
     """What is left of a glob, inside some folder. Of two that match a file, the one that sorts first wins."""
 
     rank: int
@@ -20,14 +20,14 @@ class Pattern(NamedTuple):
     parts: tuple[str, ...]
 
 
-class Matcher:
+class GlobMatcher:
     """The patterns that apply inside one folder. Folders at the same depth usually share one."""
 
-    def __init__(self, patterns: Iterable[Pattern]) -> None:
+    def __init__(self, patterns: Iterable[GlobPattern]) -> None:
         self._patterns = expanded = frozenset(pattern for given in patterns for pattern in _with_no_folders(given))
         self.matches_files = any(len(pattern.parts) == 1 for pattern in expanded)
-        self.by_literal_name: dict[str, list[Pattern]] = {}
-        self._wildcards: list[tuple[re.Pattern[str], Pattern]] = []
+        self.by_literal_name: dict[str, list[GlobPattern]] = {}
+        self._wildcards: list[tuple[re.Pattern[str], GlobPattern]] = []
         for pattern in expanded:
             part = pattern.parts[0]
             if glob.has_magic(part):
@@ -37,16 +37,16 @@ class Matcher:
         self.has_wildcards = bool(self._wildcards)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Matcher) and self._patterns == other._patterns
+        return isinstance(other, GlobMatcher) and self._patterns == other._patterns
 
     def __hash__(self) -> int:
         return hash(self._patterns)
 
-    def for_file(self, name: str) -> Pattern | None:
+    def for_file(self, name: str) -> GlobPattern | None:
         """Return the first pattern that matches a file of this name."""
         return min((pattern for pattern in self._matching(name) if len(pattern.parts) == 1), default=None)
 
-    def for_folder(self, name: str) -> "Matcher | None":
+    def for_folder(self, name: str) -> "GlobMatcher | None":
         """Return what applies inside a folder of this name. A glob that names a folder means all files below it."""
         inner = []
         for pattern in self._matching(name):
@@ -59,15 +59,15 @@ class Matcher:
                 inner.append(pattern._replace(parts=ALL_FILES))
         return _shared_matcher(tuple(inner)) if inner else None
 
-    def _matching(self, name: str) -> list[Pattern]:
+    def _matching(self, name: str) -> list[GlobPattern]:
         matching = [pattern for regex, pattern in self._wildcards if regex.match(name)]
         return matching + self.by_literal_name.get(name, [])
 
 
-_shared_matcher = cache(Matcher)
+_shared_matcher = cache(GlobMatcher)
 
 
-def matcher_for_root(globs: Iterable[str]) -> Matcher:
+def matcher_for_root(globs: Iterable[str]) -> GlobMatcher:
     """Return the matcher for `/`. The globs are absolute, and one that names an existing path is taken literally."""
     patterns = []
     for rank, text in enumerate(globs):
@@ -77,11 +77,11 @@ def matcher_for_root(globs: Iterable[str]) -> Matcher:
             parts += ALL_FILES
         elif parts[-1] == ANY_FOLDERS:
             parts += ("*",)
-        patterns.append(Pattern(rank, text, parts))
-    return Matcher(patterns)
+        patterns.append(GlobPattern(rank, text, parts))
+    return GlobMatcher(patterns)
 
 
-def _with_no_folders(pattern: Pattern) -> list[Pattern]:
+def _with_no_folders(pattern: GlobPattern) -> list[GlobPattern]:
     """Return it and, since `**` also matches no folder at all, what follows that."""
     if pattern.parts[0] == ANY_FOLDERS and len(pattern.parts) > 1:
         return [pattern, *_with_no_folders(pattern._replace(parts=pattern.parts[1:]))]

@@ -10,7 +10,7 @@ import msgspec
 from msgspec import Struct
 
 from ripstop.agent.batcher import Batcher
-from ripstop.agent.gaps import OpenGaps, Problem
+from ripstop.agent.gaps import GapKeeper, Problem
 from ripstop.agent.spool import Spool
 from ripstop.collect.journal_entries import FIELDS, Entry, request_of_entries
 from ripstop.common.readable import is_readable
@@ -29,7 +29,7 @@ class JournalPosition(Struct):
 
 
 class Journald:
-    def __init__(self, spool: Spool, open_gaps: OpenGaps, directory: str | None) -> None:
+    def __init__(self, spool: Spool, open_gaps: GapKeeper, directory: str | None) -> None:
         self._spool = spool
         self._open_gaps = open_gaps
         self._directory = directory

@@ -28,7 +28,7 @@ class Identity(NamedTuple):
     generation: int  # where it is known, it tells a new file from the deleted one whose inode it got
 
 
-class Version(NamedTuple):
+class FileVersion(NamedTuple):
     """A file's size and time, which differ once it has been written to."""
 
     size: int
@@ -39,8 +39,8 @@ def inode_of(status: os.stat_result) -> Inode:
     return Inode(status.st_dev, status.st_ino)
 
 
-def version_of(status: os.stat_result) -> Version:
-    return Version(status.st_size, status.st_mtime_ns)
+def version_of(status: os.stat_result) -> FileVersion:
+    return FileVersion(status.st_size, status.st_mtime_ns)
 
 
 class LogFile:
@@ -59,7 +59,7 @@ class LogFile:
         self._content: Content | None = None
         self._look_inside()
 
-    def current_version(self) -> Version:
+    def current_version(self) -> FileVersion:
         """Return it as it is now, whereas `status` is as of the last `refresh`."""
         try:
             return version_of(os.fstat(self._descriptor))

@@ -12,21 +12,21 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ripstop.agent.globs import Matcher, Pattern, matcher_for_root
+from ripstop.agent.globs import GlobMatcher, GlobPattern, matcher_for_root
 from ripstop.common.units import SECOND
 
 # File times move in steps, of a second on some filesystems, so a change may leave a folder's times as they were.
 SETTLING_S = 1.5
 
 
-class Entry(NamedTuple):
+class FolderEntry(NamedTuple):
     """A regular file in a folder."""
 
     inode: int
-    pattern: Pattern | None  # if a glob matches it
+    pattern: GlobPattern | None  # if a glob matches it
 
 
-Listing = dict[str, Entry]  # by name
+Listing = dict[str, FolderEntry]  # by name
 
 
 class Signature(NamedTuple):
@@ -37,21 +37,21 @@ class Signature(NamedTuple):
     changed_ns: int
 
 
-class Route(NamedTuple):
+class GlobRoute(NamedTuple):
     """How a glob reaches a folder. With symbolic links, several may lead to one."""
 
     path: str  # as the glob spells it
     real: str
-    matcher: Matcher
+    matcher: GlobMatcher
 
 
 @dataclass(eq=False)
 class Folder:
     """A node of the tree: a folder as one route reaches it."""
 
-    route: Route
+    route: GlobRoute
     parent: "Folder | None"
-    children: dict[Route, "Folder"] = field(default_factory=dict)
+    children: dict[GlobRoute, "Folder"] = field(default_factory=dict)
     signature: Signature | None = None
     settles_at: float | None = None  # when it must be listed once more, even if its signature is the same
 
@@ -59,14 +59,14 @@ class Folder:
         return self.route.real == real or (self.parent is not None and self.parent.lies_in(real))
 
 
-class Scanner:
+class FolderScanner:
     """Lists the globs' folders. All paths that it takes and gives are real ones, without symbolic links."""
 
     def __init__(self, globs: Iterable[str], exclude: list[str]) -> None:
         self.errors: dict[str, OSError] = {}  # of the folders that cannot be listed
         self.version = 0  # rises whenever `listed_folders` may have changed
         self._exclude = exclude
-        self._folders: dict[str, list[Folder]] = {"/": [Folder(Route("/", "/", matcher_for_root(globs)), None)]}
+        self._folders: dict[str, list[Folder]] = {"/": [Folder(GlobRoute("/", "/", matcher_for_root(globs)), None)]}
 
     def all_folders(self) -> set[str]:
         return set(self._folders)
@@ -108,7 +108,7 @@ class Scanner:
         name = os.path.basename(path)
         return any(fnmatch.fnmatch(path if "/" in pattern else name, pattern) for pattern in self._exclude)
 
-    def _list(self, folder: Folder, listings: dict[str, Listing]) -> list[Route] | None:
+    def _list(self, folder: Folder, listings: dict[str, Listing]) -> list[GlobRoute] | None:
         """Add its files to the listings, and return the routes out of it. None if it cannot be listed."""
         path, real, matcher = folder.route
         self._renew_signature(folder)
@@ -135,7 +135,9 @@ class Scanner:
                 links[os.path.join(real, name)] = pattern
             elif entry.is_file:
                 earlier = listing[name].pattern if name in listing else None
-                listing[name] = Entry(entry.inode, min(earlier, pattern) if earlier and pattern else earlier or pattern)
+                listing[name] = FolderEntry(
+                    entry.inode, min(earlier, pattern) if earlier and pattern else earlier or pattern
+                )
         return routes + _routes_to_targets(links)
 
     def _renew_signature(self, folder: Folder) -> None:
@@ -151,7 +153,7 @@ class Scanner:
         if signature != before and not is_same_folder:
             self.version += 1
 
-    def _set_children(self, folder: Folder, routes: list[Route], listings: dict[str, Listing]) -> list[Folder]:
+    def _set_children(self, folder: Folder, routes: list[GlobRoute], listings: dict[str, Listing]) -> list[Folder]:
         """Return those that are new."""
         for route in folder.children.keys() - routes:
             self._remove(folder.children.pop(route), listings)
@@ -184,12 +186,12 @@ class DirectoryEntry(NamedTuple):
     is_folder: bool  # itself, or what it links to
 
 
-def _needs_listing(matcher: Matcher) -> bool:
+def _needs_listing(matcher: GlobMatcher) -> bool:
     """Are more than its literal names needed? They are beside any log, where its rotations lie."""
     return matcher.has_wildcards or matcher.matches_files
 
 
-def _entries_of(folder: str, matcher: Matcher) -> list[DirectoryEntry]:
+def _entries_of(folder: str, matcher: GlobMatcher) -> list[DirectoryEntry]:
     if _needs_listing(matcher):
         try:
             with os.scandir(folder) as entries:
@@ -217,7 +219,7 @@ def _named_entry(folder: str, name: str) -> DirectoryEntry:
     return DirectoryEntry(name, inode, is_link, os.path.isfile(path) and not is_link, os.path.isdir(path))
 
 
-def _route_into(folder: Folder, name: str, is_link: bool) -> list[Route]:
+def _route_into(folder: Folder, name: str, is_link: bool) -> list[GlobRoute]:
     """Return the route into a subfolder, unless no glob goes there or it is a link that leads round in a circle."""
     path, real, matcher = folder.route
     inner = matcher.for_folder(name)
@@ -228,18 +230,18 @@ def _route_into(folder: Folder, name: str, is_link: bool) -> list[Route]:
         real = os.path.realpath(real)
         if matcher.has_wildcards and folder.lies_in(real):
             return []
-    return [Route(os.path.join(path, name), real, inner)]
+    return [GlobRoute(os.path.join(path, name), real, inner)]
 
 
-def _routes_to_targets(links: dict[str, Pattern]) -> list[Route]:
+def _routes_to_targets(links: dict[str, GlobPattern]) -> list[GlobRoute]:
     """Return the routes to the folders of the files that these links name. The files need not exist yet."""
-    patterns: dict[str, list[Pattern]] = {}
+    patterns: dict[str, list[GlobPattern]] = {}
     for link, pattern in links.items():
         target = os.path.realpath(link)
         if not os.path.islink(target):  # as it still is in a circle of links
             folder, name = os.path.split(target)
             patterns.setdefault(folder, []).append(pattern._replace(parts=(glob.escape(name),)))
-    return [Route(folder, folder, Matcher(inside)) for folder, inside in patterns.items()]
+    return [GlobRoute(folder, folder, GlobMatcher(inside)) for folder, inside in patterns.items()]
 
 
 def _signature_of(folder: str) -> Signature | None:

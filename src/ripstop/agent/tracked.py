@@ -18,7 +18,7 @@ from msgspec.structs import replace
 
 from ripstop.agent.batcher import Batcher
 from ripstop.agent.follower import Follower, Position
-from ripstop.agent.logfile import LogFile, Version, version_of
+from ripstop.agent.logfile import FileVersion, LogFile, version_of
 from ripstop.agent.rotation import base_of
 from ripstop.collect.style import Style
 
@@ -28,7 +28,7 @@ UNLINKED = b" (gone)"  # ends the path of such a file
 OTHER_DESCRIPTORS = 512  # for the spool's files, connections and, under `serve`, the store
 
 
-class State(Enum):
+class FileState(Enum):
     open = auto()
     unlinked = auto()
     closed = auto()
@@ -38,13 +38,13 @@ class State(Enum):
 class TrackedFile:
     """A file's position, under its key in the state, and its follower while it is open or unlinked."""
 
-    def __init__(self, key: str, position: Position, state: State) -> None:
+    def __init__(self, key: str, position: Position, state: FileState) -> None:
         self.key = key
         self.state = state
         self.name = os.fsdecode(position.name)
         self.path = os.fsdecode(position.path)
         self.follower: Follower | None = None
-        self.closed_at: Version | None = None  # if it was closed with nothing left to read
+        self.closed_at: FileVersion | None = None  # if it was closed with nothing left to read
         self.searches = 0  # since it was lost
         self._position = position
 
@@ -60,7 +60,7 @@ class TrackedFile:
             self.follower.position = position
 
 
-class Index(Generic[K]):
+class FileIndex(Generic[K]):
     """Tracked files by a key that several may share, in the order in which they were added."""
 
     def __init__(self) -> None:
@@ -86,22 +86,22 @@ class FileTable:
 
     def __init__(self, batcher: Batcher, styles: dict[str, Style]) -> None:
         """`styles` has the globs that are asked for."""
-        self.by_state = Index[State]()
-        self.by_path = Index[str]()
-        self.by_folder = Index[str]()
-        self.by_inode = Index[int]()
-        self.by_name = Index[str]()
-        self.vanished_by_base = Index[str]()  # the unlinked and the lost
+        self.by_state = FileIndex[FileState]()
+        self.by_path = FileIndex[str]()
+        self.by_folder = FileIndex[str]()
+        self.by_inode = FileIndex[int]()
+        self.by_name = FileIndex[str]()
+        self.vanished_by_base = FileIndex[str]()  # the unlinked and the lost
         self.to_read: list[TrackedFile] = []  # just opened or renamed
         self.open_count = 0
-        self._by_name_below = Index[tuple[str, str]]()  # by each folder above its name, and the rest of that
+        self._by_name_below = FileIndex[tuple[str, str]]()  # by each folder above its name, and the rest of that
         self._batcher = batcher
         self._styles = styles
         descriptors, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
         self._open_max = max(descriptors // 4, descriptors * 7 // 8 - OTHER_DESCRIPTORS)
         for key in batcher.spool.keys(KEY_PREFIX):
             if position := batcher.spool.get(key, Position):
-                self._enter(TrackedFile(key, position, State.closed if position.identity else State.lost))
+                self._enter(TrackedFile(key, position, FileState.closed if position.identity else FileState.lost))
 
     def nearest_named(self, folder: str, name: str) -> list[TrackedFile]:
         """Return the files of the log with this name in this folder, or else of those that lie closest to it."""
@@ -116,7 +116,7 @@ class FileTable:
 
     def add(self, position: Position, file: LogFile) -> None:
         """Track a new file, and open it."""
-        tracked = TrackedFile(KEY_PREFIX + secrets.token_hex(6), position, State.closed)
+        tracked = TrackedFile(KEY_PREFIX + secrets.token_hex(6), position, FileState.closed)
         self._enter(tracked)
         self._batcher.change(tracked.key, position)
         self.open(tracked, position, file)
@@ -125,13 +125,13 @@ class FileTable:
         """Follow it in this file. It stays closed for now if no descriptor can be spared."""
         tracked.closed_at = None
         if not self.has_descriptor():
-            self.update(tracked, State.closed, position)
+            self.update(tracked, FileState.closed, position)
             return
-        self.update(tracked, State.open, position)
+        self.update(tracked, FileState.open, position)
         tracked.follower = Follower(position, file, self._styles[position.glob], self._batcher.spool.node)
         self.open_count += 1
 
-    def update(self, tracked: TrackedFile, state: State, position: Position) -> None:
+    def update(self, tracked: TrackedFile, state: FileState, position: Position) -> None:
         """Change its state and position, and keep the indexes and the spool in step."""
         if position != tracked.position:
             self._batcher.change(tracked.key, position)
@@ -142,7 +142,7 @@ class FileTable:
         tracked.searches = 0
         for index, key in self._places_of(tracked):
             index.add(key, tracked)
-        if state in (State.open, State.unlinked):
+        if state in (FileState.open, FileState.unlinked):
             self.to_read.append(tracked)
         elif tracked.follower:
             tracked.follower = None
@@ -150,7 +150,7 @@ class FileTable:
 
     def lose(self, tracked: TrackedFile, at_end: bool) -> None:
         """Note that its content has left its file. With `at_end`, no gap is due if it is never found."""
-        self.update(tracked, State.lost, replace(tracked.position, identity=None, path=b"", at_end=at_end))
+        self.update(tracked, FileState.lost, replace(tracked.position, identity=None, path=b"", at_end=at_end))
 
     def restart_truncated(self, tracked: TrackedFile, now: int) -> None:
         """What was read becomes a lost file, which a copy may continue, and what is there now a new one."""
@@ -173,28 +173,28 @@ class FileTable:
         """If descriptors run short, close the files that have been idle longest, a quarter of all at a time."""
         if self.open_count < self._open_max * 0.9:
             return
-        followers = {tracked: tracked.follower for tracked in self.by_state[State.open] if tracked.follower}
+        followers = {tracked: tracked.follower for tracked in self.by_state[FileState.open] if tracked.follower}
         idle = [tracked for tracked, follower in followers.items() if follower.position.at_end and follower.is_idle()]
         idle.sort(key=lambda tracked: followers[tracked].file.status.st_mtime_ns)
         for tracked in idle[: self._open_max // 4]:
-            self.update(tracked, State.closed, tracked.position)
+            self.update(tracked, FileState.closed, tracked.position)
             tracked.closed_at = version_of(followers[tracked].file.status)
 
     def _enter(self, tracked: TrackedFile) -> None:
         for index, key in (*self._places_of(tracked), *self._places_of_name(tracked)):
             index.add(key, tracked)
 
-    def _places_of(self, tracked: TrackedFile) -> Iterator[tuple[Index[Any], Hashable]]:
+    def _places_of(self, tracked: TrackedFile) -> Iterator[tuple[FileIndex[Any], Hashable]]:
         """Yield each index that lists it as it is now, with its key there."""
         yield self.by_state, tracked.state
         yield self.by_path, tracked.path
         yield self.by_folder, os.path.dirname(tracked.path)
         if identity := tracked.position.identity:
             yield self.by_inode, identity.inode
-        if tracked.state in (State.unlinked, State.lost):
+        if tracked.state in (FileState.unlinked, FileState.lost):
             yield self.vanished_by_base, base_of(tracked.name)
 
-    def _places_of_name(self, tracked: TrackedFile) -> Iterator[tuple[Index[Any], Hashable]]:
+    def _places_of_name(self, tracked: TrackedFile) -> Iterator[tuple[FileIndex[Any], Hashable]]:
         """Yield those that list it by its name, which never changes."""
         yield self.by_name, tracked.name
         folder, name = os.path.split(tracked.name)

@@ -12,7 +12,7 @@ from ripstop.agent.gaps import Problem
 from ripstop.agent.logfile import LogFile, inode_of, version_of
 from ripstop.agent.rotation import originals_of
 from ripstop.agent.scanner import Listing
-from ripstop.agent.tracked import UNLINKED, FileTable, State, TrackedFile
+from ripstop.agent.tracked import UNLINKED, FileState, FileTable, TrackedFile
 from ripstop.collect.style import Style
 from ripstop.common.units import SECOND
 
@@ -33,13 +33,13 @@ class Tracker:
 
     def folders_to_search(self) -> set[str]:
         """Return those where a lost file may turn up, or a copy awaits a decision."""
-        paths = [path for tracked in self.table.by_state[State.lost] for path in (tracked.name, tracked.path)]
+        paths = [path for tracked in self.table.by_state[FileState.lost] for path in (tracked.name, tracked.path)]
         paths += (pending.arrival.path for pending in self._arrivals.copies.values())
         return set(map(os.path.dirname, paths))
 
     def folders_to_retry(self) -> set[str]:
         """Return those with files that should be open, and are not."""
-        closed = (one.path for one in self.table.by_state[State.closed] if one.position.glob in self._globs)
+        closed = (one.path for one in self.table.by_state[FileState.closed] if one.position.glob in self._globs)
         return {*self.unopenable, *map(os.path.dirname, closed)}
 
     def reconcile(self, listings: dict[str, Listing], everything: bool, was_paused: bool) -> None:
@@ -57,11 +57,11 @@ class Tracker:
         for folder in listings:
             arrivals += self._match_known(folder, listings, found)
         if everything:
-            expected = self.table.by_state[State.open] + self.table.by_state[State.closed]
+            expected = self.table.by_state[FileState.open] + self.table.by_state[FileState.closed]
         else:
             expected = [tracked for folder in listings for tracked in self.table.by_folder[folder]]
         for tracked in expected:
-            if tracked not in found and tracked.state in (State.open, State.closed):
+            if tracked not in found and tracked.state in (FileState.open, FileState.closed):
                 self._check_unlisted(tracked, listings, was_paused)
         self._admit(arrivals, listings, began)
 
@@ -100,7 +100,9 @@ class Tracker:
                     return tracked
             elif tracked.follower.file.inode == inode_of(arrival.status):
                 if not _is_still_at_its_path(tracked):  # else this is a second link to it
-                    self.table.update(tracked, State.open, replace(tracked.position, path=os.fsencode(arrival.path)))
+                    self.table.update(
+                        tracked, FileState.open, replace(tracked.position, path=os.fsencode(arrival.path))
+                    )
                 return tracked
         return None
 
@@ -112,8 +114,8 @@ class Tracker:
         is_unchanged = tracked.closed_at == version_of(arrival.status)
         must_wait = arrival.path == tracked.path and not self.table.has_descriptor()
         if is_unchanged or must_wait or (same_folder and not glob):
-            if tracked.state != State.closed or arrival.path != tracked.path:
-                self.table.update(tracked, State.closed, position)
+            if tracked.state != FileState.closed or arrival.path != tracked.path:
+                self.table.update(tracked, FileState.closed, position)
             return True
         if not glob:
             return False
@@ -130,10 +132,10 @@ class Tracker:
         except OSError as error:
             if same_folder:
                 self._cannot_open(arrival.path, error, position.unread_since)
-                self.table.update(tracked, State.closed, position)
+                self.table.update(tracked, FileState.closed, position)
             return same_folder
         if same_folder:
-            self.table.update(tracked, State.lost, replace(tracked.position, identity=None))
+            self.table.update(tracked, FileState.lost, replace(tracked.position, identity=None))
         return False
 
     def _glob_for(self, tracked: TrackedFile, listings: dict[str, Listing]) -> str | None:
@@ -152,19 +154,19 @@ class Tracker:
         except (FileNotFoundError, NotADirectoryError):
             status = None
         except OSError as error:
-            if tracked.state == State.closed and self._glob_for(tracked, listings):
+            if tracked.state == FileState.closed and self._glob_for(tracked, listings):
                 self._cannot_open(tracked.path, error, position.unread_since)
             return
         if status and position.identity and status.st_ino == position.identity.inode:
-            if tracked.state == State.closed and not self._is_excluded(tracked.path):
+            if tracked.state == FileState.closed and not self._is_excluded(tracked.path):
                 self._reopen(tracked, Arrival(tracked.path, status, None), listings)
-        elif tracked.state == State.closed:
-            self.table.update(tracked, State.lost, position)
+        elif tracked.state == FileState.closed:
+            self.table.update(tracked, FileState.lost, position)
         else:
             if was_paused and position.path == position.name:
                 reason = f"{tracked.name} was rotated away while the agent could not read"
                 self._batcher.gap(reason, position.unread_since)
-            self.table.update(tracked, State.unlinked, replace(position, path=position.path + UNLINKED))
+            self.table.update(tracked, FileState.unlinked, replace(position, path=position.path + UNLINKED))
 
     def _admit(self, arrivals: list[Arrival], listings: dict[str, Listing], began: int) -> None:
         """Consider new files: live logs first, so that their rotations are known as such, and then the oldest."""
@@ -190,7 +192,7 @@ class Tracker:
 
     def end_search(self) -> None:
         """Give up on the files that have been lost for several searches, with a gap if they may have had more lines."""
-        for tracked in self.table.by_state[State.lost]:
+        for tracked in self.table.by_state[FileState.lost]:
             tracked.searches += 1
             if tracked.searches <= SEARCHES_MAX:
                 continue
@@ -203,7 +205,7 @@ class Tracker:
 
     def close_unlinked(self) -> None:
         """Let go of the unlinked files that have been read and are quiet, or that take too much of the host's disk."""
-        unlinked = self.table.by_state[State.unlinked]
+        unlinked = self.table.by_state[FileState.unlinked]
         if not self._batcher.has_room():
             self._bound_unread(unlinked)
             return

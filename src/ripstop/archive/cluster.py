@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import Any, cast
 
-from ripstop.archive.union import ArchivedSegment, Place, Union
+from ripstop.archive.union import ArchivedSegment, SegmentLocation, Union
 from ripstop.catalog.snapshot import Snapshot
 from ripstop.errors import Unavailable, missing_extra
 from ripstop.query.caller import Budgeted
@@ -66,7 +66,7 @@ class _SegmentTask:
     """What a worker does for one Segment. It is no tuple or dataclass, since Dask would look inside those for tasks."""
 
     def __init__(
-        self, place: Place, servers: tuple[str, ...], selection: Selection, work: Callable[[Scanner], object]
+        self, place: SegmentLocation, servers: tuple[str, ...], selection: Selection, work: Callable[[Scanner], object]
     ) -> None:
         self._place = place
         self._servers = servers
@@ -81,7 +81,7 @@ class _SegmentTask:
             return self._work(scanner), scanner.log
 
 
-def _place_of(table: TableSource) -> Place:
+def _place_of(table: TableSource) -> SegmentLocation:
     return cast(ArchivedSegment, cast(SegmentTable, table).segment).place
 
 

@@ -29,7 +29,7 @@ from ripstop.limits import ARCHIVE_CACHE_BYTES
 from ripstop.memory.cache import Cache
 from ripstop.otlp.agents import AgentReports, with_reports
 from ripstop.otlp.arrays import Columns
-from ripstop.otlp.find import Key, NodesSeen, merge_nodes_seen
+from ripstop.otlp.locate import Key, NodesSeen, merge_nodes_seen
 from ripstop.protocol.answer import Reach
 from ripstop.segment.manifest import Manifest, Summary, segment_name
 from ripstop.segment.parquet import TableReader
@@ -39,7 +39,7 @@ BATCH_BITS = 40  # a server that took 30,000 requests a second would pass it in 
 READERS = 16
 
 
-class Place(NamedTuple):
+class SegmentLocation(NamedTuple):
     """All that any process needs to read one Segment."""
 
     url: str
@@ -61,15 +61,17 @@ class ShiftedReader(TableReader):
 
 
 class ArchivedSegment(Segment):
-    def __init__(self, place: Place, disk: ArchiveDisk, cache: Cache) -> None:
+    def __init__(self, place: SegmentLocation, disk: ArchiveDisk, cache: Cache) -> None:
         self.place = place
         shift = place.shift
         own = place.entry.summary
-        spans = {
+        ranges = {
             name: replace(it, first=_moved(it.first, shift), last=_moved(it.last, shift))
-            for name, it in own.spans.items()
+            for name, it in own.key_ranges.items()
         }
-        summary = replace(own, first_batch=own.first_batch + shift, next_batch=own.next_batch + shift, spans=spans)
+        summary = replace(
+            own, first_batch=own.first_batch + shift, next_batch=own.next_batch + shift, key_ranges=ranges
+        )
         super().__init__(disk, cache, disk.folder / segment_name(place.entry.id), summary)
         self.id += shift
         self.name = f"{place.server}/{self.name}"
@@ -93,7 +95,7 @@ class Union:
         self._cache = cache
         self._kept = KeptFiles(platformdirs.user_cache_path("ripstop") / "archives", ARCHIVE_CACHE_BYTES)
 
-    def segment(self, place: Place) -> ArchivedSegment:
+    def segment(self, place: SegmentLocation) -> ArchivedSegment:
         nowhere = Path(os.devnull, place.server)
         return ArchivedSegment(place, ArchiveDisk(nowhere, self.bucket, place.server, self._kept), self._cache)
 
@@ -107,7 +109,7 @@ class Union:
         for ordinal, server in enumerate(sorted(records, key=lambda server: (records[server].joined, server))):
             shift = ordinal << BATCH_BITS
             own = records[server].version
-            segments += (self.segment(Place(self.bucket.url, server, shift, entry)) for entry in own.segments)
+            segments += (self.segment(SegmentLocation(self.bucket.url, server, shift, entry)) for entry in own.segments)
             gaps += ((batch + shift, gap) for batch, gap in own.gaps)
             losses += (_shifted(loss, server, shift) for loss in own.losses + _unsealed(own))
             merge_nodes_seen(nodes, with_reports(own.nodes, own.agents))

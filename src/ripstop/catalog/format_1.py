@@ -10,7 +10,7 @@ from ripstop.catalog.gaps import ReportedGap
 from ripstop.catalog.losses import Loss, Removal
 from ripstop.catalog.version import SegmentEntry, StreamMark, Version
 from ripstop.otlp.agents import reports_of_format_1
-from ripstop.otlp.find import NodesSeen
+from ripstop.otlp.locate import NodesSeen
 from ripstop.segment.manifest import Summary
 
 
@@ -29,7 +29,7 @@ class Format1Checkpoint(Struct):
         """A Segment's folder was named by its first Batch, so that becomes its id and no file moves."""
         now = time.time_ns()
         segments = [
-            SegmentEntry(summary.first_batch, summary, summary.last_received, unchecked="metrics" in summary.spans)
+            SegmentEntry(summary.first_batch, summary, summary.last_received, unchecked="metrics" in summary.key_ranges)
             for summary in self.segments
         ]
         newest = max((summary.last_received for summary in self.segments), default=now)

@@ -12,12 +12,12 @@ from ripstop.catalog.losses import Loss
 from ripstop.catalog.version import Version
 from ripstop.common.units import TIME_END, format_time
 from ripstop.errors import reason_of
-from ripstop.journal.index import Index, IndexedFile
+from ripstop.journal.index import BlockIndex, IndexedFile
 from ripstop.limits import EVIDENCE_ITEMS_MAX
 from ripstop.memory.cache import Cache
 from ripstop.otlp.agents import AgentReports, merge_reports, with_reports
 from ripstop.otlp.batch import Signal
-from ripstop.otlp.find import NodesSeen, merge_nodes_seen
+from ripstop.otlp.locate import NodesSeen, merge_nodes_seen
 from ripstop.protocol.answer import Freshness, Reach, Silence
 from ripstop.protocol.shipment import Gap
 from ripstop.segment.reader import Segment
@@ -61,7 +61,7 @@ class Snapshot:
         return self._segment_set.derive(make)
 
     @cached_property
-    def tail(self) -> list[tuple[IndexedFile, Index]]:
+    def tail(self) -> list[tuple[IndexedFile, BlockIndex]]:
         """The journal's files that can be read, each with its index."""
         indexed = []
         for file in self.files:

@@ -11,7 +11,7 @@ from ripstop.catalog.clock import ClockState
 from ripstop.catalog.gaps import ReportedGap, close_gaps
 from ripstop.catalog.losses import Loss, Removal
 from ripstop.otlp.agents import AgentReports, merge_reports
-from ripstop.otlp.find import NodesSeen, merge_nodes_seen
+from ripstop.otlp.locate import NodesSeen, merge_nodes_seen
 from ripstop.segment.manifest import Manifest, Summary, segment_name
 
 REMOVALS_MAX = 64  # older ones are merged
@@ -141,7 +141,7 @@ class Version(Struct, frozen=True):
         removals = list(self.removals)
         for summary in removed:
             floor = max(floor + 1, summary.next_batch)
-            times = {signal: (keys.first[0], keys.last[0]) for signal, keys in summary.spans.items()}
+            times = {signal: (keys.first[0], keys.last[0]) for signal, keys in summary.key_ranges.items()}
             removals.append(Removal(summary.first_batch, floor, times))
             if len(removals) > REMOVALS_MAX:
                 removals[:2] = [removals[0].merged(removals[1])]

@@ -23,7 +23,7 @@ def time_range_of(batch: Batch) -> TimeRange:
         ended = locator.run(STEP_ROWS, STEP_BYTES)
         if locator.rows:
             entries, *_ = locator.take()
-            listing = kernels.Listing(entries)
-            for time, _batch, _index in (listing.first, listing.last):
+            located = kernels.EntryColumns(entries)
+            for time, _batch, _index in (located.first, located.last):
                 times.append(time)
     return TimeRange(min(times, default=batch.received), max(times, default=batch.received))

@@ -12,14 +12,14 @@ from ripstop.journal.frames import CHUNK_BYTES, Chunk
 from ripstop.otlp.agents import AgentReports, reports_in
 from ripstop.otlp.arrays import Columns
 from ripstop.otlp.batch import Batch, Signal
-from ripstop.otlp.decode import decode_piece
-from ripstop.otlp.find import (
-    BEGINNING,
-    Bookmark,
+from ripstop.otlp.decode import decode_located
+from ripstop.otlp.locate import (
+    FIRST_POSITION,
     Key,
     NodesSeen,
-    find_records,
-    listing_of,
+    RecordPosition,
+    entry_columns,
+    locate_records,
     merge_nodes_seen,
 )
 from ripstop.protocol.shipment import Gap
@@ -32,13 +32,13 @@ def node_bit(node: str) -> int:
 
 
 class Block(NamedTuple):
-    """One piece of one signal's records, from one chunk of the file."""
+    """Some of one signal's records, from one chunk of the file."""
 
     signal: Signal
     start: int
     end: int
     batches: int  # in the chunk, of any signal
-    bookmark: Bookmark  # where in the chunk it starts
+    position: RecordPosition  # where in the chunk it starts
     rows: int
     first: Key
     last: Key
@@ -47,7 +47,7 @@ class Block(NamedTuple):
 
 
 @dataclass
-class Index:
+class BlockIndex:
     """What a file holds as far as `end`. Once shared it is never changed."""
 
     end: int
@@ -62,11 +62,11 @@ class Index:
 class IndexedFile(JournalFile):
     def __init__(self, file: File, first_batch: int) -> None:
         super().__init__(file, first_batch)
-        self._index = Index(0, first_batch)
+        self._index = BlockIndex(0, first_batch)
         self._settled = self._index  # as far as will not be read again
         self._lock = threading.Lock()
 
-    def index(self) -> Index:
+    def index(self) -> BlockIndex:
         """Bring the index up to date. A short last chunk is read again as it grows, so that blocks stay large."""
         with self._lock:
             committed = self.committed
@@ -91,8 +91,8 @@ class IndexedFile(JournalFile):
 
 def columns_of(block: Block, chunk: Chunk) -> Columns:
     """Decode a block from its chunk."""
-    run = next(find_records(block.signal, _within(chunk), block.bookmark))
-    columns, _ = decode_piece(block.signal, run, chunk.data)
+    run = next(locate_records(block.signal, _within(chunk), block.position))
+    columns, _ = decode_located(block.signal, run, chunk.data)
     return columns
 
 
@@ -101,30 +101,30 @@ def _within(chunk: Chunk) -> Iterator[tuple[int, Batch]]:
     return ((offset - chunk.start, batch) for offset, batch in chunk.batches)
 
 
-def _extended(index: Index, chunk: Chunk) -> Index:
+def _extended(index: BlockIndex, chunk: Chunk) -> BlockIndex:
     batches: list[Batch] = [batch for _, batch in chunk.batches]
     missing = [*index.missing, *missing_runs(index.next_number, (batch.number for batch in batches))]
     next_number = batches[-1].number + 1 if batches else index.next_number
     gaps = index.gaps + [(batch.number, gap) for batch in batches for gap in batch.origin.gaps]
     agents = index.agents | reports_in(batches)
-    index = Index(chunk.end, next_number, list(index.blocks), dict(index.nodes), missing, gaps, agents)
+    index = BlockIndex(chunk.end, next_number, list(index.blocks), dict(index.nodes), missing, gaps, agents)
     for signal in {batch.signal for batch in batches}:
-        bookmark = BEGINNING
-        for entries, _, nodes in find_records(signal, _within(chunk)):
-            listing = listing_of(entries)
+        position = FIRST_POSITION
+        for entries, _, nodes in locate_records(signal, _within(chunk)):
+            located = entry_columns(entries)
             block = Block(
                 signal,
                 chunk.start,
                 chunk.end,
                 len(batches),
-                bookmark,
+                position,
                 rows=len(entries),
-                first=listing.first,
-                last=listing.last,
+                first=located.first,
+                last=located.last,
                 nodes=sum(set(map(node_bit, nodes))),
                 next_batch=next_number,
             )
             index.blocks.append(block)
             merge_nodes_seen(index.nodes, nodes)
-            bookmark = Bookmark.after(entries)
+            position = RecordPosition.after(entries)
     return index

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from ripstop.kernels.lines.reader import LineReader
     from ripstop.kernels.lines.severity import severity_of_priority
     from ripstop.kernels.lines.time_parser import TimeParser
-    from ripstop.kernels.otlp.entries import Listing, digest_entries, distinct_words
+    from ripstop.kernels.otlp.entries import EntryColumns, digest_entries, distinct_words
     from ripstop.kernels.otlp.locate import Locator
     from ripstop.kernels.otlp.outline import join_request, outlines_of
     from ripstop.kernels.otlp.rebuild import Rebuilder
@@ -54,7 +54,7 @@ if TYPE_CHECKING:
     )
     from ripstop.kernels.segment.ngrams import gram_hashes, needle_hashes
     from ripstop.kernels.segment.pages import put_page
-    from ripstop.kernels.segment.tally import count_cells
+    from ripstop.kernels.segment.tally import count_by_step
     from ripstop.kernels.selection.collector import SeriesCollector
     from ripstop.kernels.selection.heads import distinct_rows, split_quantiles
     from ripstop.kernels.selection.label_matchers import MATCHERS_MAX, LabelMatchers

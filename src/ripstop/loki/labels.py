@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from ripstop import kernels
 from ripstop.limits import PAGE_BYTES_MAX
 from ripstop.loki.quantities import Unit, amounts_in
-from ripstop.otlp.arrays import DOUBLE, INT, TEXT, Cells, from_kernel, from_numpy, mask_of, view_of
+from ripstop.otlp.arrays import DOUBLE, INT, TEXT, ColumnArray, from_kernel, from_numpy, mask_of, view_of
 from ripstop.otlp.tables import Attribute
 from ripstop.query.caller import CALLER
 from ripstop.query.fields.grouping import Grouping
@@ -130,7 +130,7 @@ class Label(Derived):
 
 def _amounts(typed: TypedValues, unit: Unit) -> TypedValues:
     amounts = amounts_in(typed.values.array.cast(TEXT), unit)
-    return typed._replace(kind=DOUBLES, values=Cells(from_numpy(amounts, DOUBLE)))
+    return typed._replace(kind=DOUBLES, values=ColumnArray(from_numpy(amounts, DOUBLE)))
 
 
 def _by_place(visit: Visit, name: str, parsers: Stages) -> Iterator[FieldValues]:
@@ -161,7 +161,7 @@ def _parsed(visit: Visit, parser: str, name: str) -> FieldValues:
     body = visit.get("body")
     lines = body.view if body else view_of(pa.nulls(visit.rows, TEXT))
     column = kernels.parsed_label(lines, ord(parser[0]), name.encode())
-    return column_values(Cells(from_kernel(column, TEXT))) if column.filled else []
+    return column_values(ColumnArray(from_kernel(column, TEXT))) if column.filled else []
 
 
 @dataclass(frozen=True)
@@ -188,7 +188,7 @@ class LabelSet(Derived):
         texts = label_sets(gather_rows(visit, examples, columns), self.stages, self.stream_only, PAGE_BYTES_MAX)
         if texts.null_count:
             raise TooManyGroups("these lines have too many labels to group by them all; use `sum by (…)`")
-        return [TypedValues(STRINGS, Cells(texts), codes, None)]
+        return [TypedValues(STRINGS, ColumnArray(texts), codes, None)]
 
     def _columns(self) -> tuple[str, ...]:
         if self.stream_only:
@@ -196,9 +196,9 @@ class LabelSet(Derived):
         return LINE_LABEL_COLUMNS if _parsers_in(self.stages) else STORED_LABEL_COLUMNS
 
 
-def _axis(cells: Cells) -> Axis:
+def _axis(cells: ColumnArray) -> Axis:
     """Return a code for each row that tells its cell from others, null included."""
-    coded = cells if cells.coded else Cells(pc.dictionary_encode(cells.array))
+    coded = cells if cells.coded else ColumnArray(pc.dictionary_encode(cells.array))
     size = len(coded.array.dictionary)
     if coded.valid is None:
         return Axis(coded.numbers, range(size))
@@ -211,6 +211,6 @@ class LineBytes(Derived):
 
     def values(self, visit: Visit) -> FieldValues:
         return [
-            typed._replace(kind=INTEGERS, values=Cells(pc.binary_length(typed.values.array).cast(INT)))
+            typed._replace(kind=INTEGERS, values=ColumnArray(pc.binary_length(typed.values.array).cast(INT)))
             for typed in built_in(visit, "body")
         ]

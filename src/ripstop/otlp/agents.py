@@ -7,7 +7,7 @@ from msgspec import Struct
 from ripstop.common.units import SECOND
 from ripstop.limits import SILENCE_INTERVALS
 from ripstop.otlp.batch import Batch
-from ripstop.otlp.find import NodeSeen, NodesSeen
+from ripstop.otlp.locate import NodeSeen, NodesSeen
 
 DEFAULT_INTERVAL_NS = 10 * SECOND  # for a report that states none
 DELIVERY_NS = 2 * SECOND  # which a report may take on top of its interval

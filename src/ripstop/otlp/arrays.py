@@ -18,7 +18,7 @@ TIME = pa.timestamp("ns", "UTC")
 LABEL = pa.dictionary(pa.int32(), TEXT)
 INTEGERS = {1: pa.int8(), 2: pa.int16(), 4: pa.int32(), 8: INT}  # by their bytes
 NUMPY_TYPES = {type.id: np.dtype(str(type)) for type in (DOUBLE, UINT, *INTEGERS.values())} | {TIME.id: np.dtype("i8")}
-NO_CELLS = kernels.View()  # of a column that is all null
+NULL_VIEW = kernels.View()  # of a column that is all null
 PYTHON_TEXT_BYTES = 64  # what a text takes in `values`, beyond its own bytes
 
 
@@ -74,7 +74,7 @@ def distinct_numbers(values: Numbers) -> tuple[Numbers, Numbers]:
     return np.frombuffer(distinct, values.dtype), np.frombuffer(codes, np.int32)
 
 
-class Cells:
+class ColumnArray:
     """An Arrow array, with views of it for NumPy and the kernels that are made when first asked for.
 
     The array must start at the start of its buffers, as a freshly read or decoded one does.
@@ -84,7 +84,7 @@ class Cells:
         self.array = array
         self.coded = isinstance(array, pa.DictionaryArray)
 
-    def narrowed(self) -> "Cells":
+    def narrowed(self) -> "ColumnArray":
         """Hold integers and codes in as few bytes as they need. Arithmetic on the `numbers` of these can overflow."""
         array = self.array
         if not (self.coded or isinstance(array, pa.Int64Array)):
@@ -94,7 +94,7 @@ class Cells:
         narrow = pa.Array.from_buffers(INTEGERS[width], len(array), [valid, pa.py_buffer(numbers)], array.null_count)
         if self.coded:
             narrow = pa.DictionaryArray.from_arrays(narrow, array.dictionary, safe=False)
-        return Cells(narrow)
+        return ColumnArray(narrow)
 
     def size(self) -> int:
         """Return the bytes that it may come to hold, with all that is worked out on demand."""
@@ -120,8 +120,8 @@ class Cells:
         return np.frombuffer(self.array.buffers()[1], NUMPY_TYPES[type.id], len(self.array))
 
     @cached_property
-    def dictionary(self) -> "Cells":
-        return Cells(self.array.dictionary)
+    def dictionary(self) -> "ColumnArray":
+        return ColumnArray(self.array.dictionary)
 
     @cached_property
     def values(self) -> list[Any]:

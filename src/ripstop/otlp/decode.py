@@ -13,7 +13,7 @@ from ripstop.otlp.arrays import (
     BINARY,
     INT,
     LABEL,
-    Cells,
+    ColumnArray,
     Columns,
     Numbers,
     coded,
@@ -24,9 +24,9 @@ from ripstop.otlp.arrays import (
     view_of,
 )
 from ripstop.otlp.batch import Signal
-from ripstop.otlp.find import Piece, in_buffer, listing_of
 from ripstop.otlp.levels import level_column
-from ripstop.otlp.tables import NO_CHOICES, Attribute, Choices, Layout
+from ripstop.otlp.locate import LocatedRecords, entry_columns, records_at
+from ripstop.otlp.tables import DEFAULT_COLUMN_OPTIONS, Attribute, ColumnOptions, Layout
 
 NO_RECORDED_VALUE = 1
 MEASUREMENTS = ["value", "value_int", "count", "sum", "min", "max", "zero_count", "quantiles"]
@@ -41,38 +41,42 @@ def list_contexts(signal: Signal, entries: Numbers) -> list[tuple[Numbers, Numbe
     return [distinct_numbers(extents) for extents in entries["contexts"].T[:kinds]]
 
 
-def decode_piece(
-    signal: Signal, piece: Piece, data: Any, choices: Choices = NO_CHOICES
+def decode_located(
+    signal: Signal, located: LocatedRecords, data: Any, options: ColumnOptions = DEFAULT_COLUMN_OPTIONS
 ) -> tuple[Columns, kernels.Records]:
     """Return the columns of records that all lie in `data`, and the records themselves."""
-    listing = listing_of(piece.entries)
-    records = kernels.Records(data, listing.records)
-    contexts = [(in_buffer(piece.contexts, extents), codes) for extents, codes in list_contexts(signal, piece.entries)]
-    return decode(signal, listing, records, contexts, choices), records
+    entries = entry_columns(located.entries)
+    records = kernels.Records(data, entries.records)
+    contexts = [
+        (records_at(located.contexts, extents), codes) for extents, codes in list_contexts(signal, located.entries)
+    ]
+    return decode(signal, entries, records, contexts, options), records
 
 
 def decode(
-    signal: Signal, listing: kernels.Listing, records: kernels.Records, contexts: Contexts, choices: Choices
+    signal: Signal, entries: kernels.EntryColumns, records: kernels.Records, contexts: Contexts, options: ColumnOptions
 ) -> Columns:
     """Return all the columns of some rows: their keys, their own fields, and those of their contexts."""
-    columns = shred_records(signal, records, listing.messages, choices)
-    for (name, type), numbers in zip(tables.KEY.items(), listing.keys, strict=True):
-        columns[name] = pa.Array.from_buffers(type, listing.rows, [None, pa.py_buffer(numbers)], 0)
+    columns = shred_records(signal, records, entries.messages, options)
+    for (name, type), numbers in zip(tables.KEY.items(), entries.keys, strict=True):
+        columns[name] = pa.Array.from_buffers(type, entries.rows, [None, pa.py_buffer(numbers)], 0)
     for (message, layout), (distinct, codes) in zip(tables.context_layouts(signal), contexts, strict=True):
         messages = np.full(distinct.count, kernels.MESSAGES.index(message), np.uint8)
-        shredded, _ = _shred(signal, layout, NO_CHOICES, distinct, messages)
+        shredded, _ = _shred(signal, layout, DEFAULT_COLUMN_OPTIONS, distinct, messages)
         rows = from_numpy(codes, pa.int32())
         columns |= {name: column.take(rows) for name, column in shredded.items()}
     if signal == Signal.logs:
-        columns["level"] = level_column(columns, listing.rows)
+        columns["level"] = level_column(columns, entries.rows)
     elif signal == Signal.metrics:
         _clear_unrecorded(columns)
     return columns
 
 
-def shred_records(signal: Signal, records: kernels.Records, messages: Any, choices: Choices = NO_CHOICES) -> Columns:
+def shred_records(
+    signal: Signal, records: kernels.Records, messages: Any, options: ColumnOptions = DEFAULT_COLUMN_OPTIONS
+) -> Columns:
     """Return only the columns that records themselves fill, and their shapes."""
-    columns, shapes = _shred(signal, tables.RECORDS[signal], choices, records, messages)
+    columns, shapes = _shred(signal, tables.RECORDS[signal], options, records, messages)
     return columns | {"shape": shapes}
 
 
@@ -84,16 +88,16 @@ def rebuilder(shape_columns: list[str], columns: Columns) -> kernels.Rebuilder:
     return kernels.Rebuilder(views, keys, view_of(columns["time"]), view_of(columns["shape"]))
 
 
-def make_exact(shape_columns: list[str], columns: Columns, records: kernels.Records) -> None:
+def mend_shapes(shape_columns: list[str], columns: Columns, records: kernels.Records) -> None:
     """Rebuild every record and compare. One that differs, such as a NaN with a payload, is kept whole in its shape."""
     if mended := rebuilder(shape_columns, columns).mended_shapes(records):
         columns["shape"] = coded(mended, BINARY)
 
 
 def _shred(
-    signal: Signal, layout: Layout, choices: Choices, records: kernels.Records, messages: Any
+    signal: Signal, layout: Layout, options: ColumnOptions, records: kernels.Records, messages: Any
 ) -> tuple[Columns, pa.Array]:
-    column_map, attribute_layout = _column_map(tuple(layout), choices.attributes)
+    column_map, attribute_layout = _column_map(tuple(layout), options.attributes)
     shredder = kernels.Shredder(column_map, records.count)
     shape_numbers, shapes = shredder.shred(records, messages)
     columns: Columns = {}
@@ -101,13 +105,13 @@ def _shred(
         if names := tables.ENUM_NAMES[signal].get(name):
             columns[name] = _enum_column(column, names)
         elif column.filled:
-            columns[name] = from_kernel(column, LABEL if name in choices.repetitive else type)
+            columns[name] = from_kernel(column, LABEL if name in options.repetitive else type)
     return columns, from_codes(np.frombuffer(shape_numbers, np.int32), from_kernel(shapes, BINARY))
 
 
 def _enum_column(column: kernels.Column, names: list[str]) -> pa.Array:
     """Replace an enum's numbers by their names. One that has none takes the first."""
-    numbers = Cells(from_kernel(column, INT)).numbers
+    numbers = ColumnArray(from_kernel(column, INT)).numbers
     named = (numbers >= 0) & (numbers < len(names))
     distinct, codes = distinct_numbers(np.where(named, numbers, 0))
     return from_codes(codes, pa.array([names[number] for number in distinct]))
@@ -123,7 +127,7 @@ def _clear_unrecorded(columns: Columns) -> None:
     """Make null the measurements of points that are flagged as having no recorded value."""
     if "flags" not in columns:
         return
-    unrecorded = (Cells(columns["flags"]).numbers & NO_RECORDED_VALUE) != 0
+    unrecorded = (ColumnArray(columns["flags"]).numbers & NO_RECORDED_VALUE) != 0
     if unrecorded.any():
         for name in MEASUREMENTS:
             if name in columns:

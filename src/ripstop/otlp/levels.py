@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 
 from ripstop.common.levels import LEVELS, RANKS
-from ripstop.otlp.arrays import Cells, Columns, Numbers, from_codes
+from ripstop.otlp.arrays import ColumnArray, Columns, Numbers, from_codes
 
 LEVEL_NAMES = pa.array(LEVELS)
 
@@ -17,9 +17,9 @@ def rank_of(text: str) -> int:
 def level_column(columns: Columns, rows: int) -> pa.Array:
     ranks = np.zeros(rows, np.int32)
     if "severity_number" in columns:
-        ranks = _ranks_of_numbers(Cells(columns["severity_number"]).numbers)
+        ranks = _ranks_of_numbers(ColumnArray(columns["severity_number"]).numbers)
     if "severity_text" in columns and not ranks.all():
-        ranks = np.where(ranks > 0, ranks, _ranks_of_texts(Cells(columns["severity_text"])))
+        ranks = np.where(ranks > 0, ranks, _ranks_of_texts(ColumnArray(columns["severity_text"])))
     return from_codes(ranks, LEVEL_NAMES)
 
 
@@ -28,7 +28,7 @@ def _ranks_of_numbers(numbers: Numbers) -> Numbers:
     return np.where((numbers > 0) & (numbers <= 24), (numbers + 3) >> 2, 0)
 
 
-def _ranks_of_texts(texts: Cells) -> Numbers:
+def _ranks_of_texts(texts: ColumnArray) -> Numbers:
     distinct_ranks = np.array([rank_of(text) for text in texts.dictionary.values])
     ranks: Numbers = distinct_ranks.take(texts.numbers, mode="clip")
     return ranks if texts.valid is None else np.where(texts.valid, ranks, 0)

@@ -1,4 +1,4 @@
-"""Finds the records in Batches, in pieces of bounded size."""
+"""Locates the records in Batches, a bounded number at a time."""
 
 import time
 from collections.abc import Iterable, Iterator
@@ -14,15 +14,15 @@ from ripstop.otlp.batch import Batch, Signal
 
 Key = tuple[int, int, int]  # time, Batch number, index in the Batch: the total order of rows
 
-PIECE_ROWS = 16384
-PIECE_BYTES = 4 * MiB
+LOCATED_ROWS_MAX = 16384
+LOCATED_BYTES_MAX = 4 * MiB
 
 # The kernels' Entry. An extent is an offset in the low 32 bits and a size in the high.
 ENTRY = np.dtype(
     [
         ("time", "<i8"),
         ("batch", "<i8"),
-        ("cluster", "<u8"),
+        ("locality", "<u8"),
         ("index", "<u4"),
         ("message", "<u4"),
         ("record", "<u8"),
@@ -54,7 +54,7 @@ def merge_nodes_seen(known: NodesSeen, more: NodesSeen) -> None:
         known[node] = new
 
 
-class Piece(NamedTuple):
+class LocatedRecords(NamedTuple):
     """Some consecutive records, located but not yet decoded."""
 
     entries: Numbers  # an ENTRY for each
@@ -62,7 +62,7 @@ class Piece(NamedTuple):
     nodes: NodesSeen
 
 
-class Bookmark(NamedTuple):
+class RecordPosition(NamedTuple):
     """The place just after a record: its Batch, how many records of that are then past, and the offset."""
 
     batch: int = -1
@@ -70,40 +70,42 @@ class Bookmark(NamedTuple):
     offset: int = 0
 
     @classmethod
-    def after(cls, entries: Numbers) -> "Bookmark":
+    def after(cls, entries: Numbers) -> "RecordPosition":
         """Return the place after the last of these entries."""
         last = entries[-1]
         size, offset = divmod(int(last["record"]), 2**32)
         return cls(int(last["batch"]), int(last["index"]) + 1, offset + size)
 
 
-BEGINNING = Bookmark()
+FIRST_POSITION = RecordPosition()
 
 
-def find_records(signal: Signal, batches: Iterable[tuple[int, Batch]], start: Bookmark = BEGINNING) -> Iterator[Piece]:
+def locate_records(
+    signal: Signal, batches: Iterable[tuple[int, Batch]], start: RecordPosition = FIRST_POSITION
+) -> Iterator[LocatedRecords]:
     """Locate one signal's records from `start` on. `batches` pairs each Batch with the offset of its payload."""
     wanted = [(offset, batch) for offset, batch in batches if batch.signal == signal and batch.number >= start.batch]
     locator = kernels.Locator(kernels.Requests(wanted))
     locator.skip(*start)
-    while not locator.run(PIECE_ROWS, PIECE_BYTES):
+    while not locator.run(LOCATED_ROWS_MAX, LOCATED_BYTES_MAX):
         yield _take(locator)
     if locator.rows:
         yield _take(locator)
 
 
-def _take(locator: kernels.Locator) -> Piece:
+def _take(locator: kernels.Locator) -> LocatedRecords:
     entries, contexts, names, node_times = locator.take()
     times = np.frombuffer(node_times, np.int64).reshape(-1, 3).tolist()
     nodes = {
         name.decode(): NodeSeen(newest, received, latest)
         for name, (newest, received, latest) in zip(names, times, strict=True)
     }
-    return Piece(np.frombuffer(entries, ENTRY), contexts, nodes)
+    return LocatedRecords(np.frombuffer(entries, ENTRY), contexts, nodes)
 
 
-def listing_of(entries: Numbers) -> kernels.Listing:
+def entry_columns(entries: Numbers) -> kernels.EntryColumns:
     """Take entries apart into a column for each of their parts."""
-    return kernels.Listing(entries.view(np.uint8))
+    return kernels.EntryColumns(entries.view(np.uint8))
 
 
 def extent_bytes(extents: Numbers) -> Numbers:
@@ -111,6 +113,6 @@ def extent_bytes(extents: Numbers) -> Numbers:
     return np.ascontiguousarray(extents).view(np.uint8)
 
 
-def in_buffer(data: Any, extents: Numbers) -> kernels.Records:
+def records_at(data: Any, extents: Numbers) -> kernels.Records:
     """Return the records that lie at these extents of `data`."""
     return kernels.Records(data, extent_bytes(extents))

@@ -9,9 +9,9 @@ import pyarrow as pa
 from ripstop import kernels
 from ripstop.otlp.arrays import DOUBLE, INT, UINT, Columns, Numbers, from_kernel, from_numpy, view_of
 from ripstop.otlp.batch import Signal
-from ripstop.otlp.decode import decode_piece
-from ripstop.otlp.find import ENTRY, Key, Piece
-from ripstop.otlp.tables import Choices, Layout
+from ripstop.otlp.decode import decode_located
+from ripstop.otlp.locate import ENTRY, Key, LocatedRecords
+from ripstop.otlp.tables import ColumnOptions, Layout
 
 RUN_LAYOUT: Layout = {
     "points": INT,
@@ -27,7 +27,7 @@ RUN_LAYOUT: Layout = {
     "doubles": pa.list_(DOUBLE),
 }
 # A series' labels are then one text, which its points share.
-RUN_CHOICES = Choices(attributes=(), repetitive=frozenset({"attributes"}))
+RUN_CHOICES = ColumnOptions(attributes=(), repetitive=frozenset({"attributes"}))
 
 
 class Varying(NamedTuple):
@@ -84,7 +84,7 @@ def head_entries(builder: kernels.RunBuilder, numbers: Numbers) -> Numbers:
 def decode_heads(builder: kernels.RunBuilder, entries: Numbers) -> tuple[Columns, kernels.Records]:
     """Return the columns and the records of runs' first points. The records last until the builder is added to."""
     records, contexts = builder.head_bytes()
-    return decode_piece(Signal.metrics, Piece(entries, contexts, {}), records, RUN_CHOICES)
+    return decode_located(Signal.metrics, LocatedRecords(entries, contexts, {}), records, RUN_CHOICES)
 
 
 def pack_runs(builder: kernels.RunBuilder, numbers: Numbers, first_row: int) -> PackedColumns:

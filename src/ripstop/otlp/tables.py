@@ -93,14 +93,14 @@ class Attribute(NamedTuple):
         return cls(type, key)
 
 
-class Choices(NamedTuple):
+class ColumnOptions(NamedTuple):
     """How one table's columns are fitted to its rows."""
 
     attributes: tuple[Attribute, ...] = ()
     repetitive: frozenset[str] = frozenset()  # columns of texts that repeat enough for a dictionary
 
 
-NO_CHOICES = Choices()
+DEFAULT_COLUMN_OPTIONS = ColumnOptions()
 
 
 def attribute_layout(attributes: tuple[Attribute, ...]) -> Layout:

@@ -11,17 +11,17 @@ from pathlib import Path
 
 from ripstop.common.documents import dump
 from ripstop.journal.file import JournalFile
-from ripstop.kernels import Listing, Records
+from ripstop.kernels import EntryColumns, Records
 from ripstop.memory.cache import Cache
 from ripstop.otlp.arrays import Columns
 from ripstop.otlp.batch import Signal
-from ripstop.otlp.decode import Contexts, decode, make_exact
-from ripstop.otlp.find import extent_bytes
+from ripstop.otlp.decode import Contexts, decode, mend_shapes
+from ripstop.otlp.locate import extent_bytes
 from ripstop.otlp.runs import RUN_CHOICES
 from ripstop.seal.groups import GroupEntries, row_groups
 from ripstop.seal.phase import Output, Phase, pass_on
 from ripstop.seal.runs import RunGroups
-from ripstop.seal.scan import FoundRows, Scanner, scan_chunk
+from ripstop.seal.scan import EntryScanner, FoundRows, scan_chunk
 from ripstop.seal.sources import BatchSource
 from ripstop.segment import batches, proof
 from ripstop.segment.manifest import DRAFT_SUFFIX, MANIFEST, Manifest, Table, folder_name
@@ -30,7 +30,7 @@ from ripstop.segment.reader import keep_sealed_columns
 from ripstop.segment.rows import DecodedGroup, RowWriter
 from ripstop.system.disk import Disk
 
-Gathered = tuple[Listing, Records, Contexts]
+Gathered = tuple[EntryColumns, Records, Contexts]
 
 
 class Build:
@@ -54,7 +54,7 @@ class Build:
         disk = self._disk
         disk.add_folder(self._draft)
         frames = yield from self._source.lay_out(partial(disk.scratch, self._draft))
-        scanner = Scanner(disk, self._draft, frames)
+        scanner = EntryScanner(disk, self._draft, frames)
         yield Phase(scanner.read, scan_chunk, scanner.add)
         tables = {batches.NAME: scanner.batch_writer.finish()}
         for signal in sorted(scanner.found):
@@ -73,7 +73,7 @@ class Build:
         disk.write(self._draft / MANIFEST, dump(self.manifest))
         disk.sync_folder(self._draft)
 
-    def _write_points(self, frames: JournalFile, scanner: Scanner) -> Generator[Phase, None, Table]:
+    def _write_points(self, frames: JournalFile, scanner: EntryScanner) -> Generator[Phase, None, Table]:
         runs = RunGroups(frames, scanner.points, self._careful, scanner.note_nodes)
         writer = RowWriter(self._disk, self._draft, Signal.metrics, RUN_CHOICES)
         outputs = (Output(group, group.size) for group in runs)
@@ -83,12 +83,12 @@ class Build:
         return reader.table
 
     def _decode(self, signal: Signal, writer: RowWriter, gathered: Gathered) -> Iterator[Output]:
-        listing, records, contexts = gathered
-        columns = decode(signal, listing, records, contexts, writer.choices)
+        located, records, contexts = gathered
+        columns = decode(signal, located, records, contexts, writer.options)
         if self._careful:
-            make_exact(writer.holes, columns, records)
+            mend_shapes(writer.shape_columns, columns, records)
         yield Output(
-            DecodedGroup(columns, listing.first, listing.last, listing.record_bytes, listing.rows),
+            DecodedGroup(columns, located.first, located.last, located.record_bytes, located.rows),
             2 * len(records.data),
         )
 
@@ -121,4 +121,4 @@ def _gather(
     if group is None:
         return None
     contexts = [(found.contexts.gather(extent_bytes(extents)), codes) for extents, codes in group.contexts]
-    return group.listing, frames.file.gather(group.listing.records, buffer), contexts
+    return group.located, frames.file.gather(group.located.records, buffer), contexts

@@ -9,8 +9,8 @@ from ripstop import kernels
 from ripstop.otlp.arrays import Numbers, view_of
 from ripstop.otlp.batch import Signal
 from ripstop.otlp.decode import shred_records
-from ripstop.otlp.find import in_buffer
-from ripstop.otlp.tables import ATTRIBUTE_TYPES, Attribute, Choices
+from ripstop.otlp.locate import records_at
+from ripstop.otlp.tables import ATTRIBUTE_TYPES, Attribute, ColumnOptions
 
 SAMPLE_ROWS = 128  # of each run of records
 COLUMNS_MAX = 48  # each costs every row group time, whether it uses the column or not
@@ -42,7 +42,7 @@ class RecordSample(NamedTuple):
 def sample_records(signal: Signal, entries: Numbers, data: bytes | memoryview, data_offset: int) -> RecordSample:
     sample = entries.take(np.unique((SAMPLE_PLACES * len(entries)).astype(np.int64)))
     scale = len(entries) / len(sample)
-    records = in_buffer(data, sample["record"] - data_offset)
+    records = records_at(data, sample["record"] - data_offset)
     columns = shred_records(signal, records, sample["message"].astype(np.uint8))
     keys, members = kernels.list_members(view_of(columns.get("attributes")))
     key_numbers, value_hashes = np.frombuffer(members, np.int64).reshape(-1, 2).T
@@ -77,7 +77,7 @@ class ColumnChooser:
         if len(self._keys) > 2 * CANDIDATES_MAX:
             self._keys = self._commonest(CANDIDATES_MAX)
 
-    def choose(self) -> Choices:
+    def choose(self) -> ColumnOptions:
         commonest = self._commonest(COLUMNS_MAX)
         distinct_shares = {}
         for key in sorted(commonest, key=lambda key: key[1:]):
@@ -90,7 +90,7 @@ class ColumnChooser:
         if self._distinct_bodies:
             texts["body"] = self._distinct_bodies / self._rows
         repetitive = frozenset(column for column, share in texts.items() if share < REPETITIVE_SHARE)
-        return Choices(tuple(attributes), repetitive)
+        return ColumnOptions(tuple(attributes), repetitive)
 
     def _commonest(self, count: int) -> KeyEstimates:
         keys = sorted(self._keys, key=lambda key: -self._keys[key].rows)

@@ -10,12 +10,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ripstop.kernels import Listing
+from ripstop.kernels import EntryColumns
 from ripstop.limits import MiB
 from ripstop.otlp.arrays import Numbers, distinct_numbers
 from ripstop.otlp.batch import Signal
 from ripstop.otlp.decode import list_contexts
-from ripstop.otlp.find import ENTRY, listing_of
+from ripstop.otlp.locate import ENTRY, entry_columns
 from ripstop.seal.sort import opaque
 from ripstop.segment.cuts import cuts
 
@@ -31,7 +31,7 @@ SIZE_SHIFT = 32  # above it, an extent holds its size
 class GroupEntries(NamedTuple):
     """Where a row group's records are, and the resources, scopes and metrics that they belong to."""
 
-    listing: Listing
+    located: EntryColumns
     contexts: list[tuple[Numbers, Numbers]]
 
 
@@ -47,7 +47,7 @@ def row_groups(signal: Signal, blocks: Iterable[Numbers]) -> Iterator[GroupEntri
 
 def _by_locality(entries: Numbers) -> tuple[Numbers, Numbers]:
     """Return the order that puts like beside like, and where in it each service but the first begins."""
-    localities, codes = distinct_numbers(entries["cluster"])
+    localities, codes = distinct_numbers(entries["locality"])
     by_rank = np.argsort(localities)
     # NumPy sorts up to 16 bits by radix, in a seventh of the time.
     ranks = np.argsort(by_rank).astype(np.min_scalar_type(len(localities))).take(codes)
@@ -82,11 +82,11 @@ def _slices(blocks: Iterable[Numbers], length: int) -> Iterator[Numbers]:
 
 def within_bytes(signal: Signal, entries: Numbers) -> Iterator[GroupEntries]:
     """Halve a row group until its records and their contexts fit a buffer."""
-    listing = listing_of(entries)
+    located = entry_columns(entries)
     contexts = list_contexts(signal, entries)
-    size = listing.record_bytes + sum(int((extents >> SIZE_SHIFT).sum()) for extents, _ in contexts)
+    size = located.record_bytes + sum(int((extents >> SIZE_SHIFT).sum()) for extents, _ in contexts)
     if size <= GROUP_BYTES or len(entries) == 1:
-        yield GroupEntries(listing, contexts)
+        yield GroupEntries(located, contexts)
     else:
         for half in np.array_split(entries, 2):
             yield from within_bytes(signal, half)

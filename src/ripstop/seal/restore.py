@@ -8,9 +8,9 @@ import numpy as np
 
 from ripstop.errors import Damaged
 from ripstop.limits import MiB
-from ripstop.otlp.arrays import Cells, Numbers
+from ripstop.otlp.arrays import ColumnArray, Numbers
 from ripstop.otlp.batch import Batch
-from ripstop.otlp.find import extent_bytes
+from ripstop.otlp.locate import extent_bytes
 from ripstop.otlp.runs import expand, packed_runs
 from ripstop.otlp.tables import KEY
 from ripstop.seal.sort import Sorter, joined
@@ -32,9 +32,9 @@ def restore_batches(segment: Segment, on_damage: OnDamage) -> Iterator[tuple[Bat
     scratch = partial(segment.disk.scratch, segment.folder.parent)
     with scratch() as records:
         sorter = Sorter(SPILLED, "order", scratch)
-        for name in summary.spans:
+        for name in summary.key_ranges:
             _spill_records(segment, name, records, sorter, on_damage)
-        has_every_row = sorter.added == sum(keys.rows for keys in summary.spans.values())
+        has_every_row = sorter.added == sum(keys.rows for keys in summary.key_ranges.values())
         spilled = _SortedRecords(sorter.sorted())
         groups = batches.read_batch_rows(segment.open_table(batches.NAME))
         for rows, expected_crc in zip(groups, manifest.batch_crcs, strict=True):
@@ -72,10 +72,10 @@ def _spill_records(segment: Segment, name: str, file: File, sorter: Sorter, on_d
             first_row = table.first_row(place)
             records = packed_runs(columns, group.runs, first_row).rebuild(records, group.record_bytes)
             columns = expand(columns, list(KEY), group.runs, first_row)
-        batch_places = Cells(columns["batch"]).numbers - segment.summary.first_batch
+        batch_places = ColumnArray(columns["batch"]).numbers - segment.summary.first_batch
         entries = np.empty(records.count, SPILLED)
-        entries["order"] = batch_places << INDEX_BITS | Cells(columns["index"]).numbers
-        entries["time"] = Cells(columns["time"]).numbers
+        entries["order"] = batch_places << INDEX_BITS | ColumnArray(columns["index"]).numbers
+        entries["time"] = ColumnArray(columns["time"]).numbers
         entries["record"] = np.frombuffer(records.extents, np.uint64) + file.append(records.data)
         sorter.add(entries)
 

@@ -12,8 +12,8 @@ from ripstop.journal.frames import CHUNK_BYTES
 from ripstop.limits import RUN_BUILDER_BYTES_MAX
 from ripstop.otlp.arrays import Numbers
 from ripstop.otlp.batch import Signal
-from ripstop.otlp.decode import make_exact
-from ripstop.otlp.find import NodesSeen, find_records
+from ripstop.otlp.decode import mend_shapes
+from ripstop.otlp.locate import NodesSeen, locate_records
 from ripstop.otlp.runs import RUN_CHOICES, decode_heads, head_entries, pack_runs
 from ripstop.otlp.tables import record_layout
 from ripstop.seal import groups
@@ -40,7 +40,7 @@ class RunGroups:
     def __iter__(self) -> Iterator[DecodedGroup]:
         builder = kernels.RunBuilder()
         for chunk in self._frames.chunks(buffer=np.empty(CHUNK_BYTES, np.uint8).data):
-            for located in find_records(Signal.metrics, chunk.batches):
+            for located in locate_records(Signal.metrics, chunk.batches):
                 entries = located.entries.view(np.uint8)
                 self.digest += kernels.digest_entries(entries, chunk.data, chunk.start)
                 self._points_left -= len(located.entries)
@@ -69,14 +69,14 @@ class RunGroups:
             entries = head_entries(builder, order[start:end])
             done = 0
             for part in groups.within_bytes(Signal.metrics, entries):
-                rows = slice(done, done + part.listing.rows)
+                rows = slice(done, done + part.located.rows)
                 yield self._decode(builder, order[start:end][rows], entries[rows], np.frombuffer(counts, np.int64))
                 done = rows.stop
 
     def _decode(self, builder: kernels.RunBuilder, numbers: Numbers, entries: Numbers, counts: Numbers) -> DecodedGroup:
         columns, records = decode_heads(builder, entries)
         if self._careful:
-            make_exact(list(record_layout(Signal.metrics, RUN_CHOICES.attributes)), columns, records)
+            mend_shapes(list(record_layout(Signal.metrics, RUN_CHOICES.attributes)), columns, records)
         packed = pack_runs(builder, numbers, self._rows)
         self._rows += len(numbers)
         points = counts.take(numbers)

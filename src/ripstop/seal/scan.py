@@ -12,7 +12,7 @@ from ripstop.journal.file import JournalFile, missing_runs
 from ripstop.journal.frames import CHUNK_BYTES, Chunk
 from ripstop.otlp.agents import AgentReports, merge_reports, reports_in
 from ripstop.otlp.batch import Signal
-from ripstop.otlp.find import ENTRY, NodesSeen, Piece, find_records, merge_nodes_seen
+from ripstop.otlp.locate import ENTRY, LocatedRecords, NodesSeen, locate_records, merge_nodes_seen
 from ripstop.protocol.shipment import Gap, Origin
 from ripstop.seal.column_choice import ColumnChooser, RecordSample, sample_records
 from ripstop.seal.phase import Output
@@ -37,7 +37,7 @@ class ScannedBatches(NamedTuple):
 
 class ScannedRecords(NamedTuple):
     signal: Signal
-    run: Piece
+    run: LocatedRecords
     digest: int
     sample: RecordSample | None
 
@@ -59,14 +59,14 @@ def scan_chunk(chunk: Chunk) -> Iterator[Output]:
     if not records_left:
         yield Output(Scanned(unreported, None), 0)
     for signal in sorted({batch.signal for batch in found} - {Signal.metrics}):
-        for run in find_records(signal, chunk.batches):
+        for run in locate_records(signal, chunk.batches):
             records_left -= len(run.entries)
             size = run.entries.nbytes + len(run.contexts)
             yield Output(Scanned(unreported, _scan_run(chunk, signal, run)), size, more=records_left > 0)
             unreported = None
 
 
-def _scan_run(chunk: Chunk, signal: Signal, run: Piece) -> ScannedRecords:
+def _scan_run(chunk: Chunk, signal: Signal, run: LocatedRecords) -> ScannedRecords:
     digest = kernels.digest_entries(run.entries.view(np.uint8), chunk.data, chunk.start)
     sample = None
     if len(run.entries) < LONG_RUN_ROWS or chunk.start // CHUNK_BYTES % SAMPLED_CHUNK_STEP == 0:
@@ -84,7 +84,7 @@ class FoundRows:
     digest: int = 0
 
 
-class Scanner:
+class EntryScanner:
     """Reads the chunks in order, and gathers their outputs. `folder` is the draft."""
 
     def __init__(self, disk: Disk, folder: Path, frames: JournalFile) -> None:
@@ -155,7 +155,7 @@ class Scanner:
             first_received=min(self._received, default=0),
             last_received=max(self._received, default=0),
             size=sum(table.stored_bytes() for table in tables.values()),
-            spans={name: _key_range(table) for name, table in tables.items() if name != batches.NAME},
+            key_ranges={name: _key_range(table) for name, table in tables.items() if name != batches.NAME},
         )
         missing = [*self._missing, *missing_runs(self._next_batch, [next_batch])]
         return Manifest(

@@ -99,7 +99,7 @@ class SegmentSource(BatchSource):
         needs = needs_of(
             self._record_bytes,
             min(self._record_bytes, REQUEST_BYTES_MAX),
-            Signal.metrics.name in self._segment.summary.spans,
+            Signal.metrics.name in self._segment.summary.key_ranges,
         )
         return needs._replace(workspace=needs.workspace + RESTORING_BYTES, disk=2 * needs.disk)
 

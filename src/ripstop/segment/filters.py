@@ -11,10 +11,10 @@ import numpy as np
 from ripstop import kernels
 from ripstop.errors import Damaged
 from ripstop.limits import KiB
-from ripstop.otlp.arrays import DOUBLE, Cells, Columns, Numbers, text_bytes, text_offsets
+from ripstop.otlp.arrays import DOUBLE, ColumnArray, Columns, Numbers, text_bytes, text_offsets
 from ripstop.otlp.batch import Signal
 from ripstop.otlp.tables import SEARCHED, Attribute
-from ripstop.segment.manifest import Filter, Page
+from ripstop.segment.manifest import Page, StoredFilter
 from ripstop.system.disk import Disk
 
 PARTS = 64
@@ -33,10 +33,10 @@ def _value_hashes(columns: Columns) -> Numbers:
     for name, array in columns.items():
         attribute = Attribute.of_column(name)
         if name in ATTRIBUTE_OBJECTS:
-            cells = Cells(array)
+            cells = ColumnArray(array)
             found.add_objects((cells.dictionary if cells.coded else cells).view)
         elif attribute or name in FILTERED_FIELDS:
-            cells = Cells(array.cast("string") if attribute and attribute.type == "bool" else array)
+            cells = ColumnArray(array.cast("string") if attribute and attribute.type == "bool" else array)
             if cells.coded and name != "level":  # only the levels' dictionary has words that no row uses
                 cells = cells.dictionary
             hashed_key = key_hash(attribute.key, built_in=False) if attribute else key_hash(name, built_in=True)
@@ -79,14 +79,16 @@ def _build(kind: str, hashes: Numbers) -> Numbers:
     return np.frombuffer(kernels.build_filter(hashes, width, probes), np.uint8).reshape(PARTS, width)
 
 
-def join_filters(filters: list[Numbers]) -> tuple[Filter, Numbers]:
+def join_filters(filters: list[Numbers]) -> tuple[StoredFilter, Numbers]:
     """Return the description and the bytes of a file of these filters."""
     parts = np.concatenate(filters, axis=1)
-    return Filter([filter.shape[1] for filter in filters], [google_crc32c.value(part) for part in parts]), parts.ravel()
+    return StoredFilter(
+        [filter.shape[1] for filter in filters], [google_crc32c.value(part) for part in parts]
+    ), parts.ravel()
 
 
 class FilterReader:
-    def __init__(self, disk: Disk, path: Path, kind: str, filter: Filter) -> None:
+    def __init__(self, disk: Disk, path: Path, kind: str, filter: StoredFilter) -> None:
         self._file = disk.open(path)
         self._crcs = filter.crcs
         _, self._probes = SIZING[kind]

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from ripstop.common.documents import Document
 from ripstop.otlp.agents import AgentReports, reports_of_format_1
-from ripstop.otlp.find import Key, NodesSeen
+from ripstop.otlp.locate import Key, NodesSeen
 from ripstop.protocol.shipment import Gap
 
 SEGMENTS, SIDECARS = "segments", "sidecars"  # in a data folder. Each has a folder for each Segment
@@ -54,7 +54,7 @@ class RowGroup(Struct, omit_defaults=True):
         return self.runs or self.rows
 
 
-class Filter(Struct, frozen=True):
+class StoredFilter(Struct, frozen=True):
     """Describes a file of Bloom filters."""
 
     widths: list[int]  # of each row group's or page's share of a part
@@ -75,10 +75,10 @@ class Table(Struct, omit_defaults=True):
     size: int = 0
     footer_size: int = 0
     footer_crc: int = 0
-    holes: list[str] = []  # the columns, in the order in which shapes number them
+    shape_columns: list[str] = field(default=[], name="shape_columns")  # in the order in which shapes number them
     tallied: list[str] = []
     labels: list[str] = []
-    filters: dict[str, Filter] = {}
+    filters: dict[str, StoredFilter] = {}
 
     def first_row(self, place: int) -> int:
         """Return where in the file a row group starts."""
@@ -105,11 +105,11 @@ class Summary(Struct, frozen=True):
     first_received: int
     last_received: int
     size: int  # of all its files but the manifest
-    spans: dict[str, KeyRange]  # by signal
+    key_ranges: dict[str, KeyRange] = field(name="spans")  # by signal
 
     @property
     def times(self) -> tuple[int, int] | None:
-        return times_of(self.spans.values())
+        return times_of(self.key_ranges.values())
 
 
 class Manifest(Document, omit_defaults=True):

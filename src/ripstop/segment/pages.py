@@ -12,7 +12,7 @@ import pyarrow as pa
 from ripstop import kernels
 from ripstop.errors import Damaged
 from ripstop.limits import KiB
-from ripstop.otlp.arrays import TEXT, Cells, from_kernel, text_offsets
+from ripstop.otlp.arrays import TEXT, ColumnArray, from_kernel, text_offsets
 from ripstop.segment.cuts import cuts
 from ripstop.segment.manifest import Page
 
@@ -28,7 +28,7 @@ def in_pages(texts: pa.Array, services: pa.Array) -> pa.ChunkedArray:
     The cuts fall between services where they can: one's text compresses best, and is ruled out most often, alone.
     """
     offsets = text_offsets(texts)
-    codes = Cells(services).numbers
+    codes = ColumnArray(services).numbers
     service_starts = offsets[1:-1][codes[1:] != codes[:-1]]
     byte_ends = list(cuts(service_starts, int(offsets[-1]), PAGE_BYTES_MIN, PAGE_BYTES_MAX))
     row_ends = offsets.searchsorted(byte_ends[:-1]).tolist()

@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 from ripstop.errors import Damaged
 from ripstop.limits import MiB
 from ripstop.otlp.arrays import BINARY, TEXT, Columns
-from ripstop.otlp.find import Key
+from ripstop.otlp.locate import Key
 from ripstop.otlp.runs import columns_to_expand, expand
 from ripstop.otlp.tables import Attribute, Layout
 from ripstop.segment.manifest import Page, RowGroup, Table

@@ -9,7 +9,7 @@ from ripstop.otlp.batch import Signal
 from ripstop.otlp.decode import rebuilder
 from ripstop.otlp.runs import packed_runs
 from ripstop.segment import filters
-from ripstop.segment.manifest import Filter, Table, Tally
+from ripstop.segment.manifest import StoredFilter, Table, Tally
 from ripstop.segment.reader import columns_to_rebuild, rebuild_records
 from ripstop.segment.tally import TALLIED, count_rows, relabel
 from ripstop.system.disk import Disk
@@ -42,12 +42,12 @@ def check_group(signal: Signal, table: Table, place: int, columns: Columns) -> C
         digest = packed_runs(columns, group.runs, table.first_row(place)).digest(rebuild_records(table, columns))
         tally = None
     else:
-        digest = rebuilder(table.holes, columns).digest(view_of(columns["batch"]), view_of(columns["index"]))
+        digest = rebuilder(table.shape_columns, columns).digest(view_of(columns["batch"]), view_of(columns["index"]))
         tally = count_rows(columns, TALLIED[signal], labels)
     return CheckedGroup(digest, filters.build_filters(signal, columns, group.pages), tally, list(labels))
 
 
-def filter_file(groups: list[CheckedGroup], kind: str) -> tuple[Filter, Numbers]:
+def filter_file(groups: list[CheckedGroup], kind: str) -> tuple[StoredFilter, Numbers]:
     """Return the description and the bytes of a table's file of this kind of filter."""
     return filters.join_filters([filter for group in groups for filter in group.filters[kind]])
 

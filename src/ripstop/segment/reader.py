@@ -12,7 +12,7 @@ from ripstop.common.documents import load
 from ripstop.errors import Damaged
 from ripstop.limits import KiB
 from ripstop.memory.cache import Cache
-from ripstop.otlp.arrays import TEXT, Cells, Columns
+from ripstop.otlp.arrays import TEXT, ColumnArray, Columns
 from ripstop.otlp.decode import rebuilder
 from ripstop.otlp.runs import RUN_LAYOUT
 from ripstop.otlp.tables import KEY
@@ -41,8 +41,8 @@ def stored_identity(segment_id: int, signal: int, place: int, group: RowGroup) -
     return (identity, "runs") if group.runs else identity
 
 
-def keep_column(cache: Cache, identity: Hashable, name: str, array: pa.Array) -> Cells:
-    cells = Cells(array).narrowed()
+def keep_column(cache: Cache, identity: Hashable, name: str, array: pa.Array) -> ColumnArray:
+    cells = ColumnArray(array).narrowed()
     size = cells.size()
     cache.put((identity, name), cells, size, bulky=size > BULKY_ROW_BYTES * len(array))
     return cells
@@ -103,7 +103,7 @@ class Segment:
     def forget_files(self) -> None:
         """Close them and drop any copies, after they were replaced or deleted."""
         self.disk.forget(self.folder / MANIFEST)
-        for name in self.summary.spans:
+        for name in self.summary.key_ranges:
             for kind in SIZING:
                 self.disk.forget(self.folder / f"{name}.{kind}")
         close_files_in(self.folder)
@@ -141,10 +141,10 @@ def _probe_all(reader: FilterReader, hashes: list[int]) -> int:
 
 
 def columns_to_rebuild(table: Table) -> list[str]:
-    return list(dict.fromkeys([*KEY, "shape", *table.holes, *RUN_LAYOUT]))
+    return list(dict.fromkeys([*KEY, "shape", *table.shape_columns, *RUN_LAYOUT]))
 
 
 def rebuild_records(table: Table, columns: Columns) -> kernels.Records:
     """Return the record of each stored row as it was received. That of a run is its first point's."""
     expected_bytes = 2 * sum(column.get_total_buffer_size() for column in columns.values())
-    return rebuilder(table.holes, columns).rebuild(expected_bytes)
+    return rebuilder(table.shape_columns, columns).rebuild(expected_bytes)

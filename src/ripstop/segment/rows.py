@@ -6,9 +6,9 @@ from typing import NamedTuple
 from ripstop.otlp import tables
 from ripstop.otlp.arrays import LABEL, TEXT, Columns
 from ripstop.otlp.batch import Signal
-from ripstop.otlp.find import Key
+from ripstop.otlp.locate import Key
 from ripstop.otlp.runs import RUN_LAYOUT
-from ripstop.otlp.tables import Choices
+from ripstop.otlp.tables import ColumnOptions
 from ripstop.segment.pages import in_pages
 from ripstop.segment.parquet import TableReader, TableWriter
 from ripstop.system.disk import Disk
@@ -47,24 +47,24 @@ class DecodedGroup(NamedTuple):
 class RowWriter:
     """Writes row groups in the order in which they are given."""
 
-    def __init__(self, disk: Disk, folder: Path, signal: Signal, choices: Choices) -> None:
-        self.choices = choices
+    def __init__(self, disk: Disk, folder: Path, signal: Signal, options: ColumnOptions) -> None:
+        self.options = options
         self._disk = disk
         self._path = folder / f"{signal.name}.parquet"
-        layout = tables.table_layout(signal, choices.attributes)
-        encodings = ENCODINGS | {one.column: ATTRIBUTE_ENCODINGS[one.type] for one in choices.attributes}
+        layout = tables.table_layout(signal, options.attributes)
+        encodings = ENCODINGS | {one.column: ATTRIBUTE_ENCODINGS[one.type] for one in options.attributes}
         if signal == Signal.metrics:
             layout |= RUN_LAYOUT
             encodings = {
                 name: encoding for name, encoding in encodings.items() if name not in tables.KEY
             } | RUN_ENCODINGS
-        for name in choices.repetitive:
+        for name in options.repetitive:
             layout[name] = LABEL
             del encodings[name]
         searched = tables.SEARCHED[signal]
         self._paged = searched if layout[searched] == TEXT else ""
         self._writer = TableWriter(disk, self._path, layout, encodings, self._paged)
-        self.holes = list(tables.record_layout(signal, choices.attributes))
+        self.shape_columns = list(tables.record_layout(signal, options.attributes))
 
     def write(self, group: DecodedGroup) -> None:
         columns = group.columns
@@ -78,5 +78,5 @@ class RowWriter:
 
     def finish(self) -> TableReader:
         table = self._writer.finish()
-        table.holes = self.holes
+        table.shape_columns = self.shape_columns
         return TableReader(self._disk, self._path, table)

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from ripstop import kernels
 from ripstop.common.units import SECOND
-from ripstop.otlp.arrays import Cells, Columns, Numbers
+from ripstop.otlp.arrays import ColumnArray, Columns, Numbers
 from ripstop.otlp.batch import Signal
 from ripstop.segment.manifest import Table, Tally
 
@@ -20,8 +20,8 @@ def count_rows(columns: Columns, names: list[str], labels: dict[str, int]) -> Ta
     """Count by the finest step that gives few enough counts, if any does. `labels` numbers the texts, and grows."""
     if not all(name in columns and not columns[name].null_count for name in names):
         return None
-    times = Cells(columns["time"])
-    outer, inner = (Cells(columns[name]) for name in names)
+    times = ColumnArray(columns["time"])
+    outer, inner = (ColumnArray(columns[name]) for name in names)
     if max(len(outer.dictionary.array), len(inner.dictionary.array)) > COUNTS_MAX:
         return None
     outer_texts = outer.dictionary.values
@@ -34,7 +34,7 @@ def count_rows(columns: Columns, names: list[str], labels: dict[str, int]) -> Ta
         steps = last // step - first // step + 1
         if steps > COUNTS_MAX:
             continue
-        cells, edged = kernels.count_cells(times.view, outer.view, inner.view, first // step * step, step, steps)
+        cells, edged = kernels.count_by_step(times.view, outer.view, inner.view, first // step * step, step, steps)
         counts = np.frombuffer(cells, np.int64).reshape(steps, len(outer_texts), len(inner_texts))
         if np.count_nonzero(counts) <= COUNTS_MAX:
             return Tally(step, _list_counts(counts, outer_texts, inner_texts, labels), edged)

@@ -172,7 +172,7 @@ class Archiver:
         self._audit_at = time.monotonic() + (AUDIT_AGAIN_S if self._missing(segments) else AUDIT_EVERY_S)
 
     def _essential_keys(self, segment: Segment) -> list[str]:
-        tables = [f"{table}.parquet" for table in (batches.NAME, *segment.summary.spans)]
+        tables = [f"{table}.parquet" for table in (batches.NAME, *segment.summary.key_ranges)]
         return [self._disk.key_of(segment.folder / name) for name in (MANIFEST, *tables)]
 
     def _upload(self, segment: Segment) -> bool:

@@ -13,7 +13,7 @@ from ripstop.errors import Damaged, reason_of
 from ripstop.journal.file import Committed, JournalFile, missing_runs
 from ripstop.otlp.arrays import Numbers
 from ripstop.otlp.batch import Batch
-from ripstop.otlp.find import find_records
+from ripstop.otlp.locate import locate_records
 from ripstop.protocol.shipment import Gap, Omission, Origin, Shipment
 from ripstop.query.native.requests import WindowedRequest, parse_window
 from ripstop.seal.restore import RESTORING_BYTES, restore_batches
@@ -85,7 +85,7 @@ def _journalled(file: JournalFile, last_batch: int, unread: list[Loss]) -> Itera
     numbers = []
     for chunk in file.chunks(0, committed):
         for offset, batch in chunk.batches:
-            times = [piece.entries["time"].copy() for piece in find_records(batch.signal, [(offset, batch)])]
+            times = [located.entries["time"].copy() for located in locate_records(batch.signal, [(offset, batch)])]
             numbers.append(batch.number)
             yield batch, np.concatenate(times or [np.empty(0)])
     runs = missing_runs(file.first_batch, [*numbers, committed.next_batch])

@@ -21,7 +21,7 @@ def status_of(store: Store) -> dict[str, Any]:
     stuck = sealer.stuck
     rows: Counter[str] = Counter()
     for summary in summaries:
-        rows.update({signal: span.rows for signal, span in summary.spans.items()})
+        rows.update({signal: keys.rows for signal, keys in summary.key_ranges.items()})
     return {
         "version": VERSION,
         "time": format_time(time.time_ns()),

@@ -113,10 +113,10 @@ def _check_journal(file: JournalFile, repairs: list[Finding]) -> list[Loss]:
 def _check_segment(store: Store, segment: Segment, repairs: list[Finding]) -> Iterator[Loss]:
     summary = segment.summary
 
-    def loss(part: str, error: Exception, *spans: KeyRange | RowGroup) -> Loss:
+    def loss(part: str, error: Exception, *ranges: KeyRange | RowGroup) -> Loss:
         if isinstance(error, Unreached):
             raise Unavailable(reason_of(error))
-        return Loss(segment.name + part, reason_of(error), summary.first_batch, summary.next_batch, times_of(spans))
+        return Loss(segment.name + part, reason_of(error), summary.first_batch, summary.next_batch, times_of(ranges))
 
     is_local = segment.folder.is_dir()
     if not is_local:
@@ -124,7 +124,7 @@ def _check_segment(store: Store, segment: Segment, repairs: list[Finding]) -> It
     try:
         manifest, _ = segment.read_manifest(summary)
     except (Damaged, OSError) as error:
-        yield loss(f"/{MANIFEST}", error, *summary.spans.values())
+        yield loss(f"/{MANIFEST}", error, *summary.key_ranges.values())
         return
     for path in sorted((store.folder / SIDECARS / segment.folder.name).glob("*.json")):
         try:
@@ -135,7 +135,7 @@ def _check_segment(store: Store, segment: Segment, repairs: list[Finding]) -> It
     sound = True
     for name, table in manifest.tables.items():
         faults = list(_check_table(segment, name, table))
-        yield from (loss(f"/{name}.parquet{place}", error, *spans) for place, error, spans in faults)
+        yield from (loss(f"/{name}.parquet{place}", error, *ranges) for place, error, ranges in faults)
         sound &= not faults
         if name != batches.NAME:
             repairs += _check_filters(store, segment, manifest, name, repairable=is_local and not faults)
@@ -146,7 +146,7 @@ def _check_segment(store: Store, segment: Segment, repairs: list[Finding]) -> It
                 pass
         except (Damaged, OSError) as error:
             failures.append(error)
-        yield from (loss("", failure, *summary.spans.values()) for failure in failures[:1])
+        yield from (loss("", failure, *summary.key_ranges.values()) for failure in failures[:1])
 
 
 def _check_table(segment: Segment, name: str, table: Table) -> Iterator[tuple[str, Exception, list[RowGroup]]]:

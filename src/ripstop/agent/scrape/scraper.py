@@ -9,7 +9,7 @@ from contextlib import aclosing
 from functools import partial
 from typing import NamedTuple
 
-from ripstop.agent.gaps import OpenGaps
+from ripstop.agent.gaps import GapKeeper
 from ripstop.agent.scrape.coverage import HELD_UP, NS_PER_MS, Coverage
 from ripstop.agent.scrape.discovery import Discovery
 from ripstop.agent.scrape.fetch import Exposition, Fetcher, ScrapeFailed, tls_context
@@ -33,7 +33,7 @@ log = logging.getLogger(__name__)
 class Scraper:
     """The agent's source for all its jobs."""
 
-    def __init__(self, spool: Spool, open_gaps: OpenGaps, jobs: Sequence[ScrapeJob], loopback_name: str) -> None:
+    def __init__(self, spool: Spool, open_gaps: GapKeeper, jobs: Sequence[ScrapeJob], loopback_name: str) -> None:
         """Raise BadInput if a job's certificates cannot be read."""
         self._spool = spool
         self._recording = ThreadPoolExecutor(1, "scrapes")  # one thread, so a target's scrapes stay in order
@@ -58,7 +58,7 @@ class Shared(NamedTuple):
     """What all jobs use."""
 
     spool: Spool
-    open_gaps: OpenGaps
+    open_gaps: GapKeeper
     memory: RequestMemory
     recording: ThreadPoolExecutor
     labels_in_use: set[tuple[tuple[str, str], ...]]

@@ -18,7 +18,7 @@ def is_earlier(left: EntryRef, right: EntryRef) -> Flag:
 
 @final
 @cclass
-class Listing:
+class EntryColumns:
     """Some entries, as a column for each of their parts."""
 
     rows = declare(Size, visibility="readonly")

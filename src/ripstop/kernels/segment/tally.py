@@ -7,7 +7,7 @@ from ripstop.kernels.base.types import I64, Filled, Flag, Size
 from ripstop.kernels.base.view import View
 
 
-def count_cells(times: View, outer: View, inner: View, start: I64, step: I64, steps: Size) -> tuple[Filled, bool]:
+def count_by_step(times: View, outer: View, inner: View, start: I64, step: I64, steps: Size) -> tuple[Filled, bool]:
     """Return the counts by step, outer code and inner code, and whether a row lies exactly on the start of a step."""
     table = Buffer(8 * steps * outer.texts * inner.texts)
     table.put_zeros(table.capacity)

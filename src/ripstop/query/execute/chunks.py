@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ripstop.common.units import TIME_END
-from ripstop.otlp.find import Key
+from ripstop.otlp.locate import Key
 from ripstop.query.execute.execution import Execution
 from ripstop.query.execute.scanner import Scanner
 from ripstop.query.execute.top_k import TopKeys

@@ -3,7 +3,7 @@
 import time
 
 from ripstop.catalog.snapshot import Snapshot
-from ripstop.otlp.find import Key
+from ripstop.otlp.locate import Key
 from ripstop.query.execute.executor import Executor
 from ripstop.query.execute.scanner import Scanner
 from ripstop.query.plan.nodes import Relation

@@ -8,7 +8,7 @@ import numpy as np
 from ripstop import kernels
 from ripstop.limits import PAGE_BYTES_MAX
 from ripstop.otlp.arrays import Numbers
-from ripstop.otlp.find import Key
+from ripstop.otlp.locate import Key
 from ripstop.query.caller import SPARE_BYTES, Reservation
 from ripstop.query.execute.scanner import Scanner
 from ripstop.query.execute.top_k import Chosen

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ripstop.otlp.arrays import Cells, Mask, Numbers
+from ripstop.otlp.arrays import ColumnArray, Mask, Numbers
 from ripstop.query.execute.frames import Frame, concatenated, taken
 from ripstop.query.execute.points import NO_GROUP, PairAccumulator, Points, following, previous
 from ripstop.query.execute.quantiles import Quantile
@@ -58,7 +58,7 @@ class _Items(NamedTuple):
 
     @classmethod
     def of(cls, lists: pa.Array) -> "_Items":
-        sizes = Cells(pc.list_value_length(lists).fill_null(0)).numbers
+        sizes = ColumnArray(pc.list_value_length(lists).fill_null(0)).numbers
         points = np.repeat(np.arange(len(sizes)), sizes)
         starts = sizes.cumsum() - sizes
         return cls(lists.flatten().to_numpy().astype(np.float64), points, np.arange(len(points)) - starts[points])

@@ -5,7 +5,7 @@ from itertools import takewhile
 
 from ripstop import kernels
 from ripstop.limits import PAGE_BYTES_MAX, PAGE_ROWS_MAX
-from ripstop.otlp.arrays import Cells
+from ripstop.otlp.arrays import ColumnArray
 from ripstop.otlp.tables import Attribute
 from ripstop.query.execute.execution import Execution
 from ripstop.query.fields.lookup import RECORD
@@ -49,7 +49,7 @@ def _names_in(visit: Visit, place: str) -> tuple[set[Name], int]:
         attributes = filter(None, map(Attribute.of_column, visit.table.attribute_columns()))
         names = {Name(attribute.key, RECORD) for attribute in attributes if visit.get(attribute.column)}
     if cells := visit.get(place):
-        texts = Cells(cells.array.dictionary.take(cells.array.indices.unique())) if cells.coded else cells
+        texts = ColumnArray(cells.array.dictionary.take(cells.array.indices.unique())) if cells.coded else cells
         typed_keys, _ = kernels.list_members(texts.view)  # each after a letter for its type
         names |= {Name(key[1:].decode(), place) for key in typed_keys[: PAGE_ROWS_MAX + 1]}
     return names, _size_of(names)

@@ -9,7 +9,17 @@ import pyarrow as pa
 
 from ripstop import kernels
 from ripstop.otlp import tables
-from ripstop.otlp.arrays import INT, NO_CELLS, NUMPY_TYPES, Cells, Columns, Mask, Numbers, distinct_numbers, from_numpy
+from ripstop.otlp.arrays import (
+    INT,
+    NULL_VIEW,
+    NUMPY_TYPES,
+    ColumnArray,
+    Columns,
+    Mask,
+    Numbers,
+    distinct_numbers,
+    from_numpy,
+)
 from ripstop.otlp.batch import Signal
 from ripstop.query.execute.frames import Frame, concatenated, size_of, taken
 from ripstop.query.output.groups import Figure
@@ -112,14 +122,14 @@ def following(column: Numbers) -> Numbers:
     return np.roll(column, -1)
 
 
-def _numbers(cells: Cells | None, type: pa.DataType, rows: Numbers) -> Numbers:
+def _numbers(cells: ColumnArray | None, type: pa.DataType, rows: Numbers) -> Numbers:
     numbers = np.zeros(len(rows), NUMPY_TYPES[type.id])
     if cells:
         np.copyto(numbers, cells.numbers.take(rows), where=True if cells.valid is None else cells.valid.take(rows))
     return numbers
 
 
-def _lists(cells: Cells | None, type: pa.DataType, rows: Numbers) -> pa.Array:
+def _lists(cells: ColumnArray | None, type: pa.DataType, rows: Numbers) -> pa.Array:
     return cells.array.take(from_numpy(rows, INT)).cast(type) if cells else pa.nulls(len(rows), type)
 
 
@@ -135,7 +145,7 @@ def _series_of(visit: Visit, rows: Numbers) -> Numbers:
 def _hash_members(visit: Visit, slots: Sequence[Slot], rows: Numbers, seed: int) -> Numbers:
     names = [slot.column for slot in slots if slot.column]
     visit.load(names)
-    views = [NO_CELLS if cells is None else cells.view for cells in map(visit.columns.get, names)]
+    views = [NULL_VIEW if cells is None else cells.view for cells in map(visit.columns.get, names)]
     return np.frombuffer(kernels.hash_members(template_of(slots, names), views, rows, seed), np.uint64)
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from ripstop.catalog.snapshot import Snapshot
 from ripstop.errors import Damaged, reason_of
 from ripstop.otlp.arrays import Mask, Numbers
-from ripstop.otlp.find import Key
+from ripstop.otlp.locate import Key
 from ripstop.protocol.answer import Stats
 from ripstop.query.caller import CALLER
 from ripstop.query.execute.threads import SharedLoop
@@ -26,7 +26,7 @@ from ripstop.query.sources.source import Source, TableSource, Visit
 from ripstop.segment.reader import EVERY_GROUP
 
 
-class Failure(NamedTuple):
+class ReadFailure(NamedTuple):
     """Why a source or a table could not be read, and the keys of the rows that this may cost."""
 
     reason: str
@@ -39,7 +39,7 @@ class ScanLog:
 
     def __init__(self, window: Window, explaining: bool) -> None:
         self.stats = Stats()
-        self.failures: dict[str, Failure] = {}
+        self.failures: dict[str, ReadFailure] = {}
         self.fields_found: set[str] = set()
         self.covered = window  # the part of the window that the result answers for
         self.boundary: Key | None = None  # the first key that a budget left unexamined
@@ -62,7 +62,7 @@ class ScanLog:
                 self.fates[source.table.name]["read"] += new
 
     def note_failure(self, name: str, error: Exception, first: Key, last: Key) -> None:
-        self.failures[name] = Failure(reason_of(error), first, last)
+        self.failures[name] = ReadFailure(reason_of(error), first, last)
 
     def absorb(self, other: "ScanLog") -> None:
         """Add what a scan in another process logged."""

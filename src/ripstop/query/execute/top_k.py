@@ -10,7 +10,7 @@ import numpy as np
 
 from ripstop import kernels
 from ripstop.otlp.arrays import INT, Numbers, from_numpy, view_of
-from ripstop.otlp.find import Key
+from ripstop.otlp.locate import Key
 from ripstop.otlp.tables import KEY
 from ripstop.query.execute.executor import Operator
 from ripstop.query.execute.scanner import Scanner

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow.compute as pc
 
-from ripstop.otlp.arrays import INT, Cells, Numbers, distinct_numbers, from_numpy
+from ripstop.otlp.arrays import INT, ColumnArray, Numbers, distinct_numbers, from_numpy
 from ripstop.query.fields.values import OTHERS, FieldValues, TypedValues
 from ripstop.query.output.groups import Axis, Value
 
@@ -36,17 +36,17 @@ def axis_of(field: FieldValues, rows: Numbers) -> Axis:
     return Axis(codes, values)
 
 
-def _encoded(typed: TypedValues, rows: Numbers) -> tuple[Numbers, Cells]:
+def _encoded(typed: TypedValues, rows: Numbers) -> tuple[Numbers, ColumnArray]:
     """Return each row's place in a dictionary that is not much longer than the rows are many, and the dictionary."""
     array = typed.values.array
     if typed.codes is None:
         coded = pc.dictionary_encode(array.take(from_numpy(rows, INT)), null_encoding="encode")
-        return Cells(coded).numbers, Cells(coded.dictionary)
+        return ColumnArray(coded).numbers, ColumnArray(coded.dictionary)
     codes = typed.codes.take(rows)
     if len(array) <= max(SMALL_DICTIONARY, len(rows)):
         return codes, typed.values
     used, codes = distinct_numbers(codes.clip(0, len(array) - 1).astype(np.int64))
-    return codes, Cells(array.take(from_numpy(used, INT)))
+    return codes, ColumnArray(array.take(from_numpy(used, INT)))
 
 
 class Grouping:

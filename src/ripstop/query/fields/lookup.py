@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ripstop.otlp.arrays import DOUBLE, Cells, Numbers, from_numpy
+from ripstop.otlp.arrays import DOUBLE, ColumnArray, Numbers, from_numpy
 from ripstop.otlp.batch import Signal
 from ripstop.otlp.tables import ATTRIBUTE_TYPES, Attribute
 from ripstop.query.fields.values import DOUBLES, FieldValues, TypedValues, column_values, first_found, member_values
@@ -111,7 +111,7 @@ def built_in(visit: Visit, name: str) -> FieldValues:
     """Return a built-in field, or a stored column by its name."""
     if name == "duration_ms":
         ns = visit.get("duration_ns")
-        return [TypedValues(DOUBLES, Cells(from_numpy(ns.numbers / 1e6, DOUBLE)), None, ns.valid)] if ns else []
+        return [TypedValues(DOUBLES, ColumnArray(from_numpy(ns.numbers / 1e6, DOUBLE)), None, ns.valid)] if ns else []
     if name == "value":
         return column_values(visit.get("value")) + column_values(visit.get("value_int"))
     return column_values(visit.get(name))

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ripstop import kernels
-from ripstop.otlp.arrays import DOUBLE, INT, TEXT, Cells, Mask, Numbers, from_kernel
+from ripstop.otlp.arrays import DOUBLE, INT, TEXT, ColumnArray, Mask, Numbers, from_kernel
 
 STRINGS, INTEGERS, DOUBLES, OTHERS = range(4)  # the last are JSON: booleans, nulls, arrays and maps
 MEMBER_TYPES = {STRINGS: TEXT, INTEGERS: INT, DOUBLES: DOUBLE, OTHERS: TEXT}
@@ -21,12 +21,12 @@ class TypedValues(NamedTuple):
     """A field's values of one type from one place. A row has a value in at most one of a field's TypedValues."""
 
     kind: int
-    values: Cells
+    values: ColumnArray
     codes: Numbers | None  # each row's place among the values, unless there is one value a row
     present: Mask | None  # None if every row has one
 
     @classmethod
-    def of_column(cls, kind: int, cells: Cells) -> "TypedValues":
+    def of_column(cls, kind: int, cells: ColumnArray) -> "TypedValues":
         if cells.coded:
             return cls(kind, cells.dictionary, cells.numbers, cells.valid)
         return cls(kind, cells, None, cells.valid)
@@ -58,10 +58,10 @@ class TypedValues(NamedTuple):
             return None
         texts = self.values.array
         spelled = pc.match_substring_regex(texts, f"^(?:{NUMBER}|-?Infinity)$")
-        return Cells(pc.if_else(spelled, texts, "nan").cast(DOUBLE)).numbers
+        return ColumnArray(pc.if_else(spelled, texts, "nan").cast(DOUBLE)).numbers
 
-    def texts(self) -> Cells:
-        return Cells(self.values.array.cast(TEXT)) if self.kind in (INTEGERS, DOUBLES) else self.values
+    def texts(self) -> ColumnArray:
+        return ColumnArray(self.values.array.cast(TEXT)) if self.kind in (INTEGERS, DOUBLES) else self.values
 
 
 FieldValues = list[TypedValues]
@@ -90,19 +90,19 @@ def presence(values: FieldValues, rows: int) -> Mask:
     return present
 
 
-def column_values(cells: Cells | None) -> FieldValues:
+def column_values(cells: ColumnArray | None) -> FieldValues:
     if cells is None:
         return []
     if cells.coded or isinstance(cells.array, pa.StringArray):
         return [TypedValues.of_column(STRINGS, cells)]
     if isinstance(cells.array, pa.BooleanArray):
-        return [TypedValues(OTHERS, Cells(cells.array.cast(TEXT)), None, cells.valid)]
+        return [TypedValues(OTHERS, ColumnArray(cells.array.cast(TEXT)), None, cells.valid)]
     if isinstance(cells.array, pa.DoubleArray):
         return _double_values(cells)
     return [TypedValues.of_column(INTEGERS, cells)]
 
 
-def _double_values(cells: Cells) -> FieldValues:
+def _double_values(cells: ColumnArray) -> FieldValues:
     numbers = cells.numbers
     present = True if cells.valid is None else cells.valid
     non_finite = ~np.isfinite(numbers) & present
@@ -110,11 +110,11 @@ def _double_values(cells: Cells) -> FieldValues:
         return [TypedValues.of_column(DOUBLES, cells)]
     # JSON holds these as strings, and a value must act alike whether or not it has a column.
     spellings = np.select([numbers > 0, numbers < 0], [NON_FINITE.index("Infinity"), NON_FINITE.index("-Infinity")])
-    named = TypedValues(STRINGS, Cells(pa.array(NON_FINITE)), spellings, non_finite)
+    named = TypedValues(STRINGS, ColumnArray(pa.array(NON_FINITE)), spellings, non_finite)
     return [TypedValues(DOUBLES, cells, None, ~non_finite & present), named]
 
 
-def member_values(objects: Cells | None, key: str, as_label: bool = False) -> FieldValues:
+def member_values(objects: ColumnArray | None, key: str, as_label: bool = False) -> FieldValues:
     """Return one member of a column of JSON objects. With `as_label`, the key is its name as a label."""
     if objects is None:
         return []
@@ -123,7 +123,7 @@ def member_values(objects: Cells | None, key: str, as_label: bool = False) -> Fi
     for kind, column in enumerate(kernels.extract_member(texts.view, kernels.escaped(key.encode()), as_label)):
         if not column.filled:
             continue
-        values = Cells(from_kernel(column, MEMBER_TYPES[kind])).narrowed()
+        values = ColumnArray(from_kernel(column, MEMBER_TYPES[kind])).narrowed()
         if objects.coded:
             typed = TypedValues(kind, values, objects.numbers, objects.valid)
         else:

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from ripstop import kernels
 from ripstop.errors import BadInput
-from ripstop.otlp.arrays import INT, Cells, Mask, from_numpy, mask_of
+from ripstop.otlp.arrays import INT, ColumnArray, Mask, from_numpy, mask_of
 from ripstop.otlp.batch import Signal
 from ripstop.otlp.tables import SEARCHED
 from ripstop.query.fields.lookup import Field, built_in
@@ -109,7 +109,7 @@ def _grams_to_probe(texts: list[bytes]) -> list[int]:
     return grams[:: 1 + len(grams) // GRAMS_PROBED_MAX]
 
 
-def _containing(texts: Cells, needle: bytes, fold: bool) -> Mask:
+def _containing(texts: ColumnArray, needle: bytes, fold: bool) -> Mask:
     found = np.zeros(len(texts.array), np.uint8)
     kernels.mark_containing(texts.view, needle, fold, found)
     return found.view(np.bool_)

@@ -5,9 +5,9 @@ import re
 from ripstop.catalog.snapshot import Snapshot
 from ripstop.common.units import SECOND, TIME_END
 from ripstop.errors import BadInput, NotFound
-from ripstop.otlp.arrays import Cells
+from ripstop.otlp.arrays import ColumnArray
 from ripstop.otlp.batch import Signal
-from ripstop.otlp.find import Key
+from ripstop.otlp.locate import Key
 from ripstop.protocol.answer import Answer
 from ripstop.query.encode.answer import answer_of
 from ripstop.query.encode.json_rows import json_rows
@@ -66,7 +66,7 @@ def _parse_id(id: str) -> Key:
 def _stream_of(line: Rows) -> tuple[Term, ...]:
     """Return what the lines of its stream share, beside their node."""
     terms = [Term("service", "=", line.column("service")[0].as_py())]
-    attributes = Cells(line.column("attributes"))
+    attributes = ColumnArray(line.column("attributes"))
     for name in STREAM_ATTRIBUTES:
         for typed in member_values(attributes, name):
             if typed.kind == STRINGS:

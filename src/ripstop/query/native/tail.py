@@ -3,7 +3,7 @@
 import numpy as np
 
 from ripstop.catalog.snapshot import Snapshot
-from ripstop.otlp.arrays import Cells
+from ripstop.otlp.arrays import ColumnArray
 from ripstop.otlp.batch import Signal
 from ripstop.protocol.answer import Answer
 from ripstop.query.encode.answer import answer_of, note_omission
@@ -56,4 +56,4 @@ def find_tail(
 def _in_stored_order(rows: Rows) -> Rows:
     if len(rows) < 2:
         return rows
-    return rows.reordered(np.lexsort([Cells(rows.column(name)).numbers for name in ("index", "batch")]))
+    return rows.reordered(np.lexsort([ColumnArray(rows.column(name)).numbers for name in ("index", "batch")]))

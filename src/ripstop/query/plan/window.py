@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from ripstop.catalog.snapshot import Snapshot
 from ripstop.common.units import TIME_END
-from ripstop.otlp.find import Key
+from ripstop.otlp.locate import Key
 
 
 class Window(NamedTuple):

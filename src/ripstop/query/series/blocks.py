@@ -5,7 +5,7 @@ from typing import Protocol
 
 import numpy as np
 
-from ripstop.otlp.arrays import Cells, Mask, Numbers
+from ripstop.otlp.arrays import ColumnArray, Mask, Numbers
 from ripstop.otlp.runs import RunPoints
 from ripstop.query.sources.gather import gather_rows
 from ripstop.query.sources.segment_runs import SegmentRuns
@@ -20,7 +20,7 @@ class RunBlock(Protocol):
     runs: int
     is_growing: bool  # whether its runs may yet get more points
 
-    def heads(self, names: Iterable[str]) -> dict[str, Cells | None]:
+    def heads(self, names: Iterable[str]) -> dict[str, ColumnArray | None]:
         """Return these columns, with a row for each run. `attributes` has all of a point's."""
 
     def points(self, runs: Numbers, start: int, end: int, last_batch: int) -> RunPoints:
@@ -38,13 +38,15 @@ class PointBlock:
         self._visit = visit
         self._allowed = allowed
 
-    def heads(self, names: Iterable[str]) -> dict[str, Cells | None]:
+    def heads(self, names: Iterable[str]) -> dict[str, ColumnArray | None]:
         visit = self._visit
         names = list(names)
         visit.load(names)
         heads = {name: visit.columns[name] for name in names}
         if "attributes" in heads and visit.table.attribute_columns():
-            heads["attributes"] = Cells(gather_rows(visit, np.arange(self.runs), ("attributes",)).column("attributes"))
+            heads["attributes"] = ColumnArray(
+                gather_rows(visit, np.arange(self.runs), ("attributes",)).column("attributes")
+            )
         return heads
 
     def points(self, runs: Numbers, start: int, end: int, last_batch: int) -> RunPoints:
@@ -70,7 +72,7 @@ def run_blocks(visit: Visit) -> Iterable[RunBlock]:
     return [SegmentRuns.of(visit) or PointBlock(visit)]
 
 
-def numbers_at(cells: Cells | None, rows: Numbers, defaults: Numbers) -> Numbers:
+def numbers_at(cells: ColumnArray | None, rows: Numbers, defaults: Numbers) -> Numbers:
     """Put the numbers of those of these rows that have one into `defaults`, and return that."""
     if cells is not None:
         np.copyto(defaults, cells.numbers.take(rows), where=True if cells.valid is None else cells.valid.take(rows))

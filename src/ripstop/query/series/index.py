@@ -7,7 +7,7 @@ import numpy as np
 
 from ripstop import kernels
 from ripstop.memory.cache import Cache
-from ripstop.otlp.arrays import NO_CELLS, PYTHON_TEXT_BYTES, TEXT, Mask, Numbers, from_kernel, mask_of
+from ripstop.otlp.arrays import NULL_VIEW, PYTHON_TEXT_BYTES, TEXT, Mask, Numbers, from_kernel, mask_of
 from ripstop.query.series.blocks import RunBlock
 from ripstop.query.series.matchers import Matchers, pattern_matches
 from ripstop.query.series.metrics import (
@@ -71,7 +71,7 @@ class BlockIndex:
         self.views = np.array(described, VIEW)
         self.has_only_values = has_only_values(self.views)
         columns = block.heads(("resource", "node", "attributes")).values()
-        resources, nodes, attributes = (NO_CELLS if cells is None else cells.view for cells in columns)
+        resources, nodes, attributes = (NULL_VIEW if cells is None else cells.view for cells in columns)
         labeller = kernels.RunLabeller(resources, nodes, attributes, list(own_names))
         translated = bytes(metric.is_translated for metric in metrics)
         self.runs = kernels.RunIndex(labeller, metric_of_run, translated, packed)

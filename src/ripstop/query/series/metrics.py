@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ripstop import kernels
-from ripstop.otlp.arrays import DOUBLE, INT, Cells, Numbers, from_kernel, from_numpy, view_of
+from ripstop.otlp.arrays import DOUBLE, INT, ColumnArray, Numbers, from_kernel, from_numpy, view_of
 from ripstop.otlp.decode import NO_RECORDED_VALUE
 from ripstop.query.series.blocks import RunBlock
 from ripstop.query.series.names import prometheus_name
@@ -164,7 +164,7 @@ def distinct_rows(columns: Iterable[pa.Array], rows: int) -> tuple[Numbers, Numb
     return np.frombuffer(firsts, np.int64), np.frombuffer(numbers, np.int64)
 
 
-def _arrays(heads: dict[str, Cells | None]) -> dict[str, pa.Array]:
+def _arrays(heads: dict[str, ColumnArray | None]) -> dict[str, pa.Array]:
     return {name: cells.array for name, cells in heads.items() if cells is not None}
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ripstop.otlp.arrays import DOUBLE, INT, TEXT, Cells, Mask, Numbers, from_numpy, mask_of
+from ripstop.otlp.arrays import DOUBLE, INT, TEXT, ColumnArray, Mask, Numbers, from_numpy, mask_of
 from ripstop.query.series.blocks import RunBlock, numbers_at, offsets_of, slice_places
 from ripstop.query.vectors.selection import COUNTER_RESET, CUSTOM_SCHEMA, GAUGE, UNKNOWN_RESET, Histograms
 
@@ -17,7 +17,7 @@ EXACT_COUNTS = r'"prometheus\.counts":\[(?P<counts>[^\]]*)\]'
 COLUMNS = ["time", "start_time", "kind", "temporality", "count", "sum", "scale", "zero_count", "zero_threshold"]
 COLUMNS += ["positive_offset", "positive_counts", "negative_offset", "negative_counts"]
 COLUMNS += ["bucket_counts", "explicit_bounds", "exemplars"]
-Heads = dict[str, Cells | None]
+Heads = dict[str, ColumnArray | None]
 
 
 class Buckets(NamedTuple):
@@ -87,7 +87,7 @@ def histograms_of(rows: pa.RecordBatch) -> Histograms:
     return Histograms(**fields)
 
 
-def list_slices(lists: Cells | None, rows: Numbers) -> tuple[Numbers, Numbers, Numbers]:
+def list_slices(lists: ColumnArray | None, rows: Numbers) -> tuple[Numbers, Numbers, Numbers]:
     """Return all the items of a column of lists, and where each of these rows' starts, and how long it is."""
     if lists is None:
         return np.zeros(0, np.uint64), np.zeros_like(rows), np.zeros_like(rows)
@@ -96,11 +96,11 @@ def list_slices(lists: Cells | None, rows: Numbers) -> tuple[Numbers, Numbers, N
     return lists.array.values.to_numpy(), starts, offsets.take(rows + 1) - starts
 
 
-def _integers(cells: Cells | None, runs: Numbers) -> Numbers:
+def _integers(cells: ColumnArray | None, runs: Numbers) -> Numbers:
     return numbers_at(cells, runs, np.zeros(len(runs), np.int64))
 
 
-def _has_text(cells: Cells | None, runs: Numbers, text: str) -> Mask:
+def _has_text(cells: ColumnArray | None, runs: Numbers, text: str) -> Mask:
     assert cells is not None, "an enum is never null"
     return mask_of(pc.equal(cells.array.take(from_numpy(runs, INT)).cast(TEXT), text))
 
@@ -113,13 +113,13 @@ def _hints(heads: Heads, runs: Numbers, is_translated: Mask) -> Numbers:
     return hints
 
 
-def _exact_counts(exemplars: Cells | None, runs: Numbers, is_translated: Mask) -> ExactCounts:
+def _exact_counts(exemplars: ColumnArray | None, runs: Numbers, is_translated: Mask) -> ExactCounts:
     if exemplars is None or is_translated.all():
         return ExactCounts(*list_slices(None, runs))
     texts = exemplars.array.take(from_numpy(runs, INT)).cast(TEXT)
     listed = pc.struct_field(pc.extract_regex(texts, EXACT_COUNTS), "counts")
     numbers = pc.split_pattern(pc.replace_substring(listed, '"', ""), ",").cast(pa.list_(DOUBLE))
-    items, starts, lengths = list_slices(Cells(numbers), np.arange(len(runs)))
+    items, starts, lengths = list_slices(ColumnArray(numbers), np.arange(len(runs)))
     return ExactCounts(items, starts, np.where(is_translated, 0, lengths))
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from ripstop import kernels
-from ripstop.otlp.arrays import Cells, Numbers, from_kernel
+from ripstop.otlp.arrays import ColumnArray, Numbers, from_kernel
 from ripstop.otlp.runs import RunPoints
 from ripstop.query.series.blocks import RunBlock, numbers_at
 from ripstop.query.series.index import Matches, has_only_values
@@ -72,13 +72,13 @@ def _read(block: RunBlock, reading: Reading, runs: Numbers, places: Numbers) -> 
         (quantiles,) = block.heads(["quantiles"]).values()
         assert quantiles is not None, "the view was made from them"
         _, values = kernels.split_quantiles(quantiles.view)
-        items, starts, _ = list_slices(Cells(from_kernel(values, DOUBLES)), runs)
+        items, starts, _ = list_slices(ColumnArray(from_kernel(values, DOUBLES)), runs)
         return items.take(starts + places)
     (cells,) = block.heads(["sum" if reading == Reading.SUM else "count"]).values()
     return numbers_at(cells, runs, np.zeros(len(runs)))
 
 
-def _counts_up_to(lists: Cells | None, runs: Numbers, places: Numbers) -> Numbers:
+def _counts_up_to(lists: ColumnArray | None, runs: Numbers, places: Numbers) -> Numbers:
     """Return the sum of each run's buckets as far as a place. The totals may wrap round, and their differences hold."""
     items, starts, lengths = list_slices(lists, runs)
     first = int(starts.min())

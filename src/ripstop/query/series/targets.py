@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from ripstop.common.units import TIME_END
 from ripstop.memory.cache import Cache
-from ripstop.otlp.arrays import INT, TEXT, Cells, Numbers, from_numpy, mask_of
+from ripstop.otlp.arrays import INT, TEXT, ColumnArray, Numbers, from_numpy, mask_of
 from ripstop.otlp.runs import RunPoints
 from ripstop.query.series.blocks import RunBlock, offsets_of, slice_places
 from ripstop.query.series.metrics import distinct_rows, named_metrics
@@ -61,12 +61,12 @@ class TargetBlock:
         self._targets = targets
         self._cache = cache
 
-    def heads(self, names: Iterable[str]) -> dict[str, Cells | None]:
-        heads: dict[str, Cells | None] = {}
+    def heads(self, names: Iterable[str]) -> dict[str, ColumnArray | None]:
+        heads: dict[str, ColumnArray | None] = {}
         for name, cells in self._block.heads(("resource", "node")).items():
-            heads[name] = cells and Cells(cells.array.take(from_numpy(self._targets.first_runs, INT)))
-        heads["name"] = Cells(pa.repeat(TARGET_INFO, self.runs))
-        heads["kind"] = Cells(pa.repeat("gauge", self.runs))
+            heads[name] = cells and ColumnArray(cells.array.take(from_numpy(self._targets.first_runs, INT)))
+        heads["name"] = ColumnArray(pa.repeat(TARGET_INFO, self.runs))
+        heads["kind"] = ColumnArray(pa.repeat("gauge", self.runs))
         return {name: heads.get(name) for name in names}
 
     def points(self, runs: Numbers, start: int, end: int, last_batch: int) -> RunPoints:

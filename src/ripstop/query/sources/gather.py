@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ripstop import kernels
-from ripstop.otlp.arrays import NO_CELLS, Numbers
+from ripstop.otlp.arrays import NULL_VIEW, Numbers
 from ripstop.otlp.batch import Signal
 from ripstop.otlp.tables import SEARCHED, Attribute
 from ripstop.query.output.rows import COLUMN_KINDS, Rows
@@ -52,7 +52,7 @@ def gather(visit: Visit, rows: Numbers, columns: tuple[str, ...]) -> kernels.Fra
     found = visit.columns
     if len(recipe.whole) < len(recipe.inputs):
         found = found | {SEARCHED[signal]: visit.searched(rows=rows)}
-    views = [NO_CELLS if cells is None else cells.view for cells in map(found.get, recipe.inputs)]
+    views = [NULL_VIEW if cells is None else cells.view for cells in map(found.get, recipe.inputs)]
     return recipe.gatherer.gather(views, rows)
 
 

@@ -27,7 +27,7 @@ class SortedTables:
 
 def _sort_segments(segments: tuple[Segment, ...]) -> dict[Signal, SortedTables]:
     return {
-        signal: SortedTables(SegmentTable(one, signal) for one in segments if signal.name in one.summary.spans)
+        signal: SortedTables(SegmentTable(one, signal) for one in segments if signal.name in one.summary.key_ranges)
         for signal in Signal
     }
 

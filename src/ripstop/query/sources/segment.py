@@ -8,7 +8,7 @@ import numpy as np
 
 from ripstop.errors import Damaged
 from ripstop.limits import MiB
-from ripstop.otlp.arrays import Cells, Numbers
+from ripstop.otlp.arrays import ColumnArray, Numbers
 from ripstop.otlp.batch import Signal
 from ripstop.otlp.tables import SEARCHED
 from ripstop.query.sources.source import Source, TableSource, Visit
@@ -24,7 +24,7 @@ class SegmentTable(TableSource):
     def __init__(self, segment: Segment, signal: Signal) -> None:
         summary = segment.summary
         name = f"{segment.name}/{signal.name}.parquet"
-        super().__init__(name, signal, summary.spans[signal.name], summary.next_batch, segment.cache)
+        super().__init__(name, signal, summary.key_ranges[signal.name], summary.next_batch, segment.cache)
         self.segment = segment
         self.table_name = signal.name
 
@@ -50,11 +50,13 @@ class SegmentTable(TableSource):
         found = dict.fromkeys(names) | dict(zip(stored, cached, strict=True))
         if None in cached:
             for name, array in reader.read(groups, [name for name in stored if found[name] is None]).items():
-                found[name] = keep_column(self.cache, visit.identity, name, array) if visit.caching else Cells(array)
+                found[name] = (
+                    keep_column(self.cache, visit.identity, name, array) if visit.caching else ColumnArray(array)
+                )
                 visit.bytes_read += sizes[name]
         visit.columns |= found
 
-    def read_searched(self, visit: Visit, pages: int, rows: Numbers | None) -> Cells | None:
+    def read_searched(self, visit: Visit, pages: int, rows: Numbers | None) -> ColumnArray | None:
         """Only a whole column is cached. So one that is asked for again is read whole, if the cache has much room."""
         name = SEARCHED[self.signal]
         if visit.source.parts or name in visit.columns or self.cache.get((visit.identity, name)):
@@ -72,7 +74,7 @@ class SegmentTable(TableSource):
             if self.cache.is_roomy and self.cache.recurs((visit.identity, Page)):
                 with suppress(Damaged):  # it may be in a page that is not needed
                     return visit.get(name)
-            visit.some_texts = Cells(reader.read_pages(range(place, place + 1), wanted))
+            visit.some_texts = ColumnArray(reader.read_pages(range(place, place + 1), wanted))
             visit.pages = wanted
             visit.bytes_read += sum(page.size for page in needed)
         return visit.some_texts

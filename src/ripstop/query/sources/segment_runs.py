@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Iterable
 
 from ripstop import kernels
-from ripstop.otlp.arrays import Cells, Numbers
+from ripstop.otlp.arrays import ColumnArray, Numbers
 from ripstop.otlp.runs import PACKED_COLUMNS, RunPoints, gather_points, packed_runs
 from ripstop.query.sources.segment import SegmentTable
 from ripstop.query.sources.source import Visit
@@ -31,7 +31,7 @@ class SegmentRuns:
         group = table.segment.manifest().tables[table.table_name].groups[visit.source.place]
         return cls(visit, table, group) if group.runs else None
 
-    def heads(self, names: Iterable[str]) -> dict[str, Cells | None]:
+    def heads(self, names: Iterable[str]) -> dict[str, ColumnArray | None]:
         """Return these columns, with a row for each run."""
         cache = self._table.cache
         reader = self._table.segment.reader(self._table.table_name)

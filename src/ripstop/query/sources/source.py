@@ -6,9 +6,9 @@ from contextlib import contextmanager
 from typing import NamedTuple, TypeVar
 
 from ripstop.memory.cache import Cache
-from ripstop.otlp.arrays import INT, Cells, Numbers, from_numpy
+from ripstop.otlp.arrays import INT, ColumnArray, Numbers, from_numpy
 from ripstop.otlp.batch import Signal
-from ripstop.otlp.find import Key
+from ripstop.otlp.locate import Key
 from ripstop.otlp.tables import SEARCHED
 from ripstop.segment.manifest import KeyRange
 from ripstop.segment.parquet import EVERY_PAGE
@@ -58,7 +58,7 @@ class TableSource(ABC):
     def read(self, visit: "Visit", names: list[str]) -> None:
         """Add at least these columns to `visit.columns`."""
 
-    def read_searched(self, visit: "Visit", pages: int, rows: Numbers | None) -> Cells | None:
+    def read_searched(self, visit: "Visit", pages: int, rows: Numbers | None) -> ColumnArray | None:
         """Return the searched column. It may be null outside these pages, and outside these rows."""
         return visit.get(SEARCHED[self.signal])
 
@@ -96,8 +96,8 @@ class Visit:
         self.table = source.table
         self.rows = source.rows
         self.identity = source.table.identity(source)
-        self.columns: dict[str, Cells | None] = {}
-        self.some_texts: Cells | None = None  # the searched column, if only some of its pages were read
+        self.columns: dict[str, ColumnArray | None] = {}
+        self.some_texts: ColumnArray | None = None  # the searched column, if only some of its pages were read
         self.pages = 0  # a bit for each of those
         self.caching = True  # whether the columns that it reads are worth keeping
         self.bytes_read = 0
@@ -122,18 +122,18 @@ class Visit:
         if missing := [name for name in names if name not in self.columns]:
             self.read(missing)
 
-    def get(self, name: str) -> Cells | None:
+    def get(self, name: str) -> ColumnArray | None:
         """Return a column, or None if it is all null."""
         if name not in self.columns:
             self.read([name])
         return self.columns[name]
 
-    def __getitem__(self, name: str) -> Cells:
+    def __getitem__(self, name: str) -> ColumnArray:
         cells = self.get(name)
         assert cells is not None, f"{name} is never null"
         return cells
 
-    def searched(self, pages: int = EVERY_PAGE, rows: Numbers | None = None) -> Cells | None:
+    def searched(self, pages: int = EVERY_PAGE, rows: Numbers | None = None) -> ColumnArray | None:
         """Return the searched column. It may be null outside these pages, and outside these rows."""
         return self.table.read_searched(self, pages, rows)
 
@@ -157,15 +157,15 @@ class PartialVisit(Visit):
         for name in names:
             self.columns[name] = self.searched() if name == searched else self._pick(self._whole.columns[name])
 
-    def searched(self, pages: int = EVERY_PAGE, rows: Numbers | None = None) -> Cells | None:
+    def searched(self, pages: int = EVERY_PAGE, rows: Numbers | None = None) -> ColumnArray | None:
         return self._pick(self._whole.searched(pages, self._chosen))
 
     def remember(self, name: Hashable, derive: Callable[[], tuple[T, int]]) -> T:
         value, _ = derive()
         return value
 
-    def _pick(self, cells: Cells | None) -> Cells | None:
+    def _pick(self, cells: ColumnArray | None) -> ColumnArray | None:
         if cells is None:
             return None
         array = cells.array.take(from_numpy(self._chosen, INT))
-        return Cells(array) if array.null_count < self.rows else None
+        return ColumnArray(array) if array.null_count < self.rows else None

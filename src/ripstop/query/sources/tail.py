@@ -4,9 +4,9 @@ from collections.abc import Hashable, Iterator
 
 from ripstop.journal.file import Committed
 from ripstop.journal.frames import CHUNK_BYTES
-from ripstop.journal.index import Block, Index, IndexedFile, columns_of, node_bit
+from ripstop.journal.index import Block, BlockIndex, IndexedFile, columns_of, node_bit
 from ripstop.memory.cache import Cache
-from ripstop.otlp.arrays import Cells, Columns
+from ripstop.otlp.arrays import ColumnArray, Columns
 from ripstop.otlp.batch import Signal
 from ripstop.query.caller import CALLER
 from ripstop.query.sources.source import Source, TableSource, Visit
@@ -16,7 +16,7 @@ from ripstop.segment.manifest import KeyRange
 class TailTable(TableSource):
     """The index must hold a block of this signal."""
 
-    def __init__(self, file: IndexedFile, index: Index, signal: Signal, cache: Cache) -> None:
+    def __init__(self, file: IndexedFile, index: BlockIndex, signal: Signal, cache: Cache) -> None:
         blocks = [block for block in index.blocks if block.signal == signal]
         first = min(block.first for block in blocks)
         last = max(block.last for block in blocks)
@@ -33,12 +33,12 @@ class TailTable(TableSource):
 
     def identity(self, source: Source) -> Hashable:
         block = self._blocks[source.place]
-        return self.name, block.signal, block.start, block.end, block.batches, block.bookmark
+        return self.name, block.signal, block.start, block.end, block.batches, block.position
 
     def read(self, visit: Visit, names: list[str]) -> None:
-        def decode() -> tuple[dict[str, Cells], int]:
+        def decode() -> tuple[dict[str, ColumnArray], int]:
             block = self._blocks[visit.source.place]
-            columns = {name: Cells(array).narrowed() for name, array in self._columns_of(block).items()}
+            columns = {name: ColumnArray(array).narrowed() for name, array in self._columns_of(block).items()}
             visit.bytes_read += block.end - block.start
             return columns, sum(cells.size() for cells in columns.values())
 

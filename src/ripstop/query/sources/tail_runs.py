@@ -11,9 +11,9 @@ from ripstop.errors import Damaged
 from ripstop.journal.file import Committed, JournalFile
 from ripstop.limits import RUN_BUILDER_BYTES_MAX
 from ripstop.memory.cache import Cache
-from ripstop.otlp.arrays import Cells, Numbers
+from ripstop.otlp.arrays import ColumnArray, Numbers
 from ripstop.otlp.batch import Signal
-from ripstop.otlp.find import BEGINNING, Bookmark, find_records
+from ripstop.otlp.locate import FIRST_POSITION, RecordPosition, locate_records
 from ripstop.otlp.runs import RunPoints, decode_heads, gather_points, head_entries
 from ripstop.query.caller import CALLER
 from ripstop.query.sources.source import Source, TableSource, Visit
@@ -29,7 +29,7 @@ class FilePosition(NamedTuple):
     """Where a chunk of the file starts, and how far into that chunk."""
 
     offset: int
-    within: Bookmark
+    within: RecordPosition
 
 
 class OpenRuns:
@@ -48,22 +48,22 @@ class OpenRuns:
         with self._lock:
             for chunk in () if self.is_full else file.chunks(self.position.offset, committed):
                 CALLER.get().check()
-                for located in find_records(Signal.metrics, chunk.batches, self.position.within):
+                for located in locate_records(Signal.metrics, chunk.batches, self.position.within):
                     self._builder.add(located.entries.view(np.uint8), chunk.data, chunk.start, located.contexts)
-                    self.position = FilePosition(chunk.start, Bookmark.after(located.entries))
+                    self.position = FilePosition(chunk.start, RecordPosition.after(located.entries))
                     self.points += len(located.entries)
                     self.runs = self._builder.count
                     self.size = self._builder.size()
                     self.is_full = self.size > RUN_BUILDER_BYTES_MAX
                     if self.is_full:
                         return
-                self.position = FilePosition(chunk.end, BEGINNING)
+                self.position = FilePosition(chunk.end, FIRST_POSITION)
 
-    def heads(self, runs: range) -> tuple[dict[str, Cells], int]:
+    def heads(self, runs: range) -> tuple[dict[str, ColumnArray], int]:
         """Return the columns of these runs' first points, and their size."""
         with self._lock:
             columns, _ = decode_heads(self._builder, head_entries(self._builder, np.arange(runs.start, runs.stop)))
-        heads = {name: Cells(array).narrowed() for name, array in columns.items()}
+        heads = {name: ColumnArray(array).narrowed() for name, array in columns.items()}
         return heads, sum(cells.size() for cells in heads.values())
 
     def gather(self, runs: Numbers, start: int, end: int, last_batch: int) -> RunPoints:
@@ -83,9 +83,9 @@ class TailRuns:
         self._numbers = numbers
         self._cache = cache
 
-    def heads(self, names: Iterable[str]) -> dict[str, Cells | None]:
+    def heads(self, names: Iterable[str]) -> dict[str, ColumnArray | None]:
         """Return these columns, with a row for each run."""
-        heads = self._cache.fetch((self.identity, Cells), lambda: self._open_runs.heads(self._numbers))
+        heads = self._cache.fetch((self.identity, ColumnArray), lambda: self._open_runs.heads(self._numbers))
         return {name: heads.get(name) for name in names}
 
     def points(self, runs: Numbers, start: int, end: int, last_batch: int) -> RunPoints:
@@ -113,7 +113,7 @@ class TailRunsTable(TableSource):
 
     def blocks(self) -> Iterator[TailRuns]:
         """Yield all the file's runs. Each block is to be used before the next is asked for."""
-        position = FilePosition(0, BEGINNING)
+        position = FilePosition(0, FIRST_POSITION)
         points = 0
         while True:
             key = self.name, position

@@ -28,7 +28,7 @@ STORED = {
 }
 
 
-class Exposition(Collector):
+class OwnMetrics(Collector):
     def __init__(self, store: Store, ingest: Ingest, snapshot: Snapshot) -> None:
         self._status = status_of(store)
         self._is_ready = store.readiness().refusal is None
@@ -107,6 +107,6 @@ async def expose(store: Store, ingest: Ingest, lanes: Lanes, request: web.BaseRe
     def write(snapshot: Snapshot) -> bytes:
         with store.ledger.lease("monitoring") as lease:
             lease.require(sum(NODE_BYTES + 4 * len(node) for node in [*snapshot.nodes, *snapshot.agents]))
-            return generate_latest(Exposition(store, ingest, snapshot))
+            return generate_latest(OwnMetrics(store, ingest, snapshot))
 
     return await lanes.report(request, write, CONTENT_TYPE_PLAIN_0_0_4)

@@ -41,7 +41,7 @@ class Preempted(Exception):
     """A trial must give up the spare thread."""
 
 
-class State(Enum):
+class JobState(Enum):
     WAITING = auto()
     ON_TRIAL = auto()
     IN_SLOT = auto()
@@ -52,7 +52,7 @@ class Job:
     work: Work
     request: web.BaseRequest
     answer: asyncio.Future[HeldAnswer]  # done once nobody waits for the work
-    state: State = State.WAITING
+    state: JobState = JobState.WAITING
     trial_began: float | None = None  # at its first check, so that a wait for memory does not count
     trial_s: float = 0  # of its last trial, if it has had one
     retry_at: float = 0
@@ -99,7 +99,7 @@ class Lane:
         finally:
             if timer:
                 timer.cancel()
-            if job.state is State.WAITING and job in self._jobs:
+            if job.state is JobState.WAITING and job in self._jobs:
                 self._jobs.remove(job)
 
     def _time_out(self, job: Job) -> None:
@@ -107,7 +107,7 @@ class Lane:
             message = f"there was no answer within {self.timeout_s:g} seconds (--query-timeout)"
             if job.reads_archive:
                 message += "; the query reads from the archive, which may be slow or stalled"
-            elif job.state is State.WAITING:
+            elif job.state is JobState.WAITING:
                 message += "; other queries kept the server busy"
             else:
                 message += "; narrow the query by time or by filter"
@@ -125,15 +125,15 @@ class Lane:
         slow[-1].answer.set_exception(Unavailable(full))
 
     def _waiting(self) -> list[Job]:
-        return [job for job in self._jobs if job.state is State.WAITING and not job.answer.done()]
+        return [job for job in self._jobs if job.state is JobState.WAITING and not job.answer.done()]
 
     def _dispatch(self) -> None:
         for job in self._jobs:
             if not self._free_slots:
                 break
-            if job.state is State.ON_TRIAL:
+            if job.state is JobState.ON_TRIAL:
                 self._give_slot(job)  # it carries on, and the thread that left the slot is now the spare
-            elif job.state is State.WAITING and not job.answer.done():
+            elif job.state is JobState.WAITING and not job.answer.done():
                 self._give_slot(job)
                 self._start(job)
         if self._has_spare:
@@ -142,11 +142,11 @@ class Lane:
     def _give_slot(self, job: Job) -> None:
         self._free_slots -= 1
         self._stalls_at = time.monotonic() + STALL_S
-        job.state = State.IN_SLOT
+        job.state = JobState.IN_SLOT
 
     def _use_spare(self) -> None:
         candidates = [job for job in self._waiting() if not job.reads_archive]
-        if candidates and not any(job.state is State.ON_TRIAL for job in self._jobs):
+        if candidates and not any(job.state is JobState.ON_TRIAL for job in self._jobs):
             now = time.monotonic()
             due = [job for job in candidates if now >= job.retry_at]
             # On a busy machine even a quick call can outrun one trial, so a second ranks with a first.
@@ -160,7 +160,7 @@ class Lane:
         self._untried_is_waiting = any(not job.was_tried for job in candidates)
 
     def _start_trial(self, job: Job) -> None:
-        job.state = State.ON_TRIAL
+        job.state = JobState.ON_TRIAL
         job.trial_s = 2 * job.trial_s if job.was_tried else TRIAL_S
         job.trial_began = None
         self._start(job)
@@ -184,7 +184,7 @@ class Lane:
         """Raise if the job must stop. Otherwise say that its caller has not gone."""
         if job.answer.done() or job.request.transport is None:
             raise Unavailable("the caller has gone, so the query was stopped")
-        if job.state is State.ON_TRIAL:
+        if job.state is JobState.ON_TRIAL:
             now = time.monotonic()
             job.trial_began = job.trial_began or now
             elapsed_s = now - job.trial_began
@@ -196,16 +196,16 @@ class Lane:
 
     def _before_remote_read(self, job: Job) -> None:
         job.reads_archive = True
-        if job.state is State.ON_TRIAL:
+        if job.state is JobState.ON_TRIAL:
             raise Preempted
         self._check(job)
 
     def _finish(self, job: Job, answer: HeldAnswer | None, error: Exception | None) -> None:
-        if job.state is State.IN_SLOT:
+        if job.state is JobState.IN_SLOT:
             self._free_slots += 1
         if isinstance(error, Preempted) and not job.answer.done():
             drop_frames(error)
-            job.state = State.WAITING
+            job.state = JobState.WAITING
             job.retry_at = time.monotonic() + RETRY_S
         else:
             self._jobs.remove(job)
@@ -218,7 +218,7 @@ class Lane:
         """Stop every job, and wait a while for those that are running."""
         for job in self._jobs:
             job.answer.cancel()
-        if any(job.state is not State.WAITING for job in self._jobs):
+        if any(job.state is not JobState.WAITING for job in self._jobs):
             self._emptied.clear()
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._emptied.wait(), CLOSING_S)

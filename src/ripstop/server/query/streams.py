@@ -21,7 +21,7 @@ BUFFER_BYTES = 4 * SHIPMENT_BYTES  # a part and the item that is being added; an
 log = logging.getLogger(__name__)
 
 
-class Streams:
+class StreamSender:
     """Runs one stream of each kind at a time, since each holds its memory for as long as its reader takes."""
 
     def __init__(self, ledger: Ledger) -> None:
