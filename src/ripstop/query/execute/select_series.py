@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Iterator
 from typing import NamedTuple
 
-from ripstop.otlp.find import Key
+from ripstop.otlp.locate import Key
 from ripstop.query.execute.execution import Execution
 from ripstop.query.execute.series_scan import SeriesScan
 from ripstop.query.filter.conditions import EVERYTHING, Condition

@@ -13,7 +13,7 @@ import numpy as np
 from ripstop import kernels
 from ripstop.common.units import TIME_END
 from ripstop.memory.cache import Cache
-from ripstop.otlp.arrays import INT, Cells, Numbers, from_numpy
+from ripstop.otlp.arrays import INT, ColumnArray, Numbers, from_numpy
 from ripstop.otlp.runs import RunPoints
 from ripstop.query.series.blocks import RunBlock
 from ripstop.query.series.index import BlockIndex, Matches
@@ -44,9 +44,11 @@ class SomeRuns:
         self._block = block
         self._chosen = runs
 
-    def heads(self, names: Iterable[str]) -> dict[str, Cells | None]:
+    def heads(self, names: Iterable[str]) -> dict[str, ColumnArray | None]:
         chosen = from_numpy(self._chosen, INT)
-        return {name: cells and Cells(cells.array.take(chosen)) for name, cells in self._block.heads(names).items()}
+        return {
+            name: cells and ColumnArray(cells.array.take(chosen)) for name, cells in self._block.heads(names).items()
+        }
 
     def points(self, runs: Numbers, start: int, end: int, last_batch: int) -> RunPoints:
         return self._block.points(self._chosen.take(runs), start, end, last_batch)

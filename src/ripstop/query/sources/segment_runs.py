@@ -20,7 +20,7 @@ class SegmentRuns:
         self._visit = visit
         self._table = table
         self._points_per_run = group.rows // group.runs + 1
-        self._uncached: dict[str, Cells] = {}
+        self._uncached: dict[str, ColumnArray] = {}
 
     @classmethod
     def of(cls, visit: Visit) -> "SegmentRuns | None":
@@ -44,7 +44,7 @@ class SegmentRuns:
                 if self._visit.caching:
                     heads[name] = keep_column(cache, self.identity, name, array)
                 else:
-                    heads[name] = self._uncached[name] = Cells(array)
+                    heads[name] = self._uncached[name] = ColumnArray(array)
                 self._visit.bytes_read += sizes[name]
         return heads
 
