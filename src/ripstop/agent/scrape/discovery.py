@@ -45,7 +45,7 @@ class Discovery:
             for path in sorted(glob.glob(os.path.expanduser(pattern))):
                 try:
                     files[path] = self._read(path)
-                except (OSError, ValueError, RecursionError, yaml.YAMLError, BadInput) as error:
+                except (OSError, msgspec.ValidationError, BadInput) as error:
                     since = self.problems[path].since if path in self.problems else time.time_ns()
                     problems[path] = Problem.unreadable(f"the targets in {path}", error, since)
                     if path in self._files:
@@ -68,7 +68,11 @@ class Discovery:
 
 def _groups_in(content: bytes, is_json: bool) -> list[TargetGroup]:
     """A label is the text that was written: `1.10` is no number, and `no` is not false."""
-    document = json.loads(content, parse_int=str, parse_float=str) if is_json else yaml.load(content, TextLoader)
+    try:
+        document = json.loads(content, parse_int=str, parse_float=str) if is_json else yaml.load(content, TextLoader)
+    except (ValueError, RecursionError, yaml.YAMLError) as error:
+        detail = " ".join(str(error).replace('in "<byte string>", ', "at ").split())
+        raise BadInput(f"it is not {'JSON' if is_json else 'YAML'}: {detail}") from None
     return msgspec.convert(document or [], list[TargetGroup])
 
 
