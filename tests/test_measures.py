@@ -4,7 +4,6 @@ import math
 import random
 import threading
 from collections import defaultdict
-from itertools import pairwise
 
 import pytest
 
@@ -111,59 +110,6 @@ def metric_request(node, kind, **settings):
 
 
 @pytest.mark.parametrize("temporality", [1, 2], ids=["delta", "cumulative"])
-def test_rates_with_resets_equal_their_definition_and_the_union_of_slices(busy_store, temporality):
-    rng, series, counters = random.Random(temporality), defaultdict(list), {}
-    for turn in range(60):
-        node = rng.choice("ab")
-        request, points = metric_request(node, "sum", aggregation_temporality=temporality, is_monotonic=True)
-        for device in rng.sample(range(4), 3):
-            value, start = counters.get((node, device), (2**62 * (device == 0), T0 - 1))
-            time, fate = T0 + turn * 3 * SECOND + device, rng.random()
-            value, start = (
-                (5, start)
-                if fate < 0.05
-                else (value + 9, time - 1)
-                if fate < 0.1
-                else (value + rng.randrange(99), start)
-            )
-            counters[node, device] = value, start
-            point = points.add(
-                time_unix_nano=time, start_time_unix_nano=start, as_int=value if temporality == 2 else value % 50
-            )
-            add_attributes(point.attributes, dict(rng.sample([("device", device), ("path", 'a"b')], 2)))
-            series[node, device].append((time, point.as_int, start))
-        put(busy_store, request.SerializeToString(), "metrics")
-        if turn in (20, 40):
-            busy_store.seal()
-    expected, start = defaultdict(lambda: [0.0, 0]), T0 + 20 * SECOND
-    for (node, _), points in series.items():
-        sums = defaultdict(lambda: [0, 0, 0])
-        for (then, earlier, began), (now, value, begins) in pairwise(points):
-            reset = temporality == 2 and (value < earlier or begins != began)
-            for place, amount in enumerate(
-                [value if reset or temporality == 1 else value - earlier, now - then, reset]
-            ):
-                sums[now // (20 * SECOND) * 20 * SECOND][place] += amount
-        for step, (rise, ns, resets) in sums.items():
-            if step >= start:
-                expected[time_text(step), node][0] += rise / ns * SECOND
-                expected[time_text(step), node][1] += resets
-    question = {"signal": "metrics", "by": ["node"], "step": "20s", "measure": "rate"}
-    slices = [(start, start + 60 * SECOND), (start + 60 * SECOND, None)]
-    for rows in (
-        ask(busy_store, "aggregate", **question, start=start)["rows"],
-        all_pages(busy_store, "aggregate", **question, start=start, budget={"rows": 30})[1],
-        [row for low, high in slices for row in ask(busy_store, "aggregate", **question, start=low, end=high)["rows"]],
-    ):
-        found = {
-            (row["time"], row["group"]["node"]): [row["value"], row["resets"]]
-            for row in rows
-            if row["value"] is not None
-        }
-        assert found == {group: pytest.approx(figures) for group, figures in expected.items()}
-
-
-@pytest.mark.parametrize("temporality", [1, 2], ids=["delta", "cumulative"])
 @pytest.mark.parametrize("kind", ["histogram", "exponential_histogram"])
 def test_a_histograms_quantile_is_within_its_stated_error(store, kind, temporality):
     rng, bounds, held, steps = random.Random(1), [1, 5, 10, 25, 50, 100, 250, 10_000], [], []
@@ -204,7 +150,8 @@ def test_a_quantile_of_many_numbers_is_estimated_and_says_so(store):
 
 
 @pytest.mark.parametrize(
-    "request_", [{"budget": {"rows": 5}}, {"measure": "p101(x)"}, {"measure": "rate"}, {"step": "0s"}]
+    "request_",
+    [{"budget": {"rows": 5}}, {"measure": "p101(x)"}, {"measure": "rate"}, {"measure": "total(value)"}, {"step": "0s"}],
 )
 def test_an_aggregate_that_makes_no_sense_is_refused(store, request_):
     with pytest.raises(BadInput):

@@ -44,6 +44,9 @@ def print_columns(rows: list[Raw], names: str = "") -> None:
     if "group" in header and "count" in header and all(isinstance(row["group"], dict) for row in found):
         at = header.index("group")
         by = list(found[0]["group"])
+        for row in found:
+            if row.get("error") == "Infinity" and "over" in row:  # its value is then only where the open bucket starts
+                row["value"] = f"over {row['over']}"
         before, after = header[:at], header[at + 1 :]
         cells = [[*map(row.get, before), *row["group"].values(), *map(row.get, after)] for row in found]
         print_table([*before, *by, *after], cells)

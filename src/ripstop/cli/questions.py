@@ -86,7 +86,7 @@ def count(
     filter: Filter = None,
     by: Annotated[list[str] | None, typer.Option(metavar="FIELD", help="Count each value apart. May repeat.")] = None,
     step: Annotated[str | None, typer.Option(metavar="DURATION", help="Count each step of time apart: 1m")] = None,
-    measure: Annotated[str | None, typer.Option(help="Also work out one of these: rate, 'avg(f)', 'p95(f)'")] = None,
+    measure: Annotated[str | None, typer.Option(help="Also measure: rate, 'total(value)', 'avg(f)', 'p95(f)'")] = None,
     signal: Annotated[Literal["logs", "metrics", "spans"], typer.Option(help="What to count.")] = "logs",
     start: Start = None,
     end: End = None,

@@ -82,4 +82,6 @@ def _members(name: str, figure: Figure, order: Numbers) -> list[bytes]:
     missing = prefix + b"null" if name == "value" else b""
     numbers = figure.numbers.take(order).tolist()
     present = figure.present.take(order).tolist()
+    if figure.numbers.dtype == np.bool_:
+        return [prefix + b"true" if has else missing for has in present]
     return [prefix + _encode(json_number(n)) if has else missing for n, has in zip(numbers, present, strict=True)]

@@ -7,18 +7,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ripstop import kernels
 from ripstop.limits import PAGE_BYTES_MAX, MiB
 from ripstop.otlp.arrays import Mask, Numbers
 from ripstop.query.caller import Reservation
 from ripstop.query.execute.accumulators import ACCUMULATORS, Accumulator
 from ripstop.query.execute.executor import Operator
+from ripstop.query.execute.group_table import GroupTable
 from ripstop.query.execute.parts import NO_GROUPS, Part, PartCache, TallyCounter, step_axis
 from ripstop.query.execute.quantiles import Quantile
 from ripstop.query.execute.scanner import Scanner
 from ripstop.query.fields.grouping import Grouping, axis_of
 from ripstop.query.fields.lookup import Field, is_costly, values_of
-from ripstop.query.output.groups import VALUE_BYTES, Axis, Figure, TooManyGroups
+from ripstop.query.output.groups import Axis, Figure, TooManyGroups
 from ripstop.query.plan.nodes import Measure
 from ripstop.query.plan.window import Steps, time_of
 from ripstop.query.sources.source import PartialVisit, Source, TableSource, Visit
@@ -35,6 +35,8 @@ class Grouped(NamedTuple):
     measure: Measure | None
     measured: Field
     groups_max: int
+    by_labels: bool = False  # whether values that are written alike are one, whatever their types
+    closes_steps: bool = True  # not if more is added to the measure once the rows have been read
 
     def accumulator(self) -> Accumulator | None:
         if self.measure is None:
@@ -51,12 +53,14 @@ class Aggregator(Operator[Part]):
         self._how = how
         self._memory = memory
         self.accumulator = how.accumulator()
-        self._width = len(how.by) + (1 if how.steps else 0)
-        self._table = kernels.GroupTable(self._width)
+        self._table = GroupTable(len(how.by) + (1 if how.steps else 0), len(how.by) if how.by_labels else 0)
         self._derives = any(map(is_costly, how.by))
         self._cached: PartCache | None = None
-        if not self._width:  # a count of nothing is still a count
+        if not self._table.width:  # a count of nothing is still a count
             self._table.add([], np.zeros(1, np.int64))
+
+    def __len__(self) -> int:
+        return len(self._table)
 
     def consume(self, scanner: Scanner) -> None:
         how = self._how
@@ -69,7 +73,7 @@ class Aggregator(Operator[Part]):
             unknown = self._unknown_sources(scanner, tables, tallies, self._cached)
             scanner.visit_all(unknown, partial(self._visit, scanner, self._cached))
             if tables and self.accumulator:
-                self.accumulator.close(self.open_groups(time_of(tables[0].keys.first)))
+                self.accumulator.close(self._open_groups(time_of(tables[0].keys.first)))
 
     def rounds(self, scanner: Scanner, width: int) -> Iterator[list[TableSource]]:
         yield list(scanner.tables(newest_first=False))
@@ -98,18 +102,19 @@ class Aggregator(Operator[Part]):
                     self.add(kept)
                 else:
                     yield source
-            if self._how.steps and self.accumulator and self.accumulator.open_bytes > CLOSING_BYTES:
+            may_close = self._how.steps and self._how.closes_steps
+            if may_close and self.accumulator and self.accumulator.open_bytes > CLOSING_BYTES:
                 return
 
     def _visit(self, scanner: Scanner, cached: PartCache, visit: Visit) -> None:
         rows = scanner.matching(visit)
-        part = self.part_of(visit, rows, self.grouping_of(visit, rows)) if len(rows) else NO_GROUPS
+        part = self._part_of(visit, rows, self._grouping_of(visit, rows)) if len(rows) else NO_GROUPS
         cached.put(scanner, visit, part)
         if part is not NO_GROUPS:
             with scanner.lock:
                 self.add(part)
 
-    def grouping_of(self, visit: Visit, rows: Numbers) -> Grouping:
+    def _grouping_of(self, visit: Visit, rows: Numbers) -> Grouping:
         steps = self._how.steps
         axes = [step_axis(steps, visit["time"].numbers.take(rows))] if steps else []
         if self._derives and len(rows) < visit.rows:
@@ -118,7 +123,7 @@ class Aggregator(Operator[Part]):
         axes += [axis_of(values_of(visit, field), rows) for field in self._how.by]
         return Grouping(axes, len(rows))
 
-    def part_of(self, visit: Visit, rows: Numbers, grouping: Grouping) -> Part:
+    def _part_of(self, visit: Visit, rows: Numbers, grouping: Grouping) -> Part:
         state = self.accumulator.state_of(visit, rows, grouping.group_of_each_row()) if self.accumulator else None
         return Part(grouping.axes, grouping.counts, state)
 
@@ -127,10 +132,10 @@ class Aggregator(Operator[Part]):
         if part is NO_GROUPS:
             return part.counts
         table = self._table
-        numbers = np.frombuffer(table.add(part.axes, part.counts), np.int64)
+        numbers = table.add(part.axes, part.counts)
         if len(table) > self._how.groups_max or table.value_bytes > PAGE_BYTES_MAX:
             raise TooManyGroups.past(self._how.groups_max)
-        size = table.size() + VALUE_BYTES * table.value_count + table.value_bytes
+        size = table.size()
         if accumulator := self.accumulator:
             if part.state:
                 accumulator.add(part.state | {"group": numbers.take(part.state["group"])})
@@ -138,24 +143,21 @@ class Aggregator(Operator[Part]):
         self._memory.resize(size)
         return numbers
 
-    def open_groups(self, time: int) -> Mask:
+    def _open_groups(self, time: int) -> Mask:
         """Flag the groups to which rows from this time on may belong."""
         if not self._how.steps:
             return np.ones(len(self._table), np.bool_)
-        steps = self._axis(0)
+        steps = self._table.axis(0)
         is_open: Mask = np.array(steps.values, np.int64) >= self._how.steps.number(time)
         return is_open.take(steps.codes)
 
-    def figures(self, groups: int) -> dict[str, Figure]:
-        return self.accumulator.figures(groups) if self.accumulator else {}
+    def figures(self) -> dict[str, Figure]:
+        return self.accumulator.figures(len(self)) if self.accumulator else {}
 
     def finish(self) -> tuple[list[Axis], Numbers]:
         """Return the groups' axes and their counts. Nothing more can be added."""
-        axes = [self._axis(place) for place in range(self._width)]
-        return axes, np.frombuffer(self._table.take_counts(), np.int64)
-
-    def _axis(self, place: int) -> Axis:
-        return Axis(np.frombuffer(self._table.codes(place), np.int32), self._table.values[place])
+        axes = [self._table.axis(place) for place in range(self._table.width)]
+        return axes, self._table.take_counts()
 
 
 def _aggregate_table(how: Grouped, scanner: Scanner) -> Part:

@@ -1,11 +1,12 @@
-"""Pairs each metric point with the one before it in its series."""
+"""Metric points as the measures of series take them, and how they are read from a source."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from ripstop import kernels
 from ripstop.otlp import tables
@@ -22,13 +23,11 @@ from ripstop.otlp.arrays import (
 )
 from ripstop.otlp.batch import Signal
 from ripstop.query.execute.frames import Frame, concatenated, size_of, taken
-from ripstop.query.output.groups import Figure
 from ripstop.query.output.templates import Slot, literal, member, template_of
 from ripstop.query.sources.gather import attribute_slots
 from ripstop.query.sources.source import Visit
 
-NO_GROUP = -1  # of a point that is there only to be compared with
-TYPES = tables.RECORDS[Signal.metrics] | tables.KEY
+TYPES = tables.RECORDS[Signal.metrics]
 METRIC_SLOTS = [
     literal(b"{"),
     *(member(name, "string") for name in ("name", "unit", "kind", "temporality", "node")),
@@ -36,125 +35,145 @@ METRIC_SLOTS = [
     literal(b"}"),
 ]
 RESOURCE_SLOTS = [Slot(b"", "resource", "json")]
+PIECE_ITEMS = 32768  # points and their buckets that are worked on at once, which the processor's cache then holds
 
 
 class Points(NamedTuple):
-    numbers: Frame  # a null is zero
-    lists: Columns
+    """Points, each with its `series`, `time` and `label_set`, and whatever its measure reads."""
 
-    def taken(self, rows: Numbers) -> "Points":
-        lists = {name: column.take(from_numpy(rows, INT)) for name, column in self.lists.items()}
-        return Points(taken(self.numbers, rows), lists)
+    numbers: Frame
+    lists: Columns  # of buckets, or of a summary's quantiles as JSON
+
+    @classmethod
+    def concatenated(cls, parts: Sequence["Points"]) -> "Points":
+        lists = {name: pa.concat_arrays([part.lists[name] for part in parts]) for name in parts[0].lists}
+        return cls(concatenated([part.numbers for part in parts]), lists)
+
+    @property
+    def rows(self) -> int:
+        return len(self.numbers["time"])
 
     def size(self) -> int:
         return size_of(self.numbers) + size_of(self.lists)
 
+    def taken(self, rows: Numbers) -> "Points":
+        """Return a copy of the points at these places."""
+        lists = {name: column.take(from_numpy(rows, INT)) for name, column in self.lists.items()}
+        return Points(taken(self.numbers, rows), lists)
 
-class PairAccumulator(ABC):
-    """The state of a measure of pairs. It takes points by chunks, oldest first, and keeps each series' last."""
+    def where(self, chosen: Mask) -> "Points":
+        return self if chosen.all() else self.taken(np.flatnonzero(chosen))
 
-    measured: tuple[str, ...]  # a point with none of these columns is passed over
-    details: tuple[str, ...] = ()
-    lists: tuple[str, ...] = ()
-    chunk_scale = 1
+    def sliced(self, rows: slice) -> "Points":
+        numbers = {name: column[rows] for name, column in self.numbers.items()}
+        return Points(numbers, {name: column[rows] for name, column in self.lists.items()})
 
-    def __init__(self) -> None:
-        self._waiting: list[Points] = []
-        self.size = 0
+    def pieces(self) -> Iterator[slice]:
+        """Cut the rows into slices that are small enough to be worked on at once."""
+        if not self.lists:
+            return (slice(start, min(start + PIECE_ITEMS, self.rows)) for start in range(0, self.rows, PIECE_ITEMS))
+        items = np.ones(self.rows, np.int64)
+        for column in self.lists.values():
+            if isinstance(column, pa.ListArray):
+                items += list_lengths(column)
+        ends = items.cumsum()
+        cuts = ends.searchsorted(np.arange(0, ends[-1] if self.rows else 0, PIECE_ITEMS), "right")
+        return (slice(start, end) for start, end in pairwise(sorted({*cuts.tolist(), self.rows})))
 
-    @abstractmethod
-    def compare(self, points: Points, follows: Mask, restarted: Mask, open_groups: Mask) -> None:
-        """Take in points sorted by series and key. `follows` flags those that come just after one of their series."""
+    def follows(self) -> Mask:
+        """Flag the points that are of the same series as the row before."""
+        series = self.numbers["series"]
+        follows: Mask = series == previous(series)
+        follows[:1] = False
+        return follows
 
-    @abstractmethod
-    def figures(self, groups: int) -> dict[str, Figure]: ...
+    def is_in_order(self) -> bool:
+        """Is each point later than the row before, wherever that is of its series?"""
+        times = self.numbers["time"]
+        return not (self.follows() & (times <= previous(times))).any()
 
-    def points_of(self, visit: Visit, rows: Numbers, groups: Numbers) -> Points:
-        names = *tables.KEY, "start_time", *self.measured, *self.details
-        visit.load((*names, *self.lists))
-        valued = np.zeros(len(rows), np.bool_)
-        for column in filter(None, map(visit.get, self.measured)):
-            valued |= True if column.valid is None else column.valid.take(rows)
-        rows = rows[valued]
-        temporality = visit["temporality"]
-        is_delta = np.array([name == "delta" for name in temporality.dictionary.values])
-        numbers = {name: _numbers(visit.columns[name], TYPES[name], rows) for name in names}
-        numbers["delta"] = is_delta[temporality.numbers.take(rows)]
-        numbers["series"] = _series_of(visit, rows)
-        numbers["group"] = groups[valued]
-        return Points(numbers, {name: _lists(visit.columns[name], TYPES[name], rows) for name in self.lists})
-
-    def add(self, points: Points) -> None:
-        if len(points.numbers["group"]):
-            self._waiting.append(points)
-            self.size += points.size()
-
-    def end_chunk(self, open_groups: Mask) -> None:
-        """Compare the points that have come. `open_groups` flags those to which later chunks may still add."""
-        if not self._waiting:
-            return
-        points = self._drain()
-        points = points.taken(_by_series_and_key(points.numbers))
-        series = points.numbers["series"]
-        starts = points.numbers["start_time"]
-        follows = np.concatenate([[False], series[1:] == series[:-1]])
-        restarted = follows & (starts != previous(starts)) & (starts != 0) & (previous(starts) != 0)
-        self.compare(points, follows, restarted, open_groups)
-        last_of_series = points.taken(np.flatnonzero(~following(follows)))
-        last_of_series.numbers["group"].fill(NO_GROUP)
-        self.add(last_of_series)
-
-    def _drain(self) -> Points:
-        waiting = sorted(self._waiting, key=lambda points: points.numbers["time"][0])
-        self._waiting = []
-        self.size = 0
-        lists = {name: pa.concat_arrays([points.lists[name] for points in waiting]) for name in self.lists}
-        return Points(concatenated([points.numbers for points in waiting]), lists)
+    def by_series(self) -> "Points":
+        """Return them with each series' together, by time, and at one time by value."""
+        numbers = self.numbers
+        distinct, series = distinct_numbers(numbers["series"])
+        # Each series' points mostly come in order, and sorting by the series alone takes under half the time.
+        points = self.taken(series.astype(np.min_scalar_type(len(distinct))).argsort(kind="stable"))
+        if points.is_in_order():
+            return points
+        return self.taken(np.lexsort([numbers["double"], numbers["integer"], numbers["time"], series]))
 
 
 def previous(column: Numbers) -> Numbers:
     """Return each row's predecessor. The first gets the last."""
-    return np.roll(column, 1)
+    return np.concatenate([column[-1:], column[:-1]])
 
 
 def following(column: Numbers) -> Numbers:
     """Return each row's successor. The last gets the first."""
-    return np.roll(column, -1)
+    return np.concatenate([column[1:], column[:1]])
 
 
-def _numbers(cells: ColumnArray | None, type: pa.DataType, rows: Numbers) -> Numbers:
-    numbers = np.zeros(len(rows), NUMPY_TYPES[type.id])
-    if cells:
-        np.copyto(numbers, cells.numbers.take(rows), where=True if cells.valid is None else cells.valid.take(rows))
+def list_lengths(lists: pa.Array) -> Numbers:
+    lengths: Numbers = pc.list_value_length(lists).fill_null(0).to_numpy()
+    return lengths
+
+
+def numbers_at(visit: Visit, name: str, rows: Numbers, default: float = 0) -> Numbers:
+    """Return a column of these rows in its full width, with the default in place of a null."""
+    type = NUMPY_TYPES[TYPES[name].id]
+    cells = visit.get(name)
+    if cells is None:
+        return np.full(len(rows), default, type)
+    numbers = cells.numbers.take(rows).astype(type, copy=False)
+    if cells.valid is not None:
+        numbers[~cells.valid.take(rows)] = default
     return numbers
 
 
-def _lists(cells: ColumnArray | None, type: pa.DataType, rows: Numbers) -> pa.Array:
-    return cells.array.take(from_numpy(rows, INT)).cast(type) if cells else pa.nulls(len(rows), type)
+def lists_at(visit: Visit, name: str, rows: Numbers) -> pa.Array:
+    cells = visit.get(name)
+    return cells.array.take(from_numpy(rows, INT)).cast(TYPES[name]) if cells else pa.nulls(len(rows), TYPES[name])
 
 
-def _series_of(visit: Visit, rows: Numbers) -> Numbers:
-    """Return a hash of what tells one series of points from another, whichever attributes have columns."""
-    objects = METRIC_SLOTS, RESOURCE_SLOTS, attribute_slots(visit.table.attribute_columns())
-    hashes = np.zeros(len(rows), np.uint64)
-    for seed, slots in enumerate(objects):
-        hashes += _hash_members(visit, slots, rows, seed)
-    return hashes
+def has_any(visit: Visit, names: Sequence[str]) -> Mask:
+    """Flag the rows that have a value in any of these columns."""
+    visit.load(names)
+    found = np.zeros(visit.rows, np.bool_)
+    for cells in filter(None, map(visit.get, names)):
+        found |= True if cells.valid is None else cells.valid
+    return found
 
 
-def _hash_members(visit: Visit, slots: Sequence[Slot], rows: Numbers, seed: int) -> Numbers:
+def texts_where(cells: Cells, holds: Sequence[bool]) -> Mask:
+    """Turn a flag for each text of a column's dictionary into one for each row. A null gets False."""
+    rows: Mask = np.array(holds, np.bool_).take(cells.numbers, mode="clip")
+    return rows if cells.valid is None else rows & cells.valid
+
+
+def equals(visit: Visit, name: str, text: str) -> Mask:
+    """Flag the rows that have this text in a column of labels."""
+    cells = visit.get(name)
+    if cells is None:
+        return np.zeros(visit.rows, np.bool_)
+    return texts_where(cells, [value == text for value in cells.dictionary.values])
+
+
+def series_of(visit: Visit) -> Numbers:
+    """Return for each row a hash of what tells one series from another, whichever attributes have columns."""
+
+    def hash_rows() -> tuple[Numbers, int]:
+        objects = METRIC_SLOTS, RESOURCE_SLOTS, attribute_slots(visit.table.attribute_columns())
+        hashes = np.zeros(visit.rows, np.uint64)
+        for seed, slots in enumerate(objects):
+            hashes += _hash_members(visit, slots, seed)
+        return hashes, hashes.nbytes
+
+    return visit.remember("series", hash_rows)
+
+
+def _hash_members(visit: Visit, slots: Sequence[Slot], seed: int) -> Numbers:
     names = [slot.column for slot in slots if slot.column]
     visit.load(names)
-    views = [NULL_VIEW if cells is None else cells.view for cells in map(visit.columns.get, names)]
-    return np.frombuffer(kernels.hash_members(template_of(slots, names), views, rows, seed), np.uint64)
-
-
-def _by_series_and_key(points: Frame) -> Numbers:
-    """Each series' points mostly come in order, and sorting by the series alone takes under half the time."""
-    distinct, series = distinct_numbers(points["series"])
-    order = series.astype(np.min_scalar_type(len(distinct))).argsort(kind="stable")
-    starts_series = np.diff(series.take(order)) != 0
-    is_later = np.diff(points["time"].take(order)) > 0
-    if (starts_series | is_later).all():
-        return order
-    return np.lexsort([*(points[name] for name in reversed(tables.KEY)), series])
+    views = [NO_CELLS if cells is None else cells.view for cells in map(visit.columns.get, names)]
+    hashes = kernels.hash_members(template_of(slots, names), views, np.arange(visit.rows), seed)
+    return np.frombuffer(hashes, np.uint64)

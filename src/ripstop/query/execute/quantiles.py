@@ -22,12 +22,14 @@ BUCKET = np.dtype([("group", "<i8"), ("low", "<f8"), ("high", "<f8"), ("rounded"
 class Estimate(NamedTuple):
     value: float
     error: float = math.nan  # how far off it can be, unless it is exact
+    over: float = math.nan  # where the last, open bucket starts, if it lies in that
 
 
 class Quantile(Accumulator):
     def __init__(self, field: Field, percent: str) -> None:
         super().__init__(field)
-        self._share = Fraction(percent) / 100
+        self.share = Fraction(percent) / 100
+        self.bounds: tuple[Numbers, Numbers] | None = None  # for each group, of the values in its histograms
 
     def frame_of(self, values: Numbers, visit: Visit, rows: Numbers) -> Frame:
         return {"low": values, "high": values, "count": np.ones(len(rows)), "rounded": np.zeros(len(rows), np.uint8)}
@@ -43,41 +45,53 @@ class Quantile(Accumulator):
     def read_off(self, frame: Frame) -> Frame:
         frame = taken(frame, frame["count"] != 0)
         frame = taken(frame, np.argsort(frame["group"]))
+        open_lows = np.where(np.isposinf(frame["high"]) & np.isfinite(frame["low"]), frame["low"], np.nan)
+        lows, highs = self._narrowed(frame)
         groups, starts = np.unique(frame["group"], return_index=True)
         estimates = np.zeros((len(groups), len(Estimate._fields)))
         found = np.zeros(len(groups), np.bool_)
         caller = CALLER.get()
         for place, (start, end) in enumerate(pairwise([*starts.tolist(), len(frame["group"])])):
             caller.check()
-            if estimate := self._estimate(frame["low"][start:end], frame["high"][start:end], frame["count"][start:end]):
+            own = slice(start, end)
+            if estimate := self._estimate(lows[own], highs[own], frame["count"][own], open_lows[own]):
                 estimates[place] = estimate
                 found[place] = True
-        values, errors = estimates.T
-        return taken({"group": groups, "value": values, "error": errors}, found)
+        return taken({"group": groups} | dict(zip(Estimate._fields, estimates.T, strict=True)), found)
 
     def figures(self, groups: int) -> dict[str, Figure]:
         results = self.results()
-        errors, present = figure_of(results, "error", groups)
-        return {"value": figure_of(results, "value", groups), "error": Figure(errors, present & ~np.isnan(errors))}
+        figures = {name: figure_of(results, name, groups) for name in Estimate._fields}
+        return {name: Figure(numbers, present & ~np.isnan(numbers)) for name, (numbers, present) in figures.items()}
 
-    def _estimate(self, lows: Numbers, highs: Numbers, counts: Numbers) -> Estimate | None:
+    def _narrowed(self, frame: Frame) -> tuple[Numbers, Numbers]:
+        """Return the buckets' ends, those of histograms brought within their group's bounds."""
+        if self.bounds is None:
+            return frame["low"], frame["high"]
+        least, most = (bound.take(frame["group"]) for bound in self.bounds)
+        is_number = (frame["low"] == frame["high"]) | (frame["rounded"] != 0)
+        lows, highs = (np.where(is_number, frame[end], frame[end].clip(least, most)) for end in ("low", "high"))
+        return lows, highs
+
+    def _estimate(self, lows: Numbers, highs: Numbers, counts: Numbers, open_lows: Numbers) -> Estimate | None:
         """Take the nearest rank. It lies between where the buckets' low ends put it, and where their high ends do."""
-        rank = max(1, math.ceil(self._share * int(counts.sum())))
+        rank = max(1, math.ceil(self.share * int(counts.sum())))
         if counts.sum() < rank:
             return None
         low = _ranked(lows, counts, rank)
         high = low if np.array_equal(lows, highs) else _ranked(highs, counts, rank)
+        is_open = ~np.isnan(open_lows)
+        over = float(open_lows[is_open].min()) if counts[~is_open].sum() < rank else math.nan
         if low == high:
-            return Estimate(low)
+            return Estimate(low, over=over)
         if math.isinf(low) or math.isinf(high):
-            return Estimate(high if math.isinf(low) else low, math.inf)
+            return Estimate(high if math.isinf(low) else low, math.inf, over)
         below = counts[highs <= low].sum()
         through = counts[lows < high].sum()
         value = low + (high - low) * float(np.clip((rank - 0.5 - below) / max(1, through - below), 0, 1))
-        return Estimate(value, max(value - low, high - value))
+        return Estimate(value, max(value - low, high - value), over)
 
 
 def _ranked(ends: Numbers, counts: Numbers, rank: int) -> float:
-    """Counts may be negative, where a cumulative histogram's earlier point is taken from its later."""
     distinct, places = np.unique(ends, return_inverse=True)
     return float(distinct[np.argmax(np.bincount(places, counts).cumsum() >= rank)])

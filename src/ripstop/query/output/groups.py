@@ -48,7 +48,7 @@ class Groups(NamedTuple):
     steps: Axis | None  # its values are the steps' numbers
     fields: dict[str, Axis]
     counts: Numbers
-    figures: dict[str, Figure]  # `value`, and for some measures `resets` or `error`
+    figures: dict[str, Figure]  # `value`, and for some measures `resets`, `partial`, `error` or `over`
 
 
 def text_of(value: Value) -> str:

@@ -12,10 +12,18 @@ const SLICE_MS = 400, QUICK_MS = 4; // after a quick slice, the rest is too near
 const timesIn = ({ start, end }, { ms }) =>
   Array.from({ length: Math.ceil(end / ms) - Math.floor(start / ms) }, (_, place) => (Math.floor(start / ms) + place) * ms);
 
+const labelOf = (row) => Object.values(row.group).map((value) => (value === null ? "(none)" : visible(value))).join(", ");
+
+/** A step that is partial would show as a dip, so it is left out unless its line has nothing else. */
+function reported(rows) {
+  const drawn = new Set(rows.filter((row) => !row.partial && row.value !== null).map(labelOf));
+  return rows.filter((row) => !(row.partial && drawn.has(labelOf(row))));
+}
+
 /** Adds the rows of one aggregate to `groups`, which holds a value for each of `times`. */
 function gather(groups, rows, times, step) {
   for (const row of rows) {
-    const label = Object.values(row.group).map((value) => (value === null ? "(none)" : visible(value))).join(", ");
+    const label = labelOf(row);
     if (!groups.has(label)) groups.set(label, times.map(() => null));
     const value = "value" in row ? row.value : row.count;
     // A string here is a NaN or an infinity.
@@ -54,16 +62,23 @@ export async function loadLines(request, measures, window, signal, convert = (va
   const step = stepFor(window, 1e3), times = timesIn(window, step), names = Object.keys(measures);
   const ask = (name) => call("aggregate", { ...request, ...window.request, step: step.name, measure: measures[name] }, signal);
   const answers = await Promise.all(names.map(ask));
-  const lines = answers.flatMap(({ rows }, place) =>
-    [...gather(new Map(), rows, times, step)].map(([group, found]) => {
+  const lines = answers.flatMap(({ rows }, place) => {
+    const lowerBounds = gather(new Map(), rows.filter((row) => "over" in row && row.error === "Infinity"), times, step);
+    return [...gather(new Map(), reported(rows), times, step)].map(([group, found]) => {
       const values = found.map((value) => (value === null ? null : convert(value)));
       const label = [group, (names.length > 1 || !group) && names[place]].filter(Boolean).join(", ");
-      return { label, values, peak: Math.max(...values.filter((value) => value !== null)) };
-    }),
-  ).filter((line) => line.peak > -Infinity);
+      return { label, values, lowerBounds: lowerBounds.get(group), peak: Math.max(...values.filter((value) => value !== null)) };
+    });
+  }).filter((line) => line.peak > -Infinity);
   const series = lines.sort((a, b) => b.peak - a.peak).slice(0, LINES_MAX)
     .sort((a, b) => a.label.localeCompare(b.label, "en", { numeric: true }))
     .map((line, place) => ({ ...line, colour: colourFor(place) }));
-  const estimated = answers.some((answer) => answer.rows.some((row) => row.error));
-  return { ...answers[0], evidence: joinEvidence(answers), window, step, times, series, estimated, omitted: lines.length - series.length };
+  const rows = answers.flatMap((answer) => answer.rows);
+  const notes = [
+    rows.some((row) => row.error) && "estimated",
+    series.some((line) => line.lowerBounds) && "some over the last bucket",
+    rows.some((row) => row.partial) && "still being reported",
+  ].filter(Boolean);
+  const units = new Set(rows.map((row) => row.group.unit)).size;
+  return { ...answers[0], evidence: joinEvidence(answers), window, step, times, series, notes, units, omitted: lines.length - series.length };
 }

@@ -24,7 +24,7 @@ export function Chart({ source, height = 180, format = compact, pick, zooms = tr
         ? html`<button class="quiet" title="Show only these" onClick=${() => pick(label)}>${swatch(colour)}${label} <b>${whole(total)}</b></button>`
         : html`<span>${swatch(colour)}${label}</span>`)}
       ${answer?.omitted > 0 && html`<span>and ${whole(answer.omitted)} lower ones</span>`}
-      ${answer?.step && html`<span class="step">${answer.estimated && "estimated, "}per ${answer.step.name}</span>`}
+      ${answer?.step && html`<span class="step">${[...(answer.notes ?? []), `per ${answer.step.name}`].join(", ")}</span>`}
     </figcaption>
   </figure>`;
 }
@@ -67,7 +67,7 @@ function Tip({ data, cursor, stretches, format }) {
   const near = stretches.filter((one) => one.start - cursor.slack <= cursor.time && cursor.time <= one.end + cursor.slack);
   return html`<div class="tip" style=${side}>
     <b>${moment(data.times[place] ?? cursor.time)}</b>
-    ${found.map((one) => html`<div>${swatch(one.colour)}<span>${one.label}</span><b>${format(one.values[place])}</b></div>`)}
+    ${found.map((one) => html`<div>${swatch(one.colour)}<span>${one.label}</span><b>${one.lowerBounds?.[place] != null && "over "}${format(one.values[place])}</b></div>`)}
     ${near.slice(0, 5).map((one) => html`<p class=${one.kind}>${visible(one.label)}</p>`)}
   </div>`;
 }

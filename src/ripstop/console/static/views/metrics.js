@@ -13,13 +13,15 @@ import { TimePicker } from "../parts/time-picker.js";
 const NAMES_SHOWN_MAX = 500, DEFAULT_GROUPS_MAX = 2;
 const ofValue = (...names) => Object.fromEntries(names.map((name) => [name, `${name}(value)`]));
 const MEASURES = { rate: { rate: "rate" }, quantiles: ofValue("p50", "p95", "p99") };
-const PLAIN = ["avg", "max", "min", "last", "sum"];
+const PLAIN = ["avg", "max", "min", "last"];
 const FORMATS = new Map(Object.entries({ By: bytes, s: seconds, ms: duration }));
 
 /** The first is the default. */
-function measuresFor({ kind, monotonic }) {
-  if (kind.endsWith("histogram")) return ["quantiles", "p50", "p95", "p99", "rate"];
-  return kind === "summary" ? ["rate"] : monotonic ? ["rate", ...PLAIN] : [...PLAIN, "quantiles"];
+function measuresFor({ kind, monotonic, temporality }) {
+  if (kind.endsWith("histogram")) return ["quantiles", "p50", "p95", "p99", "avg", "rate"];
+  if (kind === "summary") return ["rate", "avg", "quantiles"];
+  const plain = [...PLAIN, temporality === "delta" ? "sum" : "total"];
+  return monotonic ? ["rate", ...plain] : [...plain, "quantiles"];
 }
 
 function formatFor({ name, unit, count }, measure) {
@@ -85,6 +87,7 @@ function MetricChart({ view, window, point, fields }) {
     (signal) => loadLines(request, MEASURES[measure] ?? ofValue(measure), window, signal),
     [window, view.anycase, measure, by.join()],
   );
+  const inOneUnit = !(chart.answer?.units > 1);
   return html`
     <div class="buttons">
       <div class="joined" role="group" aria-label="Measure">
@@ -99,6 +102,6 @@ function MetricChart({ view, window, point, fields }) {
     <${Problem} error=${chart.error} />
     <${Warnings} answer=${chart.answer} />
     ${!chart.error && html`
-      <${Chart} key=${measure} source=${chart} height=${380} format=${formatFor(point, measure)} />
+      <${Chart} key=${`${measure} ${inOneUnit}`} source=${chart} height=${380} format=${formatFor(inOneUnit ? point : { ...point, unit: "" }, measure)} />
       <${Evidence} evidence=${chart.answer?.evidence}>${chart.answer?.series.length === 0 && "No points match"}<//>`}`;
 }
