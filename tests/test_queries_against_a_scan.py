@@ -66,12 +66,12 @@ def test_counts(store, small_parts, signal, state):
             rng.choice([["service", "level", "name"], ["node", "trace_id", *fleet.VALUES]]), rng.randrange(3)
         )
         step = rng.choice([0, 0, 250, 5000, 60_000])
+        columns = [[[*fleet.field_of(row, field), None][0] for row in matching] for field in by]
+        if signal == "metrics":  # a label is one group, shown as a string if any row has it so
+            columns = [["504" if it == 504 and "504" in own else it for it in own] for own in columns]
         expected = Counter(
-            json.dumps(
-                [step and time_text(key_of(row)[0] // (step * 10**6) * step * 10**6)]
-                + [label([*fleet.field_of(row, field), None][0]) for field in by]
-            )
-            for row in matching
+            json.dumps([step and time_text(key_of(row)[0] // (step * 10**6) * step * 10**6), *map(label, values)])
+            for row, *values in zip(matching, *columns, strict=True)
         )
         found = Counter()
         for row in ask(store, "aggregate", **question, by=by, step=f"{step}ms" if step else None)["rows"]:
