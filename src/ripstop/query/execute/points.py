@@ -144,7 +144,7 @@ def has_any(visit: Visit, names: Sequence[str]) -> Mask:
     return found
 
 
-def texts_where(cells: Cells, holds: Sequence[bool]) -> Mask:
+def texts_where(cells: ColumnArray, holds: Sequence[bool]) -> Mask:
     """Turn a flag for each text of a column's dictionary into one for each row. A null gets False."""
     rows: Mask = np.array(holds, np.bool_).take(cells.numbers, mode="clip")
     return rows if cells.valid is None else rows & cells.valid
@@ -174,6 +174,6 @@ def series_of(visit: Visit) -> Numbers:
 def _hash_members(visit: Visit, slots: Sequence[Slot], seed: int) -> Numbers:
     names = [slot.column for slot in slots if slot.column]
     visit.load(names)
-    views = [NO_CELLS if cells is None else cells.view for cells in map(visit.columns.get, names)]
+    views = [NULL_VIEW if cells is None else cells.view for cells in map(visit.columns.get, names)]
     hashes = kernels.hash_members(template_of(slots, names), views, np.arange(visit.rows), seed)
     return np.frombuffer(hashes, np.uint64)

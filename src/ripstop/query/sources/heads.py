@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ripstop.otlp.arrays import Cells, Numbers
+from ripstop.otlp.arrays import ColumnArray, Numbers
 from ripstop.otlp.tables import SEARCHED
 from ripstop.query.sources.segment_runs import SegmentRuns
 from ripstop.query.sources.source import Visit
@@ -21,7 +21,7 @@ class HeadVisit(Visit):
     def read(self, names: list[str]) -> None:
         self.columns |= self._runs.heads(names)
 
-    def searched(self, pages: int = EVERY_PAGE, rows: Numbers | None = None) -> Cells | None:
+    def searched(self, pages: int = EVERY_PAGE, rows: Numbers | None = None) -> ColumnArray | None:
         return self.get(SEARCHED[self.table.signal])
 
     def run_lengths(self) -> Numbers:
