@@ -23,7 +23,8 @@ from lab.world import RESERVE, Bounds, Violation, World
 from ripstop.seal.scheduler import Scheduler
 
 BOUNDS = [Bounds((3, 3), RESERVE, 2), Bounds((3, 3), 16, 0), Bounds((3, 3), 11, 1), Bounds((3,), 11, 3)]
-BOUNDS += [Bounds((1, 2, 1), 11, 1, poisoned=0), Bounds((2, 1, 1), RESERVE, 1, background=0)]
+BOUNDS += [Bounds((1, 2, 1), RESERVE, 1, poisoned=0), Bounds((1, 2), 11, 1, poisoned=0)]
+BOUNDS += [Bounds((2, 1, 1), RESERVE, 1, background=0)]
 
 
 def search(scheduler_type, bounds):

@@ -6,9 +6,11 @@ from urllib.parse import urlencode
 
 import pytest
 
-from ripstop.errors import BadInput
+from ripstop.errors import BadInput, Unavailable
 from ripstop.limits import MiB
+from ripstop.memory.ledger import Ledger
 from ripstop.otlp.batch import Signal
+from ripstop.query.caller import HOLDER, VISITING_BYTES, Caller
 from ripstop.query.sources.index import SourceIndex
 from ripstop.store.operations import perform
 from ripstop.store.settings import Settings
@@ -133,3 +135,23 @@ def test_sql_is_bounded_where_the_system_has_no_limit_on_data(tmp_path, monkeypa
         assert ask(store, "sql", query="SELECT count(*) AS n FROM logs")["rows"] == [{"n": 0}]
         with pytest.raises(BadInput, match="--sql-memory"):
             ask(store, "sql", query="SELECT length(repeat('x', 1000000000))")
+
+
+def test_large_queries_leave_room_for_senders_and_for_one_more_query():
+    ledger = Ledger(128 * MiB)
+
+    def start():
+        lease = ledger.lease(HOLDER)
+        lease.require(VISITING_BYTES, patience_s=0)
+        return Caller(lease, lambda: False, scratch=None)
+
+    def take_all(caller):
+        with pytest.raises(Unavailable):
+            while True:
+                caller.reserve(MiB, patience_s=0)
+
+    first, second = start(), start()
+    take_all(first)
+    take_all(second)
+    take_all(start())
+    assert ledger.lease("intake").resize(4 * MiB)
