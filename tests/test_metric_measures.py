@@ -112,6 +112,20 @@ def test_a_value_that_is_no_number_is_passed_over(holding):
     assert by_time(store, "rate", 10) == approx({0: 1, 10: 1, 20: 1})
 
 
+@pytest.mark.parametrize(
+    ("filter", "rate"),
+    [("sent", 3), ("~^lo", 4), ("disk=2 OR name=lost", 6), ("value<=20 disk=2", 2), ("nothing", None)],
+)
+def test_a_filter_chooses_the_points_that_are_compared(holding, filter, rate):
+    store = holding(
+        Point(at, at * disk, name=name, attributes=(("disk", disk),))
+        for name, disk in (("sent", 1), ("sent", 2), ("lost", 4))
+        for at in range(0, 40, 10)
+    )
+    expected = dict.fromkeys([0] if "value" in filter else [0, 10, 20], rate) if rate else {}
+    assert by_time(store, "rate", 10, filter=filter) == expected
+
+
 def test_points_are_compared_across_a_day_and_no_more(holding):
     holding([Point(0, 0, host="back"), Point(0, 0, host="gone")])
     store = holding([Point(DAY, DAY, host="back"), Point(DAY + 1, 10**9, host="gone")])

@@ -84,7 +84,7 @@ def fill(store, rng, seals, lateness):
 def test_the_same_points_give_the_same_rates_however_they_are_asked_for(
     store, small_parts, monkeypatch, seals, lateness
 ):
-    monkeypatch.setattr("ripstop.otlp.locate.PIECE_ROWS", 200)
+    monkeypatch.setattr("ripstop.otlp.locate.LOCATED_ROWS_MAX", 200)
     monkeypatch.setattr(series, "WAITING_BYTES_MIN", 2000)
     rng = random.Random(f"{seals} {lateness}")
     fleet = fill(store, rng, seals, lateness)

@@ -22,7 +22,7 @@ from ripstop.query.fields.lookup import Field
 from ripstop.query.plan.window import first_key_at, key_before
 from ripstop.query.sources.source import Source, Visit
 
-HELD_SHARE = 5  # the points held may take the cache's capacity over this, and then series are taken in shards
+HELD_SHARE = 4  # the points held may take the cache's capacity over this, and then series are taken in shards
 WAITING_BYTES_MIN = 4 * MiB  # fewer ends are not worth sorting
 SORTING_COPIES = 3
 SHARDS_MAX = 4096
@@ -137,7 +137,7 @@ class _Pass:
     def _some_of(self, sources: deque[Source]) -> Iterator[Source]:
         """Stop once it is time to join stretches, so that no thread is then still reading what lies between two."""
         pairer = self._pairer
-        while sources and pairer.waiting_bytes < max(WAITING_BYTES_MIN, pairer.joined_bytes // 2):
+        while sources and pairer.waiting_bytes < max(WAITING_BYTES_MIN, pairer.joined_bytes // 4):
             yield sources.popleft()
 
     def _visit(self, scanner: Scanner, visit: Visit) -> None:
