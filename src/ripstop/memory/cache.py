@@ -74,6 +74,12 @@ class Cache:
             self.put(key, value, size)
         return value
 
+    def demote(self, key: Hashable) -> None:
+        """Make an item the first to go when room is needed."""
+        with self._lock:
+            if key in self._items:
+                self._items.move_to_end(key, last=False)
+
     def discard(self, key: Hashable) -> None:
         with self._lock:
             if key in self._items:

@@ -100,6 +100,11 @@ class Segment:
 
         return self.cache.fetch((self.name, name), open_table)
 
+    def demote(self, table: str) -> None:
+        """Let the cache drop the manifest and the table's reader first, since what was made of them will serve."""
+        self.cache.demote((self.name, MANIFEST))
+        self.cache.demote((self.name, table))
+
     def forget_files(self) -> None:
         """Close them and drop any copies, after they were replaced or deleted."""
         self.disk.forget(self.folder / MANIFEST)

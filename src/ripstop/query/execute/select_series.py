@@ -14,12 +14,12 @@ from ripstop.query.series.joiner import Rank, SeriesJoiner, Wanted
 from ripstop.query.series.samples import samples_of
 from ripstop.query.series.targets import TARGET_INFO
 from ripstop.query.sources.segment import SegmentTable
-from ripstop.query.sources.segment_runs import SegmentRuns
 from ripstop.query.sources.source import Source, TableSource, Visit
 from ripstop.query.vectors.selection import Selector, SeriesBatch
 
-JOINING_SHARE = 1 / 3  # of the cache's capacity, beyond which samples go to disk
+JOINING_SHARE = 1 / 2  # of the cache's capacity, beyond which samples go to disk
 SOURCE_BYTES = 400
+TABLES_AT_ONCE = 4
 
 
 class NamedSource(NamedTuple):
@@ -61,11 +61,12 @@ class SampleReader:
             self._turns[table.name] = turn
             if not (is_named and self._has_chunks(table) and self._add_cached(table, turn)):
                 unread.append(table)
-        if unread:
-            self._scan.visit_blocks(self._add_block, unread)
-        for table in unread:
-            if is_named and self._has_chunks(table):
-                self._remember_sources(table)
+        for first in range(0, len(unread), TABLES_AT_ONCE):
+            tables = unread[first : first + TABLES_AT_ONCE]
+            self._scan.visit_blocks(self._add_block, tables)
+            for table in tables:
+                if isinstance(table, SegmentTable) and self._has_chunks(table):
+                    self._finish_with(table, is_named)
         return self._joiner
 
     def _has_chunks(self, table: TableSource) -> bool:
@@ -76,11 +77,13 @@ class SampleReader:
     def _sources_key(self, table: TableSource) -> Hashable:
         return table.name, NamedSource, self._scan.matchers.name
 
-    def _remember_sources(self, table: TableSource) -> None:
-        sources = self._scan.sources_with_name(table)
+    def _finish_with(self, table: SegmentTable, is_named: bool) -> None:
+        """A footer and a manifest outweigh many chunks, so they are not to push those out of the cache."""
+        sources = self._scan.sources_with_name(table) if is_named else None
         if sources is not None:
             named = [NamedSource(one.place, one.rows, one.first, one.last) for one in sources]
             self._cache.put(self._sources_key(table), named, SOURCE_BYTES * len(named))
+        table.segment.demote(table.table_name)
 
     def _add_cached(self, table: TableSource, turn: int) -> bool:
         """Add all that is needed of a table, or nothing, and say which."""
@@ -89,12 +92,14 @@ class SampleReader:
             return False
         found: list[tuple[NamedSource, Chunk]] = []
         for source in sources:
+            if not self._scanner.window.meets(source.first, source.last):
+                continue
             chunk = self._chunks.get(table.name, source.place)
             if chunk is None:
                 return False
             found.append((source, chunk))
         log = self._scanner.log
-        log.note_fate(table, "skipped: it has no metric of that name", table.keys.sources - len(found))
+        log.note_fate(table, "skipped: it has no metric of that name", table.keys.sources - len(sources))
         for source, chunk in found:
             log.note_read(Source(table, *source))
             self._joiner.add_chunk(chunk, Rank(turn, source.place))
@@ -105,7 +110,7 @@ class SampleReader:
         rank = Rank(self._turns[table.name], visit.source.place)
         for block in self._scan.candidates(visit, stored):
             chunk = None
-            if isinstance(block, SegmentRuns) and self._has_chunks(table):
+            if block is stored and self._has_chunks(table):
                 with visit.uncached():
                     chunk = self._chunks.fetch(table.name, rank.place, block, self._scanner.window.snapshot)
             if chunk:

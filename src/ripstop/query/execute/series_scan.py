@@ -53,19 +53,25 @@ class SeriesScan:
     def targets(self, block: RunBlock) -> Targets:
         return self._cache.fetch((block.identity, Targets), lambda: targets_of(block))
 
-    def tables(self) -> Iterator[TableSource]:
-        """Yield those that meet the window, oldest first."""
-        for table in self.scanner.tables(newest_first=False):
-            yield TailRunsTable(table) if type(table) is TailTable and not self.scanner.is_filtered else table
+    def tables(self) -> list[TableSource]:
+        """Return those that meet the window, oldest first."""
+        tables = self.scanner.tables(newest_first=False)
+        if self.scanner.is_filtered:
+            return list(tables)
+        return [TailRunsTable(table) if type(table) is TailTable else table for table in tables]
 
-    def visit_blocks(self, action: Callable[[Visit, RunBlock], None], tables: Iterable[TableSource]) -> None:
-        """The action may be called on several threads."""
+    def visit_blocks(self, action: Callable[[Visit, RunBlock], None], tables: list[TableSource]) -> None:
+        """The action may be called on several threads, though not for the tail, whose runs take much memory."""
 
         def visit_each(visit: Visit) -> None:
             for block in self._blocks(visit):
+                self.scanner.caller.check()
                 action(visit, block)
 
-        self.scanner.visit_all(self._sources(tables), visit_each)
+        if others := [table for table in tables if type(table) is not TailRunsTable]:
+            self.scanner.visit_all(self._sources(others), visit_each)
+        for source in self._sources(table for table in tables if type(table) is TailRunsTable):
+            self.scanner.visit(visit_each, source)
 
     def visit_matches(self, action: Callable[[Visit, Matches], None], of_exemplars: bool = False) -> None:
         """Call the action with each block's matches, whether or not they have points in the window."""

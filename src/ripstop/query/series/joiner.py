@@ -5,6 +5,7 @@ by itself in the same way. So the blocks are read once, however many series ther
 """
 
 from collections.abc import Iterator
+from itertools import groupby
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -12,7 +13,9 @@ import numpy as np
 import pyarrow as pa
 
 from ripstop import kernels
+from ripstop.errors import Unavailable
 from ripstop.memory.cache import Cache
+from ripstop.memory.ledger import PATIENCE_S
 from ripstop.otlp.arrays import BINARY, INT, Numbers, from_kernel, from_numpy, view_of
 from ripstop.query.caller import Caller
 from ripstop.query.series.blocks import offsets_of
@@ -29,6 +32,8 @@ BATCH_SERIES = 16384
 BATCH_SAMPLES = 2**17  # so that a batch stays in the processor's cache while the engine reads it
 SAMPLE_BYTES = 32  # with a delta's start and a histogram's row
 BOOKING_BYTES = 2**19
+LEAST_SHARE = 1 / 8  # of its bound. With less, it waits for memory rather than go to disk
+SLICE_BYTES = 16
 KEY_BYTES = 16
 PARTITIONS = 64
 
@@ -82,7 +87,7 @@ class SeriesJoiner:
         labels = self._wanted.labels
         self._collector = kernels.SeriesCollector(None if labels is None else [name.encode() for name in labels])
         self._additions: list[Addition] = []
-        self._selections: dict[bytes, int | None] = {}  # by index, its block, unless it has no match
+        self._selections: dict[bytes, tuple[int, int]] = {}  # by index, its block and how many matches that has
         self._histograms: list[pa.RecordBatch] = []
         self._histogram_rows = 0
         self._histogram_bytes = 0
@@ -97,11 +102,10 @@ class SeriesJoiner:
         index = chunk.indexed
         if index.identity not in self._selections:
             _, runs, records = index.select(self._wanted.matchers, self._cache)
-            block = self._collector.add_selection(index.runs, records, runs) if len(runs) else None
-            self._selections[index.identity] = block
-        block = self._selections[index.identity]
-        if block is not None:
-            self._sample_bytes += chunk.samples.size  # since the cache may drop it meanwhile
+            self._selections[index.identity] = self._collector.add_selection(index.runs, records, runs), len(runs)
+        block, matches = self._selections[index.identity]
+        if matches:
+            self._sample_bytes += chunk.samples.size + SLICE_BYTES * matches  # the cache may drop it meanwhile
             self._note(Addition(rank, block, chunk.samples))
 
     def batches(self) -> Iterator[SeriesBatch]:
@@ -137,36 +141,47 @@ class SeriesJoiner:
         """Histograms count twice, for the copy that joins them."""
         return self._sample_bytes + self._histogram_bytes + self._collector.size()
 
-    def _book(self, size: int) -> None:
+    def _book(self, size: int, patience_s: float = PATIENCE_S) -> None:
         if size > self._booked:
+            self._memory.resize(size + BOOKING_BYTES, patience_s)
             self._booked = size + BOOKING_BYTES
-            self._memory.resize(self._booked)
 
     def _note(self, addition: Addition) -> None:
         self._additions.append(addition)
         size = self._size()
-        self._book(size)
         is_divisible = self._depth == 0 or (len(self._collector) > 1 and self._depth < KEY_BYTES)
-        if size > self._bytes_max and is_divisible:
-            self._write_partitions()
+        if is_divisible and size > self._bytes_max * LEAST_SHARE:
+            if size > self._bytes_max or not self._has_room(size):
+                self._write_partitions()
+        else:
+            self._book(size)
+
+    def _has_room(self, size: int) -> bool:
+        try:
+            self._book(size, patience_s=0)
+        except Unavailable:
+            self._caller.check()
+            return False
+        return True
 
     def _arrange(self) -> Numbers:
         """Return the offsets that the series' samples would have, if they all lay end to end.
 
-        Chunks of one index in consecutive tables are arranged as one, so a series costs the same however many they are.
+        Neighbouring tables whose chunks have the same indexes are arranged as one, at the cost of one.
         """
         if len(self._histograms) > 1:
             self._histograms = [pa.concat_batches(self._histograms)]
         order: list[tuple[int, list[kernels.SampleChunk]]] = []
-        latest: dict[int, tuple[int, list[kernels.SampleChunk]]] = {}  # by block, its last turn and its chunks then
-        for (turn, _), block, chunk in sorted(self._additions, key=attrgetter("rank")):
-            last_turn, chunks = latest.get(block, (-2, []))
-            if turn > last_turn + 1:
-                chunks = []
-                order.append((block, chunks))
-            if chunk is not None:
-                chunks.append(chunk)
-                latest[block] = turn, chunks
+        last_blocks: list[int] = []
+        for _, found in groupby(sorted(self._additions, key=attrgetter("rank")), attrgetter("rank.turn")):
+            additions = list(found)
+            blocks = [addition.block for addition in additions]
+            if blocks != last_blocks:
+                order += [(block, []) for block in blocks]
+                last_blocks = blocks
+            for (_, chunks), addition in zip(order[-len(blocks) :], additions, strict=True):
+                if addition.chunk is not None:
+                    chunks.append(addition.chunk)
         wanted = self._wanted
         return np.frombuffer(self._collector.arrange(order, wanted.start, wanted.end - 1, wanted.latest_only), np.int64)
 
@@ -178,24 +193,27 @@ class SeriesJoiner:
         order = numbers.argsort(kind="stable")
         edges = offsets_of(np.bincount(numbers, minlength=PARTITIONS))
         for number, partition in enumerate(np.split(order, edges[1:-1])):
-            for series in self._cut(partition, offsets):
+            for series, _ in self._cut(partition, offsets):
                 self._spill.write(number, Partition(keys[series].ravel(), *self._take(series, keeps_ns=True)))
         self._start_afresh()
 
     def _held_batches(self) -> Iterator[SeriesBatch]:
         if not self._additions:
             return
-        for series in self._cut(np.arange(len(self._collector)), self._arrange()):
+        size = self._size()
+        self._book(size)
+        sample_bytes = SAMPLE_BYTES + self._histogram_bytes // max(1, self._histogram_rows)
+        for series, count in self._cut(np.arange(len(self._collector)), self._arrange()):
+            self._book(size + count * sample_bytes)
             labels, (offsets, times, values, starts, rows, histograms) = self._take(series, keeps_ns=False)
             found = None if histograms is None else histograms_of(histograms)
             yield SeriesBatch(LabelSets(labels), offsets, times, values, starts, rows, found)
 
-    def _cut(self, series: Numbers, offsets: Numbers) -> Iterator[Numbers]:
-        """Yield those of these series that have samples, a batch at a time, and book the memory for each."""
+    def _cut(self, series: Numbers, offsets: Numbers) -> Iterator[tuple[Numbers, int]]:
+        """Yield those of these series that have samples, a batch at a time, with how many they have."""
         counts = (offsets[1:] - offsets[:-1]).take(series)
         series = series[counts > 0]
         ends = counts[counts > 0].cumsum()
-        sample_bytes = SAMPLE_BYTES + self._histogram_bytes // max(1, self._histogram_rows)
         first = 0
         done = 0
         while first < len(series):
@@ -204,8 +222,7 @@ class SeriesJoiner:
             if ends[end - 1] - done > BATCH_SAMPLES:
                 end = max(first + 1, int(ends.searchsorted(done + BATCH_SAMPLES, "right")))
             count = int(ends[end - 1]) - done
-            self._book(self._size() + count * sample_bytes)
-            yield series[first:end]
+            yield series[first:end], count
             first = end
             done += count
 
