@@ -72,7 +72,7 @@ class Caller:
         room = 0
         if size > VISITING_BYTES + LARGE_BYTES:
             is_alone = self._lease.ledger.statistics()[HOLDER] == self._lease.size
-            room = INTAKE_ROOM_BYTES + (0 if is_alone else VISITING_BYTES)
+            room = INTAKE_ROOM_BYTES + (0 if is_alone else VISITING_BYTES + LARGE_BYTES)
         self._lease.require(size + room, patience_s, self.check)
         self._lease.resize(size)
 
