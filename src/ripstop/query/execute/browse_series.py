@@ -102,7 +102,7 @@ def find_metadata(
         if not scan.takes_all(visit, block):
             metric_of_run = metric_of_run[scan.has_points(block, np.arange(block.runs))]
         found = [metadata_of(metrics[number]) for number in np.unique(metric_of_run)]
-        if len(metric_of_run) and metric in ("", TARGET_INFO) and len(scan.targets(block).runs):
+        if len(metric_of_run) and metric in ("", TARGET_INFO) and len(scan.targets(visit, block).runs):
             found.append(TARGET_METADATA)
         with scan.scanner.lock:
             descriptions.add(one for one in found if one and metric in ("", one.family))

@@ -65,8 +65,8 @@ class SampleReader:
             tables = unread[first : first + TABLES_AT_ONCE]
             self._scan.visit_blocks(self._add_block, tables)
             for table in tables:
-                if isinstance(table, SegmentTable) and self._has_chunks(table):
-                    self._finish_with(table, is_named)
+                if is_named and isinstance(table, SegmentTable) and self._has_chunks(table):
+                    self._remember_sources(table)
         return self._joiner
 
     def _has_chunks(self, table: TableSource) -> bool:
@@ -77,29 +77,36 @@ class SampleReader:
     def _sources_key(self, table: TableSource) -> Hashable:
         return table.name, NamedSource, self._scan.matchers.name
 
-    def _finish_with(self, table: SegmentTable, is_named: bool) -> None:
-        """A footer and a manifest outweigh many chunks, so they are not to push those out of the cache."""
-        sources = self._scan.sources_with_name(table) if is_named else None
+    def _remember_sources(self, table: SegmentTable) -> None:
+        """A footer and a manifest outweigh many chunks, so once those can serve, they may go first."""
+        sources = self._scan.sources_with_name(table)
         if sources is not None:
             named = [NamedSource(one.place, one.rows, one.first, one.last) for one in sources]
             self._cache.put(self._sources_key(table), named, SOURCE_BYTES * len(named))
-        table.segment.demote(table.table_name)
+        if self._cached_chunks(table) is not None:
+            table.segment.demote(table.table_name)
 
-    def _add_cached(self, table: TableSource, turn: int) -> bool:
-        """Add all that is needed of a table, or nothing, and say which."""
+    def _cached_chunks(self, table: TableSource) -> list[tuple[NamedSource, Chunk]] | None:
+        """Return all that is needed of a table, or None."""
         sources: list[NamedSource] | None = self._cache.get(self._sources_key(table))
         if sources is None:
-            return False
-        found: list[tuple[NamedSource, Chunk]] = []
+            return None
+        found = []
         for source in sources:
-            if not self._scanner.window.meets(source.first, source.last):
-                continue
-            chunk = self._chunks.get(table.name, source.place)
-            if chunk is None:
-                return False
-            found.append((source, chunk))
+            if self._scanner.window.meets(source.first, source.last):
+                chunk = self._chunks.get(table.name, source.place)
+                if chunk is None:
+                    return None
+                found.append((source, chunk))
+        return found
+
+    def _add_cached(self, table: TableSource, turn: int) -> bool:
+        """Return False if the table must be visited after all."""
+        found = self._cached_chunks(table)
+        if found is None:
+            return False
         log = self._scanner.log
-        log.note_fate(table, "skipped: it has no metric of that name", table.keys.sources - len(sources))
+        log.note_fate(table, "skipped: it has no metric of that name in the window", table.keys.sources - len(found))
         for source, chunk in found:
             log.note_read(Source(table, *source))
             self._joiner.add_chunk(chunk, Rank(turn, source.place))

@@ -50,8 +50,9 @@ class SeriesScan:
         """Does every one of the block's points count?"""
         return not (self.scanner.is_filtered or block.is_growing) and self.scanner.covers(visit.source)
 
-    def targets(self, block: RunBlock) -> Targets:
-        return self._cache.fetch((block.identity, Targets), lambda: targets_of(block))
+    def targets(self, visit: Visit, block: RunBlock) -> Targets:
+        with visit.uncached():
+            return self._cache.fetch((block.identity, Targets), lambda: targets_of(block))
 
     def tables(self) -> list[TableSource]:
         """Return those that meet the window, oldest first."""
@@ -95,7 +96,7 @@ class SeriesScan:
         if name is None or block.is_growing or name in self._names(visit, block):
             candidates.append(block)
         if name in (None, TARGET_INFO):
-            targets = self.targets(block)
+            targets = self.targets(visit, block)
             if len(targets.runs):
                 is_fixed = not (self.scanner.is_filtered or block.is_growing)
                 is_whole = is_fixed and visit.table.next_batch <= self.scanner.window.snapshot + 1

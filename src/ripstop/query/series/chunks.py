@@ -81,7 +81,8 @@ class ChunkCache:
             self._cache.put(key, _KeptChunk(), 0)
             return None
         index = self._cache.fetch(chunk.indexed.identity, lambda: (chunk.indexed, chunk.indexed.size))
-        self._cache.put(key, _KeptChunk(index.identity, chunk.samples), chunk.samples.size)
+        kept = _KeptChunk(index.identity, chunk.samples)
+        self._cache.put(key, kept, chunk.samples.size, bulky=self._matchers.name is None)
         return Chunk(index, chunk.samples)
 
     def _key(self, table: str, place: int) -> Hashable:
