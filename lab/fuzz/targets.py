@@ -66,7 +66,9 @@ def custody(data: bytes) -> None:
     batch.payload, batch.number, batch.received = tight(batch.payload), 1, NOW
     holes, rebuilt = list(tables.record_layout(signal, PROMOTED)), []
     for piece in locate_records(signal, [(0, batch)]):
-        columns, records = decode_located(signal, piece, batch.payload, tables.Choices(PROMOTED, frozenset(["body"])))
+        columns, records = decode_located(
+            signal, piece, batch.payload, tables.ColumnOptions(PROMOTED, frozenset(["body"]))
+        )
         mend_shapes(holes, columns, records)
         build_filters(signal, columns)
         for column in columns.values():
