@@ -36,7 +36,7 @@ class Caller:
         self._lease = lease
         self._gone = gone
         self._began = time.monotonic()
-        self._reserved = 0
+        self.reserved = 0
         self._lock = threading.Lock()
 
     def check(self) -> None:
@@ -55,7 +55,7 @@ class Caller:
 
     def change_reserved(self, change: int, patience_s: float) -> None:
         with self._lock:
-            total = self._reserved + change
+            total = self.reserved + change
             if VISITING_BYTES + total > self._lease.size + SPARE_BYTES:
                 try:
                     self._grow(VISITING_BYTES + total + SPARE_BYTES, patience_s)
@@ -65,7 +65,7 @@ class Caller:
                         f"this answer needs over {format_size(total)} of memory, and the budget has not that much "
                         "free; try again shortly, narrow the question, or raise --memory"
                     ) from None
-            self._reserved = total
+            self.reserved = total
 
     def _grow(self, size: int, patience_s: float) -> None:
         """Large queries leave room for senders and, when there are several, for one more query to start."""

@@ -7,17 +7,18 @@ from ripstop.query.caller import CALLER, Reservation
 
 
 class SeriesMemory(Reservation):
-    """A reservation that refuses at once to pass half the budget, since waiting or trying again would not help."""
+    """A reservation that refuses at once to take its query past half the budget, since trying again would not help."""
 
     def __init__(self) -> None:
         super().__init__(CALLER.get())
 
     def resize(self, size: int, patience_s: float = PATIENCE_S) -> None:
+        caller = self._caller
         if size:
-            self._caller.check()
-        if size > self._caller.budget // 2:
+            caller.check()
+        if size > self._size and caller.reserved + size - self._size > caller.budget // 2:
             raise Unevaluable(
-                f"the query would hold over {format_size(self._caller.budget // 2)} of series at once, which is half "
+                f"the query would hold over {format_size(caller.budget // 2)} of series at once, which is half "
                 "the memory budget; select fewer, aggregate them by fewer labels, take a longer step, or raise --memory"
             )
         super().resize(size, patience_s)
