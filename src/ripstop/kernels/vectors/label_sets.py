@@ -215,6 +215,10 @@ class LabelGroups:
         names = Text(self.names, len(self.names))
         numbers = Buffer(8 * sets.rows)
         chosen = Buffer()
+        if sets.rows and self.keep and not names.size:
+            self.known.add(names)
+            numbers.put_zeros(8 * sets.rows)
+            return numbers
         with nogil:
             for row in range(sets.rows):
                 chosen.size = 0

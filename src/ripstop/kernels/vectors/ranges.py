@@ -48,6 +48,29 @@ RANGE_REDUCTION = declare(Code, 13)
 RANGE_CODES = {name: code for code, name in enumerate([*RANGE_FUNCTIONS, *[f"{it}_over_time" for it in REDUCTIONS]])}
 
 
+@cfunc
+@inline
+@nogil
+def first_later(series: SampleRange, at: Size, time: I64) -> Size:
+    """Return the place of the first sample after a time, looking from `at` on."""
+    while at + 4 <= series.count and series.times[at + 3] <= time:
+        at += 4
+    while at < series.count and series.times[at] <= time:
+        at += 1
+    return at
+
+
+@cfunc
+@inline
+@nogil
+def never_falls(values: cython.p_const_double, count: Size) -> Flag:
+    """Say so only if none is NaN either, and so none a stale marker."""
+    rises: Size = values[0] == values[0]
+    for at in range(1, count):
+        rises += values[at] >= values[at - 1]
+    return rises == count
+
+
 @final
 @cclass
 class RangeEvaluator:
@@ -60,7 +83,6 @@ class RangeEvaluator:
     parameters: Doubles
     scratch: Buffer  # room for four copies of a series
     longest: Size
-    has_resets: Flag  # of the series in hand
 
     def __init__(self, function: str, ends: Indices, length: I64, parameters: Doubles) -> None:
         if ends.shape[0] != parameters.shape[0]:
@@ -94,11 +116,16 @@ class RangeEvaluator:
                     continue
                 if since.shape[0] and since[first] >= 0:
                     series.since = address(since[first])
-                if self.function != RANGE_LATEST:
+                if self.function == RANGE_LATEST:
+                    self.slide_latest(series, address(out[row, 0]), address(found[row, 0]))
+                    continue
+                is_rising = never_falls(series.values, series.count)
+                if not is_rising:
                     self.drop_stale(address(series))
-                if self.function == RANGE_RATE or self.function == RANGE_INCREASE:
-                    self.has_resets = count_falls(series.values, series.count) > 0
-                self.slide(address(series), address(out[row, 0]), address(found[row, 0]))
+                if is_rising and series.since == cython.NULL and self.function <= RANGE_INCREASE:
+                    self.slide_rising(series, address(out[row, 0]), address(found[row, 0]))
+                else:
+                    self.slide(series, address(out[row, 0]), address(found[row, 0]))
 
     @cfunc
     @nogil
@@ -126,26 +153,50 @@ class RangeEvaluator:
             series.since = since
 
     @cfunc
-    @inline
     @nogil
-    def slide(self, series: SampleRangeRef, out: cython.p_double, found: cython.p_uchar) -> Void:
-        times = series.times
-        count = series.count
+    def slide_latest(self, series: SampleRange, out: cython.p_double, found: cython.p_uchar) -> Void:
+        ends = address(self.ends[0])
+        length = self.length
+        stop: Size = 0
+        for step in range(self.ends.shape[0]):
+            stop = first_later(series, stop, ends[step])
+            if stop and series.times[stop - 1] > ends[step] - length:
+                out[step] = series.values[stop - 1]
+                found[step] = bits_of(out[step]) != STALE_MARKER
+
+    @cfunc
+    @nogil
+    def slide_rising(self, series: SampleRange, out: cython.p_double, found: cython.p_uchar) -> Void:
+        """The rate or increase of a counter that is never reset, which is most of a dashboard's work."""
+        ends = address(self.ends[0])
+        length = self.length
+        divisor = self.divisor
+        first: Size = 0
+        stop: Size = 0
+        for step in range(self.ends.shape[0]):
+            end = ends[step]
+            first = first_later(series, first, end - length)
+            stop = first_later(series, stop, end)
+            if stop - first > 1:
+                samples = SampleRange(series.times + first, cython.NULL, cython.NULL, stop - first, end - length, end)
+                rise = series.values[stop - 1] - series.values[first]
+                out[step] = rise * (range_extrapolation(address(samples), series.values[first], rise) / divisor)
+                found[step] = True
+
+    @cfunc
+    @nogil
+    def slide(self, series: SampleRange, out: cython.p_double, found: cython.p_uchar) -> Void:
         first: Size = 0
         stop: Size = 0
         for step in range(self.ends.shape[0]):
             end = self.ends[step]
             start = end - self.length
-            while stop < count and times[stop] <= end:
-                stop += 1
-            while first < stop and times[first] <= start:
-                first += 1
-            if first == stop:
-                continue
-            samples = SampleRange(times + first, series.values + first, cython.NULL, stop - first, start, end)
+            first = first_later(series, first, start)
+            stop = first_later(series, stop, end)
+            samples = SampleRange(series.times + first, series.values + first, cython.NULL, stop - first, start, end)
             if series.since != cython.NULL:
                 samples.since = series.since + first
-            if self.has_value(address(samples)):
+            if samples.count > 0 and self.has_value(address(samples)):
                 out[step] = self.value_of(address(samples), self.parameters[step])
                 found[step] = True
 
@@ -154,8 +205,6 @@ class RangeEvaluator:
     @nogil
     def has_value(self, samples: SampleRangeRef) -> Flag:
         last = samples.count - 1
-        if self.function == RANGE_LATEST:
-            return bits_of(samples.values[last]) != STALE_MARKER
         if samples.since != cython.NULL and self.function <= RANGE_IRATE:
             return self.function != RANGE_IRATE or samples.since[last] < samples.times[last]
         return last > 0 or self.function > RANGE_PREDICT
@@ -167,12 +216,12 @@ class RangeEvaluator:
         function = self.function
         values = samples.values
         last = samples.count - 1
-        if function == RANGE_LATEST or function == RANGE_LAST:
+        if function == RANGE_LAST:
             return values[last]
         if function <= RANGE_INCREASE:
             if samples.since != cython.NULL:
                 return deltas_increase(samples) / self.divisor
-            rise = range_rise(samples, self.has_resets)
+            rise = range_rise(samples, True)
             return rise * (range_extrapolation(samples, values[0], rise) / self.divisor)
         if function == RANGE_IRATE:
             if samples.since != cython.NULL:
