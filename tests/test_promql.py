@@ -57,7 +57,9 @@ def test_an_increase_is_extrapolated(store, values, at, increase):
     assert only(store, "rate(m[5m])", at) == approx(increase / 300)
 
 
-def test_functions_over_time_agree_with_a_plain_computation(store):
+@pytest.mark.parametrize("visits_at_once", [50, 10**7])
+def test_functions_over_time_agree_with_a_plain_computation(store, monkeypatch, visits_at_once):
+    monkeypatch.setattr("ripstop.query.vectors.ranges.VISITS_AT_ONCE", visits_at_once)
     rng = random.Random(1)
     values = [rng.choice([None, 3.0, rng.uniform(-9, 9)]) for _ in range(200)]
     load(store, "m", values, every=7)
@@ -249,6 +251,18 @@ def test_an_aggregate_takes_more_series_than_the_budget_could_hold(store, monkey
         with pytest.raises(Unevaluable, match="half the memory budget"):
             steps(store, query, 0, 3000, 1)
     assert store.ledger.statistics()["queries"] == 0
+
+
+def test_a_ranking_holds_only_the_samples_that_lead(store, monkeypatch):
+    series, count = 400, 2000
+    values = np.random.default_rng(1).random((series, count))
+    labels = LabelSets.of({"n": str(n)} for n in range(series))
+    times = 1000 * (START_S + np.tile(np.arange(count), series))
+    batch = SeriesBatch(labels, count * np.arange(series + 1), times, values.ravel())
+    monkeypatch.setattr(vectors, "select_series", lambda *_: iter([batch]))
+    found = steps(store, "topk(2, m)", 0, count - 1, 1)
+    leaders = {(name, at) for name, samples in found.items() for at in samples}
+    assert leaders == {(f"n={n}", at) for at in range(count) for n in values[:, at].argsort()[-2:]}
 
 
 def test_too_many_steps_are_refused(store):

@@ -55,6 +55,7 @@ def test_two_ways_to_write_one_query(query, same):
         ('{a=~".*"}', "at least one non-empty matcher"),
         ('m{a=~"a)(b"}', "not an RE2 pattern"),
         ('m{a="\\q"}', "unknown escape"),
+        ('m{a="' + '\\"' * 30_000, "string at character 5 is not closed"),
         ("m[1s1m]", "bad number or duration"),
         ("m[0]", "greater than 0"),
         ("m[1 / 0]", "no finite number"),

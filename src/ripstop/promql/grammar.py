@@ -55,7 +55,7 @@ NUMBER: /0[xX]\w*|([0-9][0-9_]*\.?[0-9_]*|\.[0-9][0-9_]*)([eE][-+]?[0-9_]+)?\w*/
 STRING: /{STRING}/
 %ignore /\s+|#[^\n]*/
 """
-STRING_OR_COMMENT = re.compile(rf"({STRING})|#[^\n]*")
+STRING_OR_COMMENT = re.compile(rf"""({STRING})|#[^\n]*|(["'`])""")
 CACHED_CHARACTERS_MAX = 1024  # a tree takes some hundreds of bytes for each
 
 
@@ -69,6 +69,8 @@ def parse(text: str) -> tuple[Tree, list[str]]:
     strings = []
 
     def set_aside(found: re.Match[str]) -> str:
+        if found[2]:  # to search on from each later quote would take quadratic time
+            raise BadInput(f"parse error: the string at character {found.start() + 1} is not closed")
         if not found[1]:
             return ""
         strings.append(found[1])
@@ -107,4 +109,4 @@ def _syntax_error(text: str) -> BadInput:
         if isinstance(error, lark.UnexpectedToken) and error.token.type == "$END":
             return BadInput("parse error: unexpected end of input")
         return BadInput(f"{error.line}:{error.column}: parse error: unexpected {text[error.pos_in_stream :][:20]!r}")
-    return BadInput("parse error: a string is not closed")
+    return BadInput("parse error")

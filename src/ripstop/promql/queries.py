@@ -22,7 +22,7 @@ from ripstop.query.encode.json_matrix import json_matrix, json_series, pieces_of
 from ripstop.query.execute.executor import Executor
 from ripstop.query.execute.run import execute
 from ripstop.query.plan.nodes import Constant
-from ripstop.query.vectors.ranges import some_series
+from ripstop.query.vectors.batches import some_series
 
 DEFAULT_STEPS = 60
 

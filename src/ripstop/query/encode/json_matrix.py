@@ -8,9 +8,9 @@ from msgspec import Raw
 
 from ripstop import kernels
 from ripstop.otlp.arrays import Numbers
+from ripstop.query.vectors.batches import some_series
 from ripstop.query.vectors.matrix import Matrix
 from ripstop.query.vectors.memory import SeriesMemory
-from ripstop.query.vectors.ranges import some_series
 from ripstop.query.vectors.selection import SeriesBatch
 from ripstop.query.vectors.texts import json_texts
 

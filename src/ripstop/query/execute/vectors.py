@@ -13,6 +13,13 @@ from ripstop.query.execute.select_series import select_series
 from ripstop.query.plan import nodes
 from ripstop.query.plan.nodes import Samples, Vector, gives_scalar, times_of
 from ripstop.query.vectors.aggregation import AGGREGATORS
+from ripstop.query.vectors.batches import (
+    batch_size,
+    joined_batches,
+    some_series,
+    without_reset_hints,
+    without_stale_markers,
+)
 from ripstop.query.vectors.calls import called
 from ripstop.query.vectors.functions import mapped
 from ripstop.query.vectors.histogram_ranges import over_ranges
@@ -21,14 +28,7 @@ from ripstop.query.vectors.matching import matched
 from ripstop.query.vectors.matrix import SAMPLE_BYTES, Matrix, merged, one_series, stacked
 from ripstop.query.vectors.memory import SeriesMemory, holding
 from ripstop.query.vectors.operators import applied
-from ripstop.query.vectors.ranges import (
-    Ranges,
-    batch_size,
-    joined_batches,
-    some_series,
-    without_reset_hints,
-    without_stale_markers,
-)
+from ripstop.query.vectors.ranges import Ranges
 from ripstop.query.vectors.selection import SeriesBatch
 
 CELLS_AT_ONCE = 65536  # series times steps, which then stay in the processor's cache from node to node

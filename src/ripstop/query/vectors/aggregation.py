@@ -11,17 +11,17 @@ from ripstop.otlp.arrays import Mask, Numbers
 from ripstop.query.caller import Reservation
 from ripstop.query.vectors.annotations import MIXED_TYPES, Annotations
 from ripstop.query.vectors.histograms import histograms_size, joined_histograms, scaled, summed, taken_histograms
-from ripstop.query.vectors.labels import EVERY_LABEL, Grouping, LabelGroups
-from ripstop.query.vectors.matrix import SAMPLE_BYTES, Matrix, blank, cells_of, stacked
+from ripstop.query.vectors.labels import EVERY_LABEL, NO_SERIES, Grouping, LabelGroups, LabelSets, joined_labels
+from ripstop.query.vectors.matrix import SAMPLE_BYTES, Matrix, blank, cells_of
 from ripstop.query.vectors.memory import holding
-from ripstop.query.vectors.ragged import grouped_rows
+from ripstop.query.vectors.ragged import grouped_rows, offsets_of
 from ripstop.query.vectors.selection import Histograms
 from ripstop.query.vectors.texts import label_texts
 
 RANKINGS = "topk", "bottomk"
 REDUCER_CELL_BYTES = 2 * 32 + SAMPLE_BYTES  # the kernel's, which grow by doubling, and the result's
 MEAN_SCALE = 2.0**-32  # of the histograms that go into a mean, so that their sum cannot overflow
-RANKING_COPIES = 8  # of the series in hand, while they are sorted
+CONTENDER_BYTES = 100  # for each sample, while they are ranked
 
 
 class Aggregation(NamedTuple):
@@ -118,32 +118,58 @@ class _Reduction(Aggregator):
         return matrix._replace(histograms=cells_of(has_sum, sums))
 
 
+class _Contenders(NamedTuple):
+    """Samples that may be among the first of their group and step."""
+
+    labels: LabelSets
+    rows: Numbers  # of each sample's series in `labels`
+    cells: Numbers  # its group times the number of steps, plus its step
+    values: Numbers
+
+
 class _Ranking(Aggregator):
-    """Keeps only the series that are, so far, among the first at some step."""
+    """Keeps only the samples that lead so far. They are ranked again once as many more have come."""
 
     def begin(self) -> None:
         if np.isnan(self.parameters).any():
             raise Unevaluable("Parameter value is NaN")
         if self.parameters.max() >= 2.0**63:
             raise Unevaluable(f"Scalar value {self.parameters.max():g} overflows int64")
-        self._leaders = stacked([], self.steps)
+        self._leaders = _Contenders(NO_SERIES, np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros(0))
+        self._newcomers: list[_Contenders] = []
 
     def add(self, matrix: Matrix) -> None:
-        self.memory.resize(RANKING_COPIES * (self._leaders.size() + matrix.size()) + self.groups.size())
-        rivals = stacked([self._leaders, self.floats_of(matrix)], self.steps)
-        groups = self.groups.add(rivals.labels)
-        group_starts = np.sort(groups).searchsorted(groups)
-        ranks = self._order(rivals, groups).argsort(axis=0) - group_starts[:, None]
-        self._leaders = rivals.where(ranks < np.floor(self.parameters)).trimmed()
+        held = sum(CONTENDER_BYTES * len(it.rows) + 2 * it.labels.size() for it in (self._leaders, *self._newcomers))
+        self.memory.resize(held + CONTENDER_BYTES * matrix.values.size + self.groups.size())
+        rows, steps = self.floats_of(matrix).present.nonzero()
+        cells = self.groups.add(matrix.labels)[rows] * self.steps + steps
+        self._newcomers.append(_Contenders(matrix.labels, rows, cells, matrix.values[rows, steps]))
+        if sum(len(it.rows) + len(it.labels) for it in self._newcomers) >= len(self._leaders.rows):
+            self._rank()
 
     def finish(self) -> Matrix:
-        order = self._order(self._leaders, self.groups.add(self._leaders.labels))
-        return self._leaders.take(order[:, 0])
+        """An instant's series come by group, and then from first to last."""
+        self._rank()
+        labels, rows, cells, values = self._leaders
+        self.memory.resize(3 * SAMPLE_BYTES * len(labels) * self.steps + CONTENDER_BYTES * len(rows))
+        matrix = blank(labels, self.steps)
+        matrix.values[rows, cells % self.steps] = values
+        matrix.present[rows, cells % self.steps] = True
+        return matrix.take(rows) if self.steps == 1 else matrix
 
-    def _order(self, matrix: Matrix, groups: Numbers) -> Numbers:
-        """Return the series at each step by group, and then from first to last. NaN is last either way."""
-        values = -matrix.values if self.how.function == "topk" else matrix.values
-        return np.lexsort((values, ~matrix.present, np.broadcast_to(groups[:, None], values.shape)), axis=0)
+    def _rank(self) -> None:
+        parts = [self._leaders, *self._newcomers]
+        first_rows = offsets_of(np.array([len(part.labels) for part in parts]))
+        rows = np.concatenate([part.rows + first for part, first in zip(parts, first_rows, strict=False)])
+        cells = np.concatenate([part.cells for part in parts])
+        values = np.concatenate([part.values for part in parts])
+        order = np.lexsort((-values if self.how.function == "topk" else values, cells))  # NaN is last either way
+        cells = cells[order]
+        leads = np.arange(len(cells)) - cells.searchsorted(cells) < np.floor(self.parameters)[cells % self.steps]
+        series, rows = np.unique(rows[order[leads]], return_inverse=True)
+        labels = joined_labels(part.labels for part in parts).take(series)
+        self._leaders = _Contenders(labels, rows, cells[leads], values[order[leads]])
+        self._newcomers = []
 
 
 class _Quantile(Aggregator):

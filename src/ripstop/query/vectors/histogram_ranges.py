@@ -7,6 +7,7 @@ import numpy as np
 from ripstop import kernels
 from ripstop.otlp.arrays import Mask, Numbers
 from ripstop.query.vectors.annotations import MIXED_TYPES, Annotations
+from ripstop.query.vectors.batches import only_samples, with_values, without_stale_markers
 from ripstop.query.vectors.histograms import (
     WORKING_BYTES,
     Sums,
@@ -20,7 +21,7 @@ from ripstop.query.vectors.histograms import (
 from ripstop.query.vectors.matrix import HistogramCells, Matrix, cells_of
 from ripstop.query.vectors.memory import SeriesMemory
 from ripstop.query.vectors.ragged import offsets_of, owners_of, spanned
-from ripstop.query.vectors.ranges import Ranges, floats_over_ranges, only_samples, with_values, without_stale_markers
+from ripstop.query.vectors.ranges import Ranges, floats_over_ranges
 from ripstop.query.vectors.selection import GAUGE, Histograms, SeriesBatch
 
 OF_ANY_SAMPLE = "timestamp", "count_over_time", "present_over_time"

@@ -6,13 +6,13 @@ import numpy as np
 
 from ripstop import kernels
 from ripstop.otlp.arrays import Numbers
-from ripstop.query.vectors.histograms import histograms_size, joined_histograms
-from ripstop.query.vectors.labels import NO_SERIES, joined_labels
+from ripstop.query.caller import CALLER
+from ripstop.query.vectors.batches import with_values
 from ripstop.query.vectors.matrix import Matrix, blank
-from ripstop.query.vectors.ragged import offsets_of, taken_runs
-from ripstop.query.vectors.selection import GAUGE, STALE_BITS, UNKNOWN_RESET, Histograms, SeriesBatch
+from ripstop.query.vectors.selection import SeriesBatch
 
 NO_DELTAS = np.zeros(0, np.int64)
+VISITS_AT_ONCE = 10_000_000  # to samples, by one call of the kernel, which cannot be stopped
 KERNEL_FUNCTIONS = {"timestamp": "latest", "present_over_time": "group_over_time"}
 
 
@@ -28,82 +28,27 @@ def floats_over_ranges(function: str, batch: SeriesBatch, ranges: Ranges) -> Mat
     """Take every sample as a float. The function "latest" gives what a plain selector does."""
     if function == "timestamp":
         batch = with_values(batch, batch.times / 1000)
+    ends, length, parameters = ranges
+    steps = len(ends)
+    visits = len(batch.times) * steps
+    if visits > VISITS_AT_ONCE:
+        visits = len(batch.times) * int(ends.searchsorted(ends[0] + length))  # so many ranges hold each sample
+    if visits <= VISITS_AT_ONCE or steps == 1:
+        return _evaluated(function, batch, ranges)
+    matrix = blank(batch.labels, steps)
+    at_once = max(1, steps * VISITS_AT_ONCE // visits)
+    for first in range(0, steps, at_once):
+        CALLER.get().check()
+        some = slice(first, first + at_once)
+        part = _evaluated(function, batch, Ranges(ends[some], length, parameters[some]))
+        matrix.values[:, some] = part.values
+        matrix.present[:, some] = part.present
+    return matrix
+
+
+def _evaluated(function: str, batch: SeriesBatch, ranges: Ranges) -> Matrix:
     matrix = blank(batch.labels, len(ranges.ends))
     delta_starts = NO_DELTAS if batch.delta_starts is None else batch.delta_starts
     evaluator = kernels.RangeEvaluator(KERNEL_FUNCTIONS.get(function, function), *ranges)
     evaluator.fill(batch.offsets, batch.times, batch.values, delta_starts, matrix.values, matrix.present)
     return matrix
-
-
-def with_values(batch: SeriesBatch, values: Numbers) -> SeriesBatch:
-    """Give the samples other values, but for the stale markers."""
-    return batch._replace(values=np.where(batch.values.view(np.uint64) == STALE_BITS, batch.values, values))
-
-
-def some_series(batch: SeriesBatch, first: int, stop: int) -> SeriesBatch:
-    offsets = batch.offsets[first : stop + 1]
-    samples = slice(offsets[0], offsets[-1])
-    return SeriesBatch(
-        batch.labels.take(np.arange(first, first + len(offsets) - 1)),
-        offsets - offsets[0],
-        batch.times[samples],
-        batch.values[samples],
-        None if batch.delta_starts is None else batch.delta_starts[samples],
-        None if batch.histogram_rows is None else batch.histogram_rows[samples],
-        batch.histograms,
-    )
-
-
-def only_samples(batch: SeriesBatch, kept: Numbers) -> SeriesBatch:
-    """Keep the samples at these places, which must rise."""
-    return SeriesBatch(
-        batch.labels,
-        kept.searchsorted(batch.offsets),
-        batch.times[kept],
-        batch.values[kept],
-        None if batch.delta_starts is None else batch.delta_starts[kept],
-        None if batch.histogram_rows is None else batch.histogram_rows[kept],
-        batch.histograms,
-    )
-
-
-def without_stale_markers(batch: SeriesBatch) -> SeriesBatch:
-    return only_samples(batch, np.flatnonzero(batch.values.view(np.uint64) != STALE_BITS))
-
-
-def without_reset_hints(batch: SeriesBatch) -> SeriesBatch:
-    """A hint is about the sample before, so it misleads once samples have been repeated or skipped."""
-    if batch.histograms is None:
-        return batch
-    hints = np.where(batch.histograms.hints == GAUGE, GAUGE, UNKNOWN_RESET)
-    return batch._replace(histograms=batch.histograms._replace(hints=hints))
-
-
-def batch_size(batch: SeriesBatch) -> int:
-    size = batch.labels.size() + batch.offsets.nbytes + batch.times.nbytes + batch.values.nbytes
-    return size + histograms_size(batch.histograms) if batch.histograms else size
-
-
-def joined_batches(batches: list[SeriesBatch]) -> SeriesBatch:
-    """Return all their series that have samples, in the order of their labels. Deltas are then plain samples."""
-    batches = [SeriesBatch(NO_SERIES, np.zeros(1, np.int64), np.zeros(0, np.int64), np.zeros(0)), *batches]
-    labels = joined_labels(batch.labels for batch in batches)
-    lengths = np.concatenate([np.diff(batch.offsets) for batch in batches])
-    order = labels.order()
-    order = order[lengths[order] > 0]
-    lengths, samples = taken_runs(offsets_of(lengths), order)
-    times = np.concatenate([batch.times for batch in batches])[samples]
-    values = np.concatenate([batch.values for batch in batches])[samples]
-    joined = SeriesBatch(labels.take(order), offsets_of(lengths), times, values)
-    pools: list[Histograms] = []
-    rows = []
-    for batch in batches:
-        if batch.histogram_rows is None or batch.histograms is None:
-            rows.append(np.full(len(batch.times), -1))
-        else:
-            before = sum(len(pool.counts) for pool in pools)
-            rows.append(np.where(batch.histogram_rows < 0, -1, before + batch.histogram_rows))
-            pools.append(batch.histograms)
-    if not pools:
-        return joined
-    return joined._replace(histogram_rows=np.concatenate(rows)[samples], histograms=joined_histograms(pools))

@@ -32,7 +32,17 @@ def label_replace(labels: LabelSets, target: str, template: str, source: str, pa
         return f"(?P<g{len(names) - 1}>"
 
     sources = labels.values(source)
-    found = pc.extract_regex(sources, anchored(f"(?P<g0>{PATTERN_PIECE.sub(numbered, pattern)})"))
+    named = PATTERN_PIECE.sub(numbered, pattern)
+    group_bytes = len(text_bytes(sources)) + 8 * len(labels)
+    value_bytes = group_bytes * template.count("$") + len(labels) * len(template.encode())
+    with holding(group_bytes * len(names) + LABEL_COPIES * value_bytes):
+        found = pc.extract_regex(sources, anchored(f"(?P<g0>{named})"))
+        expanded = _expanded(template, found, names)
+        return labels.with_label(target, pc.if_else(found.is_valid(), expanded, labels.values(target)))
+
+
+def _expanded(template: str, found: pa.Array, names: list[str]) -> pa.Array:
+    """A reference to a group that there is not stands for nothing."""
     groups = {name: found.field(place) for place, name in reversed(list(enumerate(names)))}
     groups |= {str(place): found.field(place) for place in range(len(names))}
     pieces: list[pa.Array | str] = []
@@ -41,17 +51,10 @@ def label_replace(labels: LabelSets, target: str, template: str, source: str, pa
         dollar, bare, braced = reference.groups()
         pieces += template[copied : reference.start()], dollar or groups.get(bare or braced, "")
         copied = reference.end()
-    with holding(_room_for([*pieces, template], len(labels))):
-        expanded = pc.binary_join_element_wise(*pieces, template[copied:], "")
-        return labels.with_label(target, pc.if_else(found.is_valid(), expanded, labels.values(target)))
+    return pc.binary_join_element_wise(*pieces, template[copied:], "")
 
 
 def label_join(labels: LabelSets, target: str, separator: str, *sources: str) -> LabelSets:
     with holding(LABEL_COPIES * len(sources) * (labels.size() + len(labels) * len(separator.encode()))):
         values = [labels.values(source) for source in sources] or [pa.repeat("", len(labels))]
         return labels.with_label(target, pc.binary_join_element_wise(*values, separator))
-
-
-def _room_for(pieces: list[pa.Array | str], series: int) -> int:
-    sizes = (series * len(piece.encode()) if isinstance(piece, str) else len(text_bytes(piece)) for piece in pieces)
-    return LABEL_COPIES * sum(sizes)
