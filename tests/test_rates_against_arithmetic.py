@@ -1,5 +1,6 @@
 """The rate of random fleets against its definition in plain Python, however the question is cut up."""
 
+import gc
 import random
 from collections import Counter, defaultdict
 from itertools import pairwise
@@ -9,6 +10,7 @@ from pytest import approx
 
 from ripstop.errors import BadInput
 from ripstop.query.execute import series
+from ripstop.query.execute.points import Points
 from support.measures import DAY, HOUR, Point, by_time, measured, send
 
 SPAN = 4 * HOUR
@@ -96,7 +98,7 @@ def test_the_same_points_give_the_same_rates_however_they_are_asked_for(
             assert found_rates(store, step, *window) == approx(expected_rates(fleet, step, *window), abs=1e-9)
     expected = expected_rates(fleet, 300, 17, SPAN)
     assert found_rates(store, 300, 17, SPAN, budget={"rows": 150}) == approx(expected, abs=1e-9)
-    cuts = [-700, *sorted(rng.sample(range(SPAN), 3)), SPAN]
+    cuts = [-HOUR, *sorted(rng.sample(range(SPAN), 3)), SPAN]
     slices = [(measured(store, "rate", None, low, high), high - low) for low, high in pairwise(cuts)]
     assert sum((row["value"] or 0) * length for rows, length in slices for row in rows) == approx(total)
 
@@ -113,6 +115,17 @@ def test_series_that_do_not_fit_at_once_are_taken_in_shards(store, monkeypatch, 
         row | {"value": approx(row["value"])} for row in whole
     ]
     assert passes["p"] > 3
+
+
+def test_a_pass_frees_its_points_without_waiting_for_the_collector(store):
+    send(store, [Point(at, at) for at in range(5)])
+    gc.collect()
+    gc.disable()
+    try:
+        assert by_time(store, "rate", 1, 2, 3) == {2: 1}
+        assert not any(isinstance(one, Points) for one in gc.get_objects())
+    finally:
+        gc.enable()
 
 
 def test_one_series_that_cannot_be_sorted_in_memory_is_refused(store, monkeypatch):

@@ -8,7 +8,7 @@ import numpy as np
 
 from ripstop.otlp.arrays import Mask, Numbers
 from ripstop.query.caller import CALLER
-from ripstop.query.execute.points import Points, following, previous
+from ripstop.query.execute.points import Points, distinct_series, following, previous
 from ripstop.query.execute.series_measure import Pairs, SeriesMeasure
 
 NO_SERIES = np.zeros(0, np.uint64)
@@ -67,7 +67,7 @@ class Pairer:
         numbers = ends.numbers
         places = numbers.pop("place")
         is_interrupted = numbers["is_paired"] & (places != previous(places) + 1)
-        self.overlapping = np.union1d(self.overlapping, numbers["series"][is_interrupted])
+        self.overlapping = distinct_series(self.overlapping, numbers["series"][is_interrupted])
         return ends
 
     def _pair(self, points: Points, left_apart: Numbers) -> Points:

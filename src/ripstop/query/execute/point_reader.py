@@ -10,6 +10,7 @@ from ripstop.query.execute.grid import Grid
 from ripstop.query.execute.points import (
     PIECE_ITEMS,
     Points,
+    distinct_series,
     equals,
     has_any,
     lists_at,
@@ -58,7 +59,7 @@ class PointReader:
         def find() -> tuple[Numbers, int]:
             heads = self._heads(visit)
             measured = self._measured(heads)
-            series = np.unique(series_of(heads)[measured]) if measured.any() else np.zeros(0, np.uint64)
+            series = distinct_series(series_of(heads)[measured]) if measured.any() else np.zeros(0, np.uint64)
             return series, series.nbytes
 
         series = visit.remember(("series", self._measure.measured, repr(self._scanner.selection.condition)), find)
@@ -88,6 +89,7 @@ class PointReader:
             yield points if points.is_in_order() else points.by_series()
 
     def _heads(self, visit: Visit) -> Visit:
+        visit.caching = self._shard == Shard()  # with so many series, their labels would crowd out their hashes
         return heads_of(visit) if self._goes_by_runs else visit
 
     def _measured(self, heads: Visit) -> Mask:

@@ -113,6 +113,14 @@ def following(column: Numbers) -> Numbers:
     return np.concatenate([column[1:], column[:1]])
 
 
+def distinct_series(*hashes: Numbers) -> Numbers:
+    """Return them sorted, each once. `np.unique` would hash them again, which is several times as slow."""
+    ordered: Numbers = np.sort(np.concatenate(hashes))
+    is_new: Mask = ordered != previous(ordered)
+    is_new[:1] = True
+    return ordered[is_new]
+
+
 def list_lengths(lists: pa.Array) -> Numbers:
     lengths: Numbers = pc.list_value_length(lists).fill_null(0).to_numpy()
     return lengths

@@ -6,8 +6,6 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Generic, TypeVar
 
-import numpy as np
-
 from ripstop.errors import BadInput
 from ripstop.limits import MiB
 from ripstop.otlp.arrays import Numbers
@@ -16,6 +14,7 @@ from ripstop.query.execute.grid import LAST_TIME, Grid
 from ripstop.query.execute.neighbours import Neighbours
 from ripstop.query.execute.pairs import NO_SERIES, Pairer
 from ripstop.query.execute.point_reader import HASH_END, PointReader, Shard
+from ripstop.query.execute.points import distinct_series
 from ripstop.query.execute.scanner import Scanner
 from ripstop.query.execute.series_measure import LIVE_MAX, SeriesMeasure
 from ripstop.query.fields.lookup import Field
@@ -74,7 +73,7 @@ class SeriesEvaluator(Generic[M]):
                 overlapping = _Pass(self._scanner, reader, measure, self._reach, unordered, memory).run()
             if not len(overlapping):
                 return measure
-            unordered = np.union1d(unordered, overlapping)
+            unordered = distinct_series(unordered, overlapping)
 
     def _report_failures(self) -> None:
         """What could not be read near the window may have held a neighbour of a point in it."""
@@ -104,8 +103,8 @@ class _Pass:
         self._held_bytes_max = scanner.snapshot.cache.capacity // HELD_SHARE
         self._pairer = Pairer(measure, reach, unordered)
         self._inside = _between(scanner, grid.start, grid.end)
-        self._before = Neighbours(_between(scanner, grid.start - reach, grid.start), reader, True, self._book)
-        self._after = Neighbours(_between(scanner, grid.end, grid.end + reach), reader, False, self._book)
+        self._before = Neighbours(_between(scanner, grid.start - reach, grid.start), reader, before=True)
+        self._after = Neighbours(_between(scanner, grid.end, grid.end + reach), reader, before=False)
 
     def run(self) -> Numbers:
         """Return the series whose stretches overlapped. If there are any, the measure is of no use."""
@@ -115,10 +114,10 @@ class _Pass:
         may_be_live = 0
         if self._measure.looks_ahead:
             # A series may be silent for the whole window, and only its next point shows that it was counting.
-            self._after.search(series, any_within=self._reach)
-            series = np.union1d(series, self._after.series())
+            self._after.search(series, any_within=self._reach, on_growth=self._book)
+            series = distinct_series(series, self._after.series())
             may_be_live = self._measure.grid.start - (time.time_ns() - LIVE_MAX)
-        self._before.search(series, any_within=may_be_live)
+        self._before.search(series, any_within=may_be_live, on_growth=self._book)
         self._pairer.finish(self._before.found + self._after.found)
         return self._pairer.overlapping
 
@@ -132,7 +131,7 @@ class _Pass:
             scanner.visit_all(self._some_of(sources), partial(self._visit, scanner))
             ends = self._pairer.join()
             self._book()
-        return NO_SERIES if ends is None else np.unique(ends.numbers["series"])
+        return NO_SERIES if ends is None else distinct_series(ends.numbers["series"])
 
     def _some_of(self, sources: deque[Source]) -> Iterator[Source]:
         """Stop once it is time to join stretches, so that no thread is then still reading what lies between two."""
