@@ -331,3 +331,17 @@ def test_of_many_writers_to_a_folder_only_one_replaces_a_version(tmp_path):
         writes = [pool.submit(Bucket(bucket.url).write, "server/key", bytes([n]), version) for n in range(8)]
     [winner] = [number for number, write in enumerate(writes) if not write.exception()]
     assert bucket.read("server/key") == bytes([winner])
+
+
+def test_a_lost_edit_among_later_ones_costs_no_segment_that_is_only_in_the_archive(drive, tmp_path):
+    settings = Settings(archive=str(drive.point), local_bytes=0)
+    with Store(tmp_path / "data", settings) as store:
+        seal_each(store, "one")
+        archive_all(store)
+        drive.unmount()
+        seal_each(store, "two")
+    drive.mount()
+    (edits,) = (tmp_path / "data" / "edits").iterdir()
+    edits.write_bytes(edits.read_bytes().replace(b'"added"', b'"ADDED"', 1))
+    with Store(tmp_path / "data", settings) as store:
+        assert sorted(bodies(store)) == ["one", "two"]

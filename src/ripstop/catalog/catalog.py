@@ -192,7 +192,6 @@ def _best_known(stored: StoredCatalog, archive: Archive | None) -> Version | Non
     archived = archive.version() if archive and stored.may_be_behind else None
     if archived is None or stored.version is None:
         return archived or stored.version
-    if stored.version.frontier > archived.frontier and stored.version.floor >= archived.floor:
-        return stored.version  # the record is older than the edits that survive
+    # Even an older record wins, since the lost edit may lie before those that survive.
     next_id = max(archived.next_segment_id, stored.version.next_segment_id)
     return replace(archived, next_segment_id=next_id, secret=stored.version.secret)
