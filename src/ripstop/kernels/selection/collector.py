@@ -8,16 +8,13 @@ from cython import address, cast, cclass, cfunc, declare, final, inline, nogil, 
 from ripstop.kernels.base.buffer import Buffer, text_of
 from ripstop.kernels.base.column import Column
 from ripstop.kernels.base.hashing import Interner
-from ripstop.kernels.base.types import I64, Bytes, Doubles, Filled, Flag, Indices, Input, Size, Text, Void
+from ripstop.kernels.base.types import I64, Bytes, Code, Doubles, Filled, Flag, Indices, Input, Size, Text, Void
 from ripstop.kernels.base.view import View
 from ripstop.kernels.query.fragment import zeroed
 from ripstop.kernels.selection.label_pool import (
     LabelPool,
-    interner_bytes,
-    interner_of,
     labels_in,
     put_merged_labels,
-    take_label,
 )
 from ripstop.kernels.selection.run_index import RunIndex, put_match_labels
 from ripstop.kernels.selection.sample_chunk import SampleChunk, check_offsets
@@ -33,6 +30,9 @@ from ripstop.kernels.selection.types import (
     SampleSliceRef,
     SeriesKey,
 )
+from ripstop.kernels.vectors.label_sets import LABEL_END, put_chosen_labels
+
+SERIES_BYTES = declare(Code, 56)  # its offsets here, and its place in the arrays by which batches are cut
 
 
 @final
@@ -45,7 +45,7 @@ class SeriesCollector:
     """
 
     needs_all: Flag
-    needed: Interner  # otherwise, the names of the labels to keep
+    needed: Buffer  # otherwise, the names of the labels to keep, each with LABEL_END
     keys: Interner
     labels: Buffer
     label_ends: Buffer
@@ -58,11 +58,14 @@ class SeriesCollector:
     readers: Buffer
     has_starts: Flag
     has_rows: Flag
-    needed_parts: Buffer  # the current block's, with only the needed labels
+    needed_parts: Buffer  # of the series in hand
 
     def __init__(self, needed: list[bytes] | None) -> None:
         self.needs_all = needed is None
-        self.needed = interner_of(needed or [])
+        self.needed = Buffer()
+        for name in needed or []:
+            self.needed.put_text(Text(cast(bytes, name), len(name)))
+            self.needed.put_byte(LABEL_END)
         self.keys = Interner()
         self.labels = Buffer()
         self.label_ends = zeroed(4)
@@ -77,7 +80,8 @@ class SeriesCollector:
 
     def size(self) -> int:
         """Return the bytes that it holds or will need to be arranged, but for the samples."""
-        return interner_bytes(self.keys) + self.labels.capacity + 24 * self.keys.count + 3 * self.slices.size
+        keys = self.keys.texts.size + self.keys.extents.size + self.keys.slots.size
+        return keys + self.labels.size + SERIES_BYTES * self.keys.count + 2 * self.slices.size
 
     @cfunc
     def open_block(self, samples: tuple[Any, ...], slices: Size) -> object:
@@ -173,14 +177,11 @@ class SeriesCollector:
         parts = declare(LabelCursor[3])
         if self.needs_all:
             put_match_labels(self.labels, pool, found)
-        elif self.needed.count:
+        elif self.needed.size:
             ends = declare(Size[4])
             ends[0] = self.needed_parts.size = 0
             for side in range(3):
-                cursor = pool.labels(found.parts[side])
-                while take_label(address(cursor)):
-                    if self.needed.find(cursor.name) >= 0:
-                        self.needed_parts.put_text(cursor.whole)
+                put_chosen_labels(self.needed_parts, pool.parts.get(found.parts[side]), self.needed.since(0), True)
                 ends[side + 1] = self.needed_parts.size
             for side in range(3):
                 parts[side] = labels_in(Text(self.needed_parts.data + ends[side], ends[side + 1] - ends[side]))

@@ -1,32 +1,22 @@
-"""Packed labels: names and values by turns, in the order of the names, each followed by a byte that UTF-8 never has."""
+"""The parts of series' labels, each packed as a label set is, and the keys by which series are joined."""
 
 import os
 
 import cython
 from cython import address, cast, cclass, cfunc, declare, final, inline, nogil
-from cython.cimports.libc.string import memcmp
 
 from ripstop.kernels.base.buffer import Buffer
 from ripstop.kernels.base.hashing import Interner, hash_text
-from ripstop.kernels.base.types import U64, Code, Flag, Size, Text, Void
+from ripstop.kernels.base.types import U64, Flag, Size, Text, Void
 from ripstop.kernels.selection.types import (
     LabelCursor,
     LabelCursorRef,
     SeriesKey,
 )
+from ripstop.kernels.vectors.label_sets import compare_label_texts, take_label_text
 
-PACKED_END = declare(Code, 0xFF)
 LOW_KEY_SEED = declare(U64, int.from_bytes(os.urandom(8)))
 HIGH_KEY_SEED = declare(U64, int.from_bytes(os.urandom(8)))
-
-
-@cfunc
-@inline
-@nogil
-def order_of_texts(left: Text, right: Text) -> cython.int:
-    """Return a number below, at or above zero, as `left` sorts before, with or after `right`."""
-    order = memcmp(left.start, right.start, min(left.size, right.size))
-    return order if order else (left.size > right.size) - (left.size < right.size)
 
 
 @cfunc
@@ -46,16 +36,9 @@ def take_label(cursor: LabelCursorRef) -> Flag:
     cursor.whole.size = 0
     if not cursor.rest.size:
         return False
-    name_size: Size = 0
-    while start[name_size] != PACKED_END:
-        name_size += 1
-    size: Size = name_size + 1
-    while start[size] != PACKED_END:
-        size += 1
-    cursor.name = Text(start, name_size)
-    cursor.value = Text(start + name_size + 1, size - name_size - 1)
-    cursor.whole = Text(start, size + 1)
-    cursor.rest = Text(start + size + 1, cursor.rest.size - size - 1)
+    cursor.name = take_label_text(address(cursor.rest))
+    cursor.value = take_label_text(address(cursor.rest))
+    cursor.whole = Text(start, cursor.rest.start - start)
     return True
 
 
@@ -68,27 +51,14 @@ def put_merged_labels(out: Buffer, parts: LabelCursorRef, count: Size) -> Void:
     while True:
         first: LabelCursorRef = cython.NULL
         for part in range(count):
-            if parts[part].whole.size and (first == cython.NULL or order_of_texts(parts[part].name, first.name) < 0):
+            if parts[part].whole.size and (
+                first == cython.NULL or compare_label_texts(parts[part].name, first.name) < 0
+            ):
                 first = parts + part
         if first == cython.NULL:
             return
         out.put_text(first.whole)
         take_label(first)
-
-
-@cfunc
-def interner_of(texts: list[bytes]) -> Interner:
-    interner = Interner()
-    for text in texts:
-        interner.add(Text(cast(bytes, text), len(text)))
-    return interner
-
-
-@cfunc
-@inline
-@nogil
-def interner_bytes(interner: Interner) -> Size:
-    return interner.texts.capacity + interner.extents.capacity + interner.slots.capacity
 
 
 @final

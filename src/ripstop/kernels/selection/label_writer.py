@@ -12,11 +12,12 @@ from ripstop.kernels.base.types import Bytes, Code, CursorRef, Extent, Flag, Inp
 from ripstop.kernels.json.tokens import QUOTED, next_member, token_text
 from ripstop.kernels.json.values import put_unescaped
 from ripstop.kernels.labels.names import put_label_name
-from ripstop.kernels.selection.label_pool import PACKED_END, interner_of, labels_in, order_of_texts, take_label
+from ripstop.kernels.selection.label_pool import labels_in, take_label
 from ripstop.kernels.selection.types import (
     PendingLabel,
     PendingLabelRef,
 )
+from ripstop.kernels.vectors.label_sets import LABEL_END, compare_label_texts
 
 # Where a label comes from. Of two with one name, that of the lower rank keeps it.
 RESERVED_RANK = declare(Code, 0)
@@ -38,10 +39,10 @@ def text_at(base: Bytes, extent: Extent) -> Text:
 def order_of_pending(left: cython.p_const_void, right: cython.p_const_void) -> cython.int:
     one = cast(PendingLabelRef, left)
     other = cast(PendingLabelRef, right)
-    order = order_of_texts(text_at(one.base, one.name), text_at(one.base, other.name))
+    order = compare_label_texts(text_at(one.base, one.name), text_at(one.base, other.name))
     if not order:
         order = one.rank - other.rank
-    return order if order else order_of_texts(text_at(one.base, one.key), text_at(one.base, other.key))
+    return order if order else compare_label_texts(text_at(one.base, one.key), text_at(one.base, other.key))
 
 
 @cfunc
@@ -80,7 +81,9 @@ class LabelWriter:
 
     def __init__(self, mentioned: list[bytes]) -> None:
         """An attribute whose own name is mentioned goes by that, and by Prometheus's only if it is mentioned too."""
-        self.mentioned = interner_of(mentioned)
+        self.mentioned = Interner()
+        for name in mentioned:
+            self.mentioned.add(text_of(name))
         self.texts = Buffer()
         self.pending = Buffer()
         self.packed = Buffer()
@@ -240,13 +243,13 @@ class LabelWriter:
                 if label.rank == RESERVED_RANK:
                     continue
                 self.packed.put_text(self.text(label.name))
-                self.packed.put_byte(PACKED_END)
+                self.packed.put_byte(LABEL_END)
             elif label.rank != holder.rank or same_text(self.text(label.key), self.text(labels[place - 1].key)):
                 continue
             else:
                 self.packed.replace_last(ord(";"))
             self.packed.put_text(self.text(label.value))
-            self.packed.put_byte(PACKED_END)
+            self.packed.put_byte(LABEL_END)
         self.texts.size = 0
         self.pending.size = 0
         return Text(self.packed.data, 0 if self.packed.overflowed else self.packed.size)

@@ -1,4 +1,4 @@
-"""Runs of samples in the few bytes that let a dashboard's stay in the cache, yet are read at 2 ns a sample.
+"""Runs of samples in the few bytes that let a dashboard's stay in the cache, in a form that is quick to read.
 
 Runs that were sampled together share a timeline. A run's values are a byte that holds their decimal places and a
 width, two varints for the first integer and the least difference, and each difference above that in so many bytes.
