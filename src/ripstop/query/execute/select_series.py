@@ -17,7 +17,7 @@ from ripstop.query.sources.segment import SegmentTable
 from ripstop.query.sources.source import Source, TableSource, Visit
 from ripstop.query.vectors.selection import Selector, SeriesBatch
 
-JOINING_SHARE = 1 / 2  # of the cache's capacity, beyond which samples go to disk
+JOINING_SHARE = 1 / 3  # of the cache's capacity, beyond which samples go to disk
 SOURCE_BYTES = 400
 TABLES_AT_ONCE = 4
 

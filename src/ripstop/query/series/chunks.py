@@ -80,6 +80,9 @@ class ChunkCache:
         if chunk is None:
             self._cache.put(key, _KeptChunk(), 0)
             return None
+        # Chunks of all names together would push out those of many dashboards, so they need room or a second query.
+        if self._matchers.name is None and not (self._cache.is_roomy or self._cache.recurs((key, Chunk))):
+            return chunk
         index = self._cache.fetch(chunk.indexed.identity, lambda: (chunk.indexed, chunk.indexed.size))
         kept = _KeptChunk(index.identity, chunk.samples)
         self._cache.put(key, kept, chunk.samples.size, bulky=self._matchers.name is None)
