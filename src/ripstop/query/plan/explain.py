@@ -33,7 +33,7 @@ def _details(node: Node) -> str:
         case nodes.FieldNames():
             return ", ".join(node.places)
         case nodes.Series():
-            return f"each point and the one before, looking back {_duration(node.lookback)}"
+            return f"each point and its neighbours within {_duration(node.lookback)}"
         case nodes.Aggregate():
             return _aggregate(node)
         case nodes.Range():

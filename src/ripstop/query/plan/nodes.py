@@ -83,7 +83,7 @@ class FieldNames(Struct, frozen=True):
 
 
 class Series(Struct, frozen=True):
-    """Metric points, each paired with the one before it in its series, which may precede the window by `lookback`."""
+    """Metric points, each paired with its neighbours in its series, which may lie `lookback` outside the window."""
 
     input: Relation
     lookback: int
