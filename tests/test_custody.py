@@ -115,7 +115,9 @@ def test_stock_duckdb_and_polars_read_the_tables(store):
     for signal in REQUESTS:
         files, count = f"{store.folder}/segments/*/{signal}.parquet", len(all_rows(store, signal=signal))
         records = "sum(coalesce(points, 1))" if signal == "metrics" else "count(*)"
-        assert duckdb.sql(f"SELECT {records} FROM read_parquet('{files}', union_by_name = true)").fetchone() == (count,)
+        assert duckdb.sql(f"SELECT {records} FROM read_parquet('{files}', union_by_name = true)").fetchall() == [
+            (count,)
+        ]
         tables = [polars.read_parquet(file) for file in store.folder.glob(f"segments/*/{signal}.parquet")]
         assert sum(it["points"].fill_null(1).sum() if signal == "metrics" else it.height for it in tables) == count
     first = str(min(store.folder.glob("segments/*/logs.parquet")))

@@ -75,7 +75,7 @@ class Table(Struct, omit_defaults=True):
     size: int = 0
     footer_size: int = 0
     footer_crc: int = 0
-    shape_columns: list[str] = field(default=[], name="shape_columns")  # in the order in which shapes number them
+    shape_columns: list[str] = field(default=[], name="holes")  # in the order in which shapes number them
     tallied: list[str] = []
     labels: list[str] = []
     filters: dict[str, StoredFilter] = {}
