@@ -137,3 +137,19 @@ def test_an_accepted_loss_of_whole_batches_does_not_touch_what_came_after(tmp_pa
     with Store(tmp_path) as store:
         findings(store, accept_loss=True)
         assert len(gaps(store)) == 1 and gaps(store, start="now") == []
+
+
+@pytest.mark.parametrize("sealed", [False, True])
+def test_nodes_that_come_and_go_are_forgotten_but_not_their_rows_or_any_agent(store, sealed, monkeypatch):
+    monkeypatch.setattr("ripstop.otlp.locate.NODES_REMEMBERED_MAX", 10)
+    report(store, "dead", ago=5 * MINUTE)
+    for number in range(50):
+        put(store, log_request("started", node=f"pod-{number}"))
+        if sealed and number % 25 == 24:
+            store.seal()
+    answer = ask(store)
+    remembered = {one["node"] for one in answer["evidence"]["freshness"]}
+    assert {"dead", "pod-49"} <= remembered
+    assert answer["evidence"]["node_count"] <= 11
+    assert len(answer["rows"]) == 50
+    assert silent(store) == ["dead"]

@@ -47,6 +47,8 @@ JOURNAL_FILE_BYTES = 64 * MiB
 JOURNAL_FILE_BYTES_MAX = 1 * GiB
 # For sorting points into runs, which holds about 250,000 series. Past it, every series begins a new run.
 RUN_BUILDER_BYTES_MAX = 40 * MiB
+# Nodes whose freshness is kept. Each is held several times over, outside the budget.
+NODES_REMEMBERED_MAX = 25_000
 # How long a quiet store's rows stay in the tail.
 JOURNAL_FILE_AGE_S = 3600
 # A start reads the whole backlog to index it.

@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 
 from ripstop import kernels
-from ripstop.limits import MiB
+from ripstop.limits import NODES_REMEMBERED_MAX, MiB
 from ripstop.otlp.arrays import Numbers
 from ripstop.otlp.batch import Batch, Signal
 
@@ -44,7 +44,7 @@ NodesSeen = dict[str, NodeSeen]
 
 
 def merge_nodes_seen(known: NodesSeen, more: NodesSeen) -> None:
-    """Add to `known` what else has been seen of each node."""
+    """Add to `known` what else has been seen of each node. Past the limit, forget those heard from longest ago."""
     now = time.time_ns()
     for node, new in more.items():
         if old := known.get(node):
@@ -52,6 +52,10 @@ def merge_nodes_seen(known: NodesSeen, more: NodesSeen) -> None:
             last = max(old, new, key=lambda seen: (seen.received <= now, seen.received, seen.tracked, seen.clock))
             new = NodeSeen(max(old.newest, new.newest), last.received, last.clock, old.tracked or new.tracked)
         known[node] = new
+    if len(known) > NODES_REMEMBERED_MAX:
+        by_worth = sorted(known, key=lambda node: (known[node].tracked, known[node].received))
+        for node in by_worth[: len(known) - NODES_REMEMBERED_MAX * 4 // 5]:  # more than it must, so that it is rare
+            del known[node]
 
 
 class LocatedRecords(NamedTuple):
