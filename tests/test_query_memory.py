@@ -1,16 +1,17 @@
 """A query stays inside the memory budget, whatever its rows share."""
 
 import json
+import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import urlencode
 
 import pytest
 
 from ripstop.errors import BadInput, Unavailable
 from ripstop.limits import MiB
-from ripstop.memory.ledger import Ledger
 from ripstop.otlp.batch import Signal
-from ripstop.query.caller import HOLDER, VISITING_BYTES, Caller
+from ripstop.query.caller import CALLER, Budgeted
 from ripstop.query.sources.index import SourceIndex
 from ripstop.store.operations import perform
 from ripstop.store.settings import Settings
@@ -137,21 +138,26 @@ def test_sql_is_bounded_where_the_system_has_no_limit_on_data(tmp_path, monkeypa
             ask(store, "sql", query="SELECT length(repeat('x', 1000000000))")
 
 
-def test_large_queries_leave_room_for_senders_and_for_one_more_query():
-    ledger = Ledger(128 * MiB)
-
-    def start():
-        lease = ledger.lease(HOLDER)
-        lease.require(VISITING_BYTES, patience_s=0)
-        return Caller(lease, lambda: False, scratch=None)
-
-    def take_all(caller):
+def test_a_large_query_leaves_room_for_senders():
+    budget = Budgeted(128 * MiB)
+    with budget.querying():
         with pytest.raises(Unavailable):
             while True:
-                caller.reserve(MiB, patience_s=0)
+                CALLER.get().reserve(MiB, patience_s=0)
+        assert budget.ledger.lease("intake").resize(8 * MiB)
 
-    first, second = start(), start()
-    take_all(first)
-    take_all(second)
-    take_all(start())
-    assert ledger.lease("intake").resize(4 * MiB)
+
+def test_large_queries_that_do_not_fit_together_take_turns():
+    budget = Budgeted(176 * MiB)
+    all_started = threading.Barrier(3)
+
+    def grow(_):
+        with budget.querying():
+            all_started.wait()
+            for _ in range(7):
+                CALLER.get().reserve(10 * MiB)
+                time.sleep(0.01)
+
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(grow, range(3)))
+    assert budget.ledger.free == 176 * MiB

@@ -17,24 +17,29 @@ from ripstop.memory.cache import Cache
 from ripstop.memory.ledger import PATIENCE_S, Lease, Ledger
 from ripstop.system.disk import Disk, File
 
-HOLDER = "queries"
 THREAD_BYTES = 12 * MiB  # a source being read and searched
 BOOKED_THREADS = 2  # a query books any others as it starts them
 VISITING_BYTES = BOOKED_THREADS * THREAD_BYTES
 SPARE_BYTES = 1 * MiB  # a lease grows in steps of at least this, so small answers never touch the ledger again
 LARGE_BYTES = 4 * MiB  # a query that reserves more must leave room for others
 INTAKE_ROOM_BYTES = 8 * MiB
+TURN_PATIENCE_S = 10  # for earlier large queries to finish
 RUNTIME_BYTES = 64 * MiB  # less than the libraries take, so that pages are given back well before the bound
 
 
 class Caller:
     """One request's lease, shared by all its plans and threads."""
 
-    def __init__(self, lease: Lease, gone: Callable[[], bool], scratch: Callable[[], File]) -> None:
+    def __init__(
+        self, lease: Lease, gone: Callable[[], bool], scratch: Callable[[], File], large: list["Caller"]
+    ) -> None:
+        """`large` has the budget's large queries, in the order in which they became so."""
         self.scratch = scratch  # makes a file for what does not fit in memory
         self.budget = lease.ledger.budget
         self._lease = lease
         self._gone = gone
+        self._large = large
+        self._yields_until = 0.0
         self._began = time.monotonic()
         self.reserved = 0
         self._lock = threading.Lock()
@@ -68,12 +73,20 @@ class Caller:
             self.reserved = total
 
     def _grow(self, size: int, patience_s: float) -> None:
-        """Large queries leave room for senders and, when there are several, for one more query to start."""
-        room = 0
-        if size > VISITING_BYTES + LARGE_BYTES:
-            is_alone = self._lease.ledger.statistics()[HOLDER] == self._lease.size
-            room = INTAKE_ROOM_BYTES + (0 if is_alone else VISITING_BYTES + LARGE_BYTES)
-        self._lease.require(size + room, patience_s, self.check)
+        """Large queries leave room for senders. Later ones also leave it for the first, which can then finish."""
+        if size <= VISITING_BYTES + LARGE_BYTES:
+            self._lease.require(size, patience_s, self.check)
+            return
+        if self not in self._large:
+            self._large.append(self)
+            self._yields_until = time.monotonic() + TURN_PATIENCE_S
+        ledger = self._lease.ledger
+        while self._large[0] is not self and not self._lease.resize(size + ledger.budget // 3):
+            if not patience_s or time.monotonic() > self._yields_until:
+                break
+            self.check()
+            ledger.wait(0.05)
+        self._lease.require(size + INTAKE_ROOM_BYTES, patience_s, self.check)
         self._lease.resize(size)
 
 
@@ -109,6 +122,7 @@ class Budgeted:
         self.ledger = Ledger(memory)
         self.ledger.tidy = Trimmer(memory + RUNTIME_BYTES).tick
         self.cache = Cache(self.ledger, memory // 2)
+        self._large_queries: list[Caller] = []
 
     def scratch(self) -> File:
         return Disk().scratch(Path(tempfile.gettempdir()))
@@ -116,7 +130,12 @@ class Budgeted:
     @contextmanager
     def querying(self, gone: Callable[[], bool] = lambda: False) -> Iterator[None]:
         """Give the queries that run inside the block a Caller."""
-        with self.ledger.lease(HOLDER) as lease:
+        with self.ledger.lease("queries") as lease:
             lease.require(VISITING_BYTES)
-            CALLER.set(Caller(lease, gone, self.scratch))
-            yield
+            caller = Caller(lease, gone, self.scratch, self._large_queries)
+            CALLER.set(caller)
+            try:
+                yield
+            finally:
+                if caller in self._large_queries:
+                    self._large_queries.remove(caller)
