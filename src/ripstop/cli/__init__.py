@@ -23,9 +23,9 @@ for commands in (server, agent, imports, questions, promql, copies, tokens):
 
 def _print_version(wanted: bool) -> None:
     if wanted:
-        from importlib.metadata import version
+        from ripstop.common.release import VERSION
 
-        print(f"ripstop {version('ripstop')}")
+        print(f"ripstop {VERSION}")
         raise typer.Exit
 
 

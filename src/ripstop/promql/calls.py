@@ -1,12 +1,12 @@
 """The calls of Prometheus's HTTP API that read."""
 
 from collections.abc import Callable
-from importlib.metadata import version
 from typing import Any, NamedTuple
 
 from msgspec import Struct
 
 from ripstop.catalog.snapshot import Snapshot
+from ripstop.common.release import VERSION
 from ripstop.promql import browsing, queries
 from ripstop.promql.parameters import Browsing, Exemplars, InstantQuery, LabelValues, Metadata, NoParameters, RangeQuery
 from ripstop.promql.replies import Reply
@@ -23,7 +23,7 @@ class Call(NamedTuple):
 
 def _build_info(*_: object) -> Reply:
     unknown = dict.fromkeys(("branch", "buildUser", "buildDate", "goVersion"), "")
-    return Reply("success", {"version": PROMETHEUS_VERSION, "revision": f"ripstop-{version('ripstop')}", **unknown})
+    return Reply("success", {"version": PROMETHEUS_VERSION, "revision": f"ripstop-{VERSION}", **unknown})
 
 
 CALLS = {

@@ -2,14 +2,12 @@
 
 import time
 from collections import Counter
-from importlib import metadata
 from typing import Any
 
 from ripstop.catalog.version import Version
+from ripstop.common.release import VERSION
 from ripstop.common.units import SECOND, format_time
 from ripstop.store.store import Store
-
-VERSION = metadata.version("ripstop")  # read now, since status must answer even when no descriptor is free
 
 
 def status_of(store: Store) -> dict[str, Any]:

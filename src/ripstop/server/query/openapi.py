@@ -1,12 +1,12 @@
 """Describes the calls under /api, from the types that check their requests."""
 
 from functools import cache
-from importlib.metadata import version
 from typing import Any
 
 import msgspec
 from aiohttp import web
 
+from ripstop.common.release import VERSION
 from ripstop.promql.calls import CALLS, ROOT, Call
 from ripstop.promql.replies import Failure, Reply
 from ripstop.protocol.answer import Refusal
@@ -38,7 +38,7 @@ def _document() -> bytes:
         paths[ROOT + name] = _describe_prometheus_call(name, call, schemas, components)
     document = {
         "openapi": "3.1.0",
-        "info": {"title": "Ripstop", "version": version("ripstop")},
+        "info": {"title": "Ripstop", "version": VERSION},
         "paths": paths,
         "components": {"schemas": components, "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}}},
         "security": [{"token": []}],
