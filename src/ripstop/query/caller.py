@@ -81,7 +81,7 @@ class Caller:
             self._large.append(self)
             self._yields_until = time.monotonic() + TURN_PATIENCE_S
         ledger = self._lease.ledger
-        while self._large[0] is not self and not self._lease.resize(size + ledger.budget // 3):
+        while self._large[0] is not self and not self._lease.resize(size + ledger.budget * 2 // 5):
             if not patience_s or time.monotonic() > self._yields_until:
                 break
             self.check()
