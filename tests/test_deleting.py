@@ -102,6 +102,20 @@ def test_no_answer_has_the_rows_before_or_after_the_purge_or_a_restart(tmp_path,
         assert every_answer(store) == hidden
 
 
+@pytest.mark.parametrize("lost", [["checkpoint.json"], ["edits"], ["checkpoint.json", "edits"]])
+def test_a_deletion_outlives_the_catalog(tmp_path, no_upkeep, lost):
+    with Store(tmp_path) as store:
+        fill(store)
+        assert delete(store, SECRET) == 4
+    for name in lost:
+        store.disk.remove(tmp_path / name)
+    with Store(tmp_path) as store:
+        assert bodies(store) == KEPT
+        assert [deletion["rows"] for deletion in ask(store)["evidence"]["deletions"]] == [4]
+        store.compact()
+        assert (bodies(store), files_holding(tmp_path, SECRET)) == (KEPT, [])
+
+
 def test_rows_that_come_later_stay(store, no_upkeep):
     fill(store)
     counted = ask(store, "delete", filter=SECRET, dry_run=True)

@@ -4,13 +4,14 @@ import logging
 import threading
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from msgspec.structs import replace
 
 from ripstop.catalog.clock import ClockState, RetentionClock, SystemTime
+from ripstop.catalog.deletion_copy import DeletionCopy
 from ripstop.catalog.edit_log import EDITS, EditLog, StoredCatalog
 from ripstop.catalog.recovery import Recovery
 from ripstop.catalog.version import Edit, SegmentEntry, Version
@@ -67,6 +68,7 @@ class Catalog:
         self._cache = cache
         self._folder = folder
         self._log = EditLog(disk, folder)
+        self._deletion_copy = DeletionCopy(disk, folder)
         self._editing = threading.Lock()  # held through a sync
         self._lock = threading.Lock()  # for all below, and never held through one
         self._pins: Counter[SegmentSet] = Counter()
@@ -83,6 +85,8 @@ class Catalog:
         recovery = Recovery(disk, folder, journal_firsts, self.clock.latest())
         version = recovery.run(found, stored.may_be_behind)
         recovery.keep_unreadable_aside()
+        if stored.may_be_behind:
+            version = self._deletion_copy.restore(version)
         if stored.needs_checkpoint or version is not found:
             version = replace(version, clock=self.clock.state())
             self._log.write_checkpoint(version)
@@ -169,17 +173,22 @@ class Catalog:
                 if edit.expired or edit.replaced or len(edit.added) < max(len(added), used_ids):
                     self.releases += 1
             self._log.shorten(version)
+            with suppress(OSError):  # the edit is in force even so, and `keep_up` tries again
+                self._deletion_copy.update(version)
 
     def write_checkpoint(self) -> None:
         """Leave nothing of any earlier version in the catalog's files."""
         with self._editing:
+            self._deletion_copy.update(self.version)
             self._log.write_checkpoint(self.version)
             self._disk.sync_folder(self._folder / EDITS)
 
     def keep_up(self) -> None:
-        """Hold room on the disk for edits, and record a step of the machine's clock."""
+        """Hold room on the disk for edits, copy the deletions, and record a step of the machine's clock."""
         with self._editing:
             self._log.keep_room()
+            with suppress(OSError):  # a full disk is reported elsewhere
+                self._deletion_copy.update(self.version)
         if self.clock.state().differs_from(self.version.clock):
             self.commit(Edit())
 
