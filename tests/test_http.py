@@ -1,5 +1,7 @@
 """HTTP as senders really speak it: in any pieces, pipelined, chunked, offering HTTP/2, or wrongly."""
 
+import random
+import re
 import secrets
 import socket
 import subprocess
@@ -11,6 +13,7 @@ from hypothesis import strategies as st
 
 from ripstop.server.http.parser import RequestParser
 from support.server import TOKEN, eventually, response_on
+from testkit.messages import T0, log_request
 
 POST = b"POST /v1/lines?service=%b HTTP/1.1\r\nHost: localhost\r\n"
 H2C = b"Connection: Upgrade, HTTP2-Settings\r\nUpgrade: h2c\r\nHTTP2-Settings: AAEAAEAA\r\n"
@@ -56,8 +59,29 @@ def test_requests_are_the_same_however_their_bytes_arrive(sent, piece_bytes):
                 taken.append(parser.requests.popleft())
     assert [b"".join(request.body_parts) for request in taken] == [body for _, body, _ in sent]
     for request in taken:
-        assert (request.path, request.query(), request.fault) == ("/v1/lines", {"service": "a"}, "")
+        assert (request.path, request.query(), request.fault) == ("/v1/lines", {"service": "a"}, None)
         assert request.keep_alive and "authorization" not in request.headers
+
+
+def test_a_repeated_head_is_not_taken_for_one_that_differs():
+    heads = [
+        b"",
+        b"",
+        b"Authorization: Bearer a\r\n",
+        b"Authorization: Bearer b\r\n",
+        b"Authorization: Bearer b\r\n",
+        b"",
+    ]
+    parser = RequestParser(None)
+    found = []
+    for size, headers in enumerate(heads, 8):
+        assert not parser.parse(memoryview(sized(b"x" * size, headers)))
+        request = parser.requests.popleft()
+        found.append((request.headers.pop("authorization", None), request.headers["content-length"], request.body_size))
+    tokens = [None, None, "Bearer a", "Bearer b", "Bearer b", None]
+    assert found == [(token, str(size), size) for size, token in enumerate(tokens, 8)]
+    parser.parse(memoryview(sized(b"x").replace(b": 1\r", b": 1\r\nContent-Length: 2\r")))
+    assert "malformed" in str(parser.requests.popleft().fault)
 
 
 def test_a_flood_of_pipelined_requests_is_parsed_only_as_it_is_served():
@@ -76,6 +100,57 @@ def test_pipelined_requests_are_answered_in_order_even_past_a_refused_one(start_
     assert [response[:3] for response in responses] == [b"404", *[b"200"] * 201]
     assert responses[-1].endswith(b'{"rows":2}\n')
     assert [row["body"].encode() for row in server.rows()] == [*lines, b"a", b"b"]
+
+
+def pushed(body, headers=b""):
+    return sized(body, b"Content-Type: application/x-protobuf\r\n" + headers).replace(b"/v1/lines", b"/v1/logs")
+
+
+def test_pushes_on_one_connection_are_each_stored_once_however_they_are_paced(start_server):
+    server = start_server()
+    lines = [f"line {number}" for number in range(300)]
+    stream = b"".join(pushed(log_request(line, time=T0 + number)) for number, line in enumerate(lines))
+    stream += pushed(b"\xff") + pushed(log_request("last", time=T0 + 300), b"Connection: close\r\n")
+    rng = random.Random(1)
+    connection = connect(server)
+    connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    for piece in re.split(rb"(?=POST )|(?<=\r\n\r\n)|(?=Host)", stream):
+        connection.sendall(piece)
+        time.sleep(rng.choice([0, 0, 0.0005, 0.003]))
+    responses = all_that_comes(connection).split(b"HTTP/1.1 ")[1:]
+    assert [response[:3] for response in responses] == [*[b"200"] * 300, b"400", b"200"]
+    assert [row["body"] for row in server.rows()] == [*lines, "last"]
+    assert server.call("query")["evidence"]["snapshot"] == 301 and server.held_mib("intake") == 0
+
+
+def test_a_push_that_its_commit_refuses_is_answered_and_its_connection_goes_on(start_server):
+    server = start_server(limits={"JOURNAL_BACKLOG_BYTES_MAX": 1000})
+    with connect(server) as connection:
+
+        def push(line):
+            connection.sendall(pushed(log_request(line)))
+            return response_on(connection)
+
+        assert push("x" * 1000).status == 200
+        refused = push("refused")
+        assert (refused.status, refused.getheader("Retry-After")) == (503, "2")
+        server.call("seal")
+        assert push("taken").status == 200
+    assert [row["body"][:5] for row in server.rows()] == ["xxxxx", "taken"] and server.held_mib("intake") == 0
+
+
+def test_a_repeated_head_is_refused_once_its_token_is_revoked(start_server):
+    server = start_server()
+    token = server.call("tokens/create", name="sender", role="write")["token"]
+    request = pushed(log_request("line"), b"Authorization: Bearer %b\r\nVia: proxy\r\n" % token.encode())
+    with connect(server) as connection:
+        statuses = []
+        for turn in range(3):
+            if turn == 2:
+                server.call("tokens/revoke", name="sender")
+            connection.sendall(request)
+            statuses.append(response_on(connection).status)
+    assert statuses == [200, 200, 401]
 
 
 @pytest.mark.parametrize("flags", [["--http2"], ["--http1.0"], ["--http2", "-H", "Transfer-Encoding: chunked"]])

@@ -1,7 +1,8 @@
 """Turns a request's body, in any format and encoding, into a Batch, within a lease of memory."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from ripstop.doors.compression import inflate, inflate_snappy, too_large
 from ripstop.doors.decoders import OTLP_PROTOBUF, Decoder
@@ -13,7 +14,7 @@ from ripstop.otlp.batch import Batch, Signal, admit
 CONVERSION_COPIES = 3  # the OTLP as it is written and as it is returned, and the kernel's own tables
 
 
-class RawRequest(NamedTuple):
+class RawRequest(Struct, frozen=True, gc=False):
     """A request as a door read it."""
 
     signal: Signal

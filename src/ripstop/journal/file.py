@@ -9,6 +9,7 @@ from ripstop.system.disk import File
 
 JOURNAL = "journal"  # the folder, in a data folder
 SUFFIX = ".journal"
+METRICS = Signal.metrics  # an enum's member takes several times as long to get
 
 
 def file_name(first_batch: int) -> str:
@@ -48,9 +49,11 @@ class JournalFile:
 
     def note_batch(self, batch: Batch) -> None:
         """Keep what it takes to say how much memory sealing the file needs."""
-        self.largest_batch = max(self.largest_batch, len(batch.payload))
-        if batch.signal == Signal.metrics:
-            self.point_bytes += len(batch.payload)
+        size = len(batch.payload)
+        if size > self.largest_batch:
+            self.largest_batch = size
+        if batch.signal == METRICS:
+            self.point_bytes += size
 
     def note_commit(self, time: int) -> None:
         self.first_committed_at = self.first_committed_at or time

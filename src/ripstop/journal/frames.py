@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-import google_crc32c
 import msgspec
+from google_crc32c import extend as extend_crc
+from google_crc32c import value as crc_of
 
 from ripstop.errors import RipstopError
 from ripstop.limits import MiB
@@ -21,31 +22,32 @@ SYNC_POINT = 255  # in place of a signal
 # magic, version, signal, number, received, sizes of origin, patch and payload, their CRC; then the header's own CRC
 FIELDS = struct.Struct("<4sBBQqIIII")
 HEADER = struct.Struct(FIELDS.format + "I")
+CRC = struct.Struct("<I")
+SEED_MASK = 0xFFFFFFFF
 CHUNK_BYTES = 2 * MiB
 SIGNALS = list(Signal)
 
 
 def encode_batch(batch: Batch, offset: int) -> tuple[bytes, Any]:
     """Return the two parts of a frame that is to lie at `offset`."""
+    payload = batch.payload
+    patch = batch.patch
     origin = b"" if batch.origin == ANONYMOUS else msgspec.json.encode(batch.origin)
-    preface = origin + batch.patch
-    crc = google_crc32c.extend(google_crc32c.value(preface), batch.payload)
-    sizes = len(origin), len(batch.patch), len(batch.payload)
-    return _header(offset, batch.signal, batch.number, batch.received, *sizes, crc) + preface, batch.payload
+    preface = origin + patch
+    crc = extend_crc(crc_of(preface), payload) if preface else crc_of(payload)
+    fields = FIELDS.pack(
+        MAGIC, VERSION, batch.signal, batch.number, batch.received, len(origin), len(patch), len(payload), crc
+    )
+    return _with_checksum(fields, offset) + preface, payload
 
 
 def encode_sync_point(next_batch: int, time: int, offset: int) -> bytes:
-    return _header(offset, SYNC_POINT, next_batch, time, 0, 0, 0, 0)
+    return _with_checksum(FIELDS.pack(MAGIC, VERSION, SYNC_POINT, next_batch, time, 0, 0, 0, 0), offset)
 
 
-def _header(offset: int, *values: int) -> bytes:
-    fields = FIELDS.pack(MAGIC, VERSION, *values)
-    return fields + _header_crc(fields, offset).to_bytes(4, "little")
-
-
-def _header_crc(fields: Any, offset: int) -> int:
-    """Return a checksum that is seeded with the frame's place, so that one quoted in a payload fails it."""
-    return int(google_crc32c.extend(offset & 0xFFFFFFFF, fields))
+def _with_checksum(fields: bytes, offset: int) -> bytes:
+    """The checksum is seeded with the frame's place, so that a frame which is quoted in a payload fails it."""
+    return fields + CRC.pack(extend_crc(offset & SEED_MASK, fields))
 
 
 class SyncPoint(NamedTuple):
@@ -86,7 +88,7 @@ def read_chunk(file: File, start: int, end: int, size: int, buffer: memoryview |
     while len(data) - at >= HEADER.size:
         header = HEADER.unpack_from(data, at)
         magic, version, signal, number, received, origin_size, patch_size, payload_size, crc, header_crc = header
-        if magic != MAGIC or header_crc != _header_crc(view[at : at + FIELDS.size], start + at):
+        if magic != MAGIC or header_crc != extend_crc((start + at) & SEED_MASK, view[at : at + FIELDS.size]):
             chunk.unreadable.append(start + at)
             found = re.compile(MAGIC).search(data, at + 1)
             at = found.start() if found else len(data) - len(MAGIC) + 1
@@ -104,12 +106,13 @@ def read_chunk(file: File, start: int, end: int, size: int, buffer: memoryview |
         if signal == SYNC_POINT:
             chunk.sync_points.append(SyncPoint(number, received, start + after))
         elif (
-            crc == google_crc32c.value(view[origin:after])
+            crc == crc_of(view[origin:after])
             and signal < len(SIGNALS)
-            and (sender := _origin_in(view[origin:patch]))
+            and (sender := _origin_in(view[origin:patch]) if origin_size else ANONYMOUS)
         ):
-            batch = Batch(SIGNALS[signal], view[payload:after], bytes(view[patch:payload]), sender, number, received)
-            batch.crc = crc if payload == origin else 0
+            patch_bytes = bytes(view[patch:payload]) if patch_size else b""
+            payload_crc = crc if payload == origin else 0
+            batch = Batch(SIGNALS[signal], view[payload:after], patch_bytes, sender, number, received, payload_crc)
             chunk.batches.append((start + payload, batch))
         else:
             chunk.unreadable.append(start + at)
@@ -123,6 +126,6 @@ def read_chunk(file: File, start: int, end: int, size: int, buffer: memoryview |
 
 def _origin_in(written: memoryview) -> Origin | None:
     try:
-        return msgspec.json.decode(written, type=Origin) if written else ANONYMOUS
+        return msgspec.json.decode(written, type=Origin)
     except (msgspec.DecodeError, UnicodeError):
         return None

@@ -1,8 +1,9 @@
 """A Batch is one accepted request. Here a request is checked and becomes one, and gives back its exact bytes."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from enum import IntEnum
+
+from msgspec import Struct
 
 from ripstop import kernels
 from ripstop.errors import RipstopError
@@ -21,8 +22,7 @@ class Signal(IntEnum):
 Validate = Callable[[Signal, bytes], kernels.Validator]
 
 
-@dataclass(slots=True)
-class Batch:
+class Batch(Struct, gc=False):
     """One accepted request: the unit in which data is acknowledged, journalled and exported."""
 
     signal: Signal

@@ -53,7 +53,9 @@ def merge_nodes_seen(known: NodesSeen, more: NodesSeen) -> None:
     for node, new in more.items():
         if old := known.get(node):
             # A receive time in the future came from a clock that was wrong, and would otherwise never be replaced.
-            last = max(old, new, key=lambda seen: (seen.received <= now, seen.received, seen.tracked, seen.clock))
+            old_rank = old.received <= now, old.received, old.tracked, old.clock
+            new_rank = new.received <= now, new.received, new.tracked, new.clock
+            last = new if new_rank > old_rank else old
             new = NodeSeen(max(old.newest, new.newest), last.received, last.clock, old.tracked or new.tracked)
         if len(node) <= NODE_CHARACTERS_MAX:
             known[node] = new

@@ -58,7 +58,7 @@ class Restorer:
         upcoming = next(spilled, None)
         groups = batches.read_batch_rows(self._segment.open_table(batches.NAME))
         for rows, expected_crc in zip(groups, self._manifest.batch_crcs, strict=True):
-            crc = 0
+            crcs = []
             is_whole = True
             for row in rows:
                 found = NO_RECORDS
@@ -71,9 +71,11 @@ class Restorer:
                         yield row.salvage(found.records, found.indices), found.times
                     continue
                 batch = row.restore(found.records)
-                crc = batches.extend_crc(crc, google_crc32c.value(batch.exact()))
+                crcs.append(google_crc32c.value(batch.exact()))
                 yield batch, found.times
-            if crc != expected_crc and (is_whole or has_every_row):  # otherwise the cause has been reported
+            if batches.joint_crc(crcs) != expected_crc and (
+                is_whole or has_every_row
+            ):  # otherwise the cause has been reported
                 raise Damaged(f"Batches {rows[0].batch} to {rows[-1].batch} do not rebuild as they were received")
 
     def _spill_table(self, name: str) -> Iterator[None]:

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
 
 import google_crc32c
 import msgspec
 import numpy as np
 import pyarrow as pa
+from msgspec.structs import astuple
 
 from ripstop import kernels
 from ripstop.errors import Damaged
@@ -29,7 +29,7 @@ SIGNAL_NAMES = [signal.name for signal in Signal]  # an enum's own takes five ti
 GROUP_BATCHES, GROUP_BYTES = 16384, 2 * MiB
 
 
-class BatchRow(NamedTuple):
+class BatchRow(msgspec.Struct, gc=False):
     """One row of the table."""
 
     batch: int
@@ -68,8 +68,8 @@ def batch_rows_of(batches: list[tuple[int, Batch]]) -> list[tuple[BatchRow, int]
     return rows
 
 
-def extend_crc(crc: int, batch_crc: int) -> int:
-    return int(google_crc32c.extend(crc, batch_crc.to_bytes(4, "little")))
+def joint_crc(batch_crcs: list[int]) -> int:
+    return int(google_crc32c.value(np.array(batch_crcs, "<u4").tobytes()))
 
 
 class BatchWriter:
@@ -79,7 +79,7 @@ class BatchWriter:
         self._writer = TableWriter(disk, self._path, LAYOUT, ENCODINGS)
         self._waiting: list[BatchRow] = []
         self._waiting_bytes = 0
-        self._crc = 0  # of the waiting Batches' requests
+        self._waiting_crcs: list[int] = []  # of those Batches' requests
         self._digest = 0  # of all that was written
         self.crcs: list[int] = []  # for each row group
 
@@ -87,7 +87,7 @@ class BatchWriter:
         for row, crc in rows:
             self._waiting.append(row)
             self._waiting_bytes += len(row.outline) + len(row.patch) + len(row.origin)
-            self._crc = extend_crc(self._crc, crc)
+            self._waiting_crcs.append(crc)
             if len(self._waiting) >= GROUP_BATCHES or self._waiting_bytes >= GROUP_BYTES:
                 self._flush()
 
@@ -105,15 +105,15 @@ class BatchWriter:
     def _flush(self) -> None:
         if not self._waiting:
             return
-        values = zip(*self._waiting, strict=True)
+        values = zip(*map(astuple, self._waiting), strict=True)
         columns = {name: pa.array(cells, type) for (name, type), cells in zip(LAYOUT.items(), values, strict=True)}
         first, last = self._waiting[0], self._waiting[-1]
         self._writer.write(columns, (first.time, first.batch, 0), (last.time, last.batch, 0))
         self._digest = _extend_digest(self._digest, columns)
-        self.crcs.append(self._crc)
+        self.crcs.append(joint_crc(self._waiting_crcs))
         self._waiting = []
         self._waiting_bytes = 0
-        self._crc = 0
+        self._waiting_crcs = []
 
 
 def read_batch_rows(reader: TableReader) -> Iterator[list[BatchRow]]:

@@ -28,6 +28,10 @@ class RequestMemory:
     def lease(self) -> Lease:
         return Lease(self._ledger, "intake")
 
+    @property
+    def is_contended(self) -> bool:
+        return bool(self._waiting)
+
     async def grow(self, lease: Lease, size: int) -> None:
         """Grow the lease to at least this size, waiting a while for room."""
         if size > TIDYING_BYTES:

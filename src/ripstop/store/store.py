@@ -199,23 +199,24 @@ class Store(ServedStore):
             fresh, outcomes = self.streams.sort_out(batches)
             if not fresh:
                 return outcomes
+            size = sum([len(batch.payload) for batch in fresh])
             try:
-                self._commit(fresh)
+                self._commit(fresh, size)
             except Unavailable as error:
                 return [error] * len(batches)
             self.streams.advance(fresh)
             self.meter.add(fresh)
             self.counters["batches"] += len(fresh)
-            self.counters["records"] += sum(batch.records for batch in fresh)
-            self.counters["bytes"] += sum(len(batch.payload) for batch in fresh)
-            self.counters["dropped_by_rules"] += sum(batch.origin.dropped for batch in fresh)
-            self.counters["repaired_texts"] += sum(batch.repaired_texts for batch in fresh)
+            self.counters["records"] += sum([batch.records for batch in fresh])
+            self.counters["bytes"] += size
+            self.counters["dropped_by_rules"] += sum([batch.origin.dropped for batch in fresh])
+            self.counters["repaired_texts"] += sum([batch.repaired_texts for batch in fresh])
             return outcomes
 
-    def _commit(self, batches: list[Batch]) -> None:
+    def _commit(self, batches: list[Batch], size: int) -> None:
         began = time.monotonic()
         try:
-            if refusal := self._refusal(sum(len(batch.payload) for batch in batches)):
+            if refusal := self._refusal(size):
                 raise Unavailable(refusal)
             if self._may_be_backup:
                 end_being_a_backup(self.disk, self.folder)

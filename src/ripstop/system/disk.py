@@ -61,10 +61,13 @@ class File:
 
     def write(self, offset: int, *parts: Any) -> None:
         waiting = list(parts)
+        end = offset + sum(map(len, parts))
         while waiting:
             written = self.write_some(waiting[:WRITE_PARTS_MAX], offset)
             offset += written
             self.size = max(self.size, offset)
+            if offset == end:
+                return
             whole = 0
             while whole < len(waiting) and written >= len(waiting[whole]):
                 written -= len(waiting[whole])

@@ -2,7 +2,7 @@
 
 import cython
 from cython import address, cast, cclass, cfunc, final, inline, nogil
-from cython.cimports.cpython.buffer import PyBuffer_FillInfo
+from cython.cimports.cpython.buffer import PyBUF_SIMPLE, PyBuffer_FillInfo, PyBuffer_Release, PyObject_GetBuffer
 from cython.cimports.libc.stdlib import free, realloc
 from cython.cimports.libc.string import memcpy, memmove, memset, strlen
 
@@ -13,6 +13,16 @@ from ripstop.kernels.base.types import U8, U32, U64, Bytes, Flag, Input, Size, T
 @nogil
 def text_of(data: Input) -> Text:
     return Text(address(data[0]), data.shape[0])
+
+
+@cfunc
+def text_of_held(data: object) -> Text:
+    """Return the bytes of an object that the caller keeps. To make an `Input` costs as much as a small request."""
+    view = cython.declare(cython.Py_buffer)
+    PyObject_GetBuffer(data, address(view), PyBUF_SIMPLE)
+    text = Text(cast(Bytes, view.buf), view.len)
+    PyBuffer_Release(address(view))
+    return text
 
 
 @cfunc

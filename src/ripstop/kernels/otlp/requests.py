@@ -6,8 +6,8 @@ from typing import Any
 import cython
 from cython import address, cast, cclass, cfunc, final, inline, nogil
 
-from ripstop.kernels.base.buffer import Buffer, text_of
-from ripstop.kernels.base.types import Input, Request, RequestRef, Size, Text
+from ripstop.kernels.base.buffer import Buffer, text_of_held
+from ripstop.kernels.base.types import Request, RequestRef, Size, Text
 
 
 @final
@@ -24,13 +24,14 @@ class Requests:
         self.table = Buffer()
         self.kept = []
         for offset, batch in batches:
-            regular: Input = batch.payload
+            payload = batch.payload
             node: bytes = batch.origin.node.encode()
             request = Request(
-                text_of(regular), Text(node, len(node)), batch.signal, offset, batch.number, batch.received
+                text_of_held(payload), Text(node, len(node)), batch.signal, offset, batch.number, batch.received
             )
             self.table.put(address(request), cython.sizeof(Request))
-            self.kept += batch.payload, node
+            self.kept.append(payload)
+            self.kept.append(node)
             self.count += 1
         self.table.check()
 

@@ -9,10 +9,10 @@ from cython import address, cclass, cfunc, declare, final, inline, nogil
 from cython.cimports.libc.string import memset
 
 from ripstop import errors, limits
-from ripstop.kernels.base.buffer import text_of
+from ripstop.kernels.base.buffer import text_of_held
 from ripstop.kernels.base.hashing import Interner, hash_text, same_text
 from ripstop.kernels.base.protobuf import BROKEN, SIZED, advance, enter, field_text, payload, read_value, whole_field
-from ripstop.kernels.base.types import U32, U64, Bytes, Code, CursorRef, Flag, Input, KeyValue, RuleRef, Size, Text
+from ripstop.kernels.base.types import U32, U64, Bytes, Code, CursorRef, Flag, KeyValue, RuleRef, Size, Text
 from ripstop.kernels.base.utf8 import is_utf8
 from ripstop.kernels.otlp.schema import (
     ANY_VALUE,
@@ -84,9 +84,9 @@ class Validator:
     fault: cython.int
     fault_at: Bytes
 
-    def __init__(self, root: cython.int, request: Input) -> None:
+    def __init__(self, root: cython.int, request: object) -> None:
         self.keys = Interner()
-        text = text_of(request)
+        text = text_of_held(request)
         if text.size < 4096:  # giving up the GIL would cost more than the check
             self.check(root, text, ENVELOPE, 0)
         else:

@@ -98,7 +98,7 @@ class ScrapedSeries:
 
     def mark_gone(
         self,
-        later: "ScrapedSeries",
+        later: ScrapedSeries,  # noqa: F821
         target: TargetLabels,
         time_ms: I64,
         writer: SampleWriter,

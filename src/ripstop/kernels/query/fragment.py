@@ -91,7 +91,7 @@ class Fragment:
         """Return all that `fragment_of` needs."""
         return self.stored, self.masks, self.cells, self.texts
 
-    def select(self, kinds: bytes, rows: list[int]) -> "Fragment":
+    def select(self, kinds: bytes, rows: list[int]) -> Fragment:  # noqa: F821
         """Return a copy of some of its rows."""
         chosen = Fragment(len(rows), self.stored)
         copies: dict[int, int] = {}  # of long texts, so that rows which shared one still do
@@ -111,7 +111,7 @@ class Fragment:
         return chosen
 
     @cfunc
-    def copy_text(self, other: "Fragment", cell: U64, copies: dict[int, int]) -> U64:
+    def copy_text(self, other: Fragment, cell: U64, copies: dict[int, int]) -> U64:  # noqa: F821
         text = text_in(other.texts.since(0), cell)
         if text.size < LONG_TEXT_BYTES:
             return self.add_text(text)

@@ -5,7 +5,7 @@ import time
 
 from ripstop import limits
 from ripstop.doors.compression import too_large
-from ripstop.errors import BadInput, Timeout
+from ripstop.errors import Timeout
 from ripstop.limits import KiB
 from ripstop.memory.ledger import Lease
 from ripstop.server.http.request import Request
@@ -19,7 +19,7 @@ async def read_body(request: Request, size_max: int, memory: RequestMemory, leas
     if not request.is_whole:
         await _wait_for_body(request, size_max, memory, lease)
     if request.fault:
-        raise BadInput(request.fault)
+        raise request.fault
     if request.body_size > size_max:
         raise too_large(size_max)
     await memory.grow(lease, 2 * request.body_size)

@@ -44,13 +44,14 @@ class Connection(asyncio.BufferedProtocol):
         requests = self._parser.requests
         try:
             while not self.is_closed:
-                if not requests:
+                if self._request or not requests:
                     await self._next_event()
                     continue
                 request = self._request = requests.popleft()
                 self.head_deadline = math.inf
                 self._lag_s = 0.0
-                await self._connections.handle(request)
+                if not request.is_answered:
+                    await self._connections.handle(request)
                 self._connections.mark_idle(self)
                 if not request.is_whole:
                     await self._discard_body(request)
@@ -69,6 +70,29 @@ class Connection(asyncio.BufferedProtocol):
         finally:
             self._request = None
             self.transport.close()
+
+    def _offer_at_once(self) -> bool:
+        """Have the one request that is waiting served without this connection's task, if it can be."""
+        requests = self._parser.requests
+        request = requests[0]
+        is_ready = request.is_whole and not request.is_answered and not self._request
+        if not (is_ready and self._connections.take_at_once(request)):
+            return False
+        self._request = requests.popleft()
+        self.head_deadline = math.inf
+        return True
+
+    def end_taken(self, request: Request) -> None:
+        """End a request that was taken at once. If anything more is to be done, the task does it."""
+        self._request = None
+        if self.is_closed:
+            return
+        is_usual = request.is_answered and request.keep_alive and self._is_reading and self._blocked_since is None
+        if is_usual and not self._connections.is_closing and not self._parser.requests:
+            self._connections.mark_idle(self)
+        else:
+            self._parser.requests.appendleft(request)
+            self._wake()
 
     async def _discard_body(self, request: Request) -> None:
         async with asyncio.timeout(LINGER_S):
@@ -154,9 +178,12 @@ class Connection(asyncio.BufferedProtocol):
             self._bound_head()
         incoming = parser.incoming
         is_unleased = incoming and incoming.body_size - incoming.allowed_size >= self._connections.read_bytes
+        if len(parser.requests) == 1 and not left and self._offer_at_once():
+            self._set_reading(True)
+            return
         is_queued = self._request and parser.requests
         self._set_reading(not (left or is_unleased or is_queued))
-        is_next = incoming and parser.requests and parser.requests[0] is incoming
+        is_next = not self._request and parser.requests and parser.requests[0] is incoming
         if not (is_next and _has_small_body(parser.requests[0])):
             self._wake()
 

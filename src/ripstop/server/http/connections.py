@@ -2,13 +2,14 @@
 
 import asyncio
 import time
+from collections.abc import Callable
 
 from ripstop import limits
 from ripstop.limits import KiB, MiB
 from ripstop.memory.ledger import Ledger
 from ripstop.server.descriptors import descriptor_limit
 from ripstop.server.http.connection import Connection
-from ripstop.server.http.request import Handler
+from ripstop.server.http.request import Handler, Request
 
 # As measured, with a read waiting.
 CONNECTION_BYTES = 16 * KiB
@@ -29,8 +30,10 @@ class Connections:
     has been idle longest.
     """
 
-    def __init__(self, handle: Handler, ledger: Ledger, tls: bool) -> None:
+    def __init__(self, handle: Handler, take_at_once: Callable[[Request], bool], ledger: Ledger, tls: bool) -> None:
+        """A whole request is first offered to `take_at_once`. One that it takes must be ended with `end_taken`."""
         self.handle = handle
+        self.take_at_once = take_at_once
         self.is_closing = False
         self._lease = ledger.lease("connections")
         self._bytes_each = TLS_CONNECTION_BYTES if tls else CONNECTION_BYTES

@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import msgspec
 
-from ripstop.errors import BadInput, Forbidden, NotFound, RipstopError, Unauthorized, Unavailable, WrongMethod
+from ripstop.errors import Forbidden, NotFound, RipstopError, Unauthorized, Unavailable, WrongMethod
 from ripstop.limits import RETRY_AFTER_S
 from ripstop.memory.ledger import Ledger
 from ripstop.protocol.answer import Reason, Refusal
-from ripstop.protocol.roles import ANYONE, PRINCIPAL, SENDERS, Role
+from ripstop.protocol.roles import ANYONE, PRINCIPAL, SENDERS, Principal, Role
 from ripstop.server.access import Access, names_loopback
 from ripstop.server.failures import refusal_for
 from ripstop.server.http.connections import Connections
@@ -41,6 +41,8 @@ class Route(NamedTuple):
     roles: frozenset[Role]
     handle: Handler
     format_error: ErrorFormat = as_json
+    # Serves a whole request as it is read, without a task's costs. If it returns False or raises, `handle` does.
+    take_at_once: Callable[[Request, Principal], bool] | None = None
 
 
 Routes = dict[str, Route]  # by path. One that ends in `*` serves all that start so.
@@ -62,7 +64,7 @@ class HttpDoor:
         tls: bool = False,
         origins: Collection[str] = (),
     ) -> None:
-        self.connections = Connections(self._handle, ledger, tls)
+        self.connections = Connections(self._handle, self._take_at_once, ledger, tls)
         self._access = access
         self._on_loopback = on_loopback
         self._origins = origins
@@ -73,7 +75,7 @@ class HttpDoor:
     async def _handle(self, request: Request) -> None:
         route = self._routes.get(request.path) or self._find_by_prefix(request.path)
         try:
-            await self._admit(request, route)(request)
+            await self._handler_for(request, route)(request)
             return
         except Exception as error:
             refusal = refusal_for(error, f"{request.method} {request.path}")
@@ -82,11 +84,20 @@ class HttpDoor:
         else:
             await _refuse(request, route.format_error if route else as_json, refusal)
 
-    def _admit(self, request: Request, route: Route | None) -> Handler:
+    def _take_at_once(self, request: Request) -> bool:
+        route = self._routes.get(request.path)
+        if not (route and route.take_at_once) or request.fault or "origin" in request.headers:
+            return False
+        try:
+            return route.take_at_once(request, self._admit(request, route))
+        except Exception:  # `_handle` meets it again, and answers
+            return False
+
+    def _handler_for(self, request: Request, route: Route | None) -> Handler:
         """Return what answers the request, or raise what refuses it."""
         headers = request.headers
         if request.fault:
-            raise BadInput(request.fault)
+            raise request.fault
         if route is None:
             raise NotFound("there is nothing at this path; OTLP goes to /v1/logs, /v1/metrics and /v1/traces")
         if "origin" in headers and route.roles == SENDERS:
@@ -96,14 +107,18 @@ class HttpDoor:
                     return partial(answer_preflight, route.methods)
             elif request.method == "OPTIONS":
                 raise Forbidden("a web page may send only if --allow-origin lists its origin")
+        PRINCIPAL.set(self._admit(request, route))
+        return route.handle
+
+    def _admit(self, request: Request, route: Route) -> Principal:
+        headers = request.headers
         if request.method != route.methods and request.method not in route.methods.split(", "):
             raise WrongMethod(f"this path takes {route.methods}")
         local = self._on_loopback and names_loopback(headers.get("host", ""))
         principal = self._access.admit(route.roles, headers, local, request.connection.peer)
-        PRINCIPAL.set(principal)
         if principal.role != "anyone":
             request.connection.mark_busy()
-        return route.handle
+        return principal
 
     def _find_by_prefix(self, path: str) -> Route | None:
         for prefix, route in self._by_prefix.items():

@@ -7,7 +7,9 @@ from urllib.parse import urlsplit
 from httptools import HttpParserError, HttpParserUpgrade, HttpRequestParser
 
 from ripstop import limits
+from ripstop.errors import BadInput
 from ripstop.limits import KiB
+from ripstop.server.http.repeated_head import KEPT_HEAD_BYTES_MAX, RepeatedHead
 from ripstop.server.http.request import REPEAT_SEPARATOR, Request
 
 if TYPE_CHECKING:
@@ -29,16 +31,47 @@ class RequestParser:
         self._llhttp = HttpRequestParser(self)
         self._target = b""
         self._headers: dict[str, str] = {}
+        self._is_between_requests = True
+        self._beginning = b""  # of the request whose head llhttp is parsing
+        self._last_head: RepeatedHead | None = None
+        self._counted: Request | None = None  # `incoming`, if it repeated that head. llhttp sees none of it
 
     def parse(self, data: memoryview) -> memoryview:
         """Return what is left for later, which is all that lies far behind a request that has yet to be taken."""
         while data and not self.has_ended and not self.is_ahead():
-            incoming = self.incoming
-            size = max(STEP_BYTES, incoming.announced_size - incoming.body_size) if incoming else STEP_BYTES
-            step = data[:size]
-            self.head_bytes += len(step)
-            data = data[self._feed(step) :]
+            if self._is_between_requests:
+                data = self._begin_request(data)
+            used = self._count_body(self._counted, data) if self._counted else self._parse_step(data)
+            data = data[used:]
         return data
+
+    def _begin_request(self, data: memoryview) -> memoryview:
+        """Take its head if that repeats the last, and return the rest."""
+        repeated = self._last_head and self._last_head.match(data, self._connection)
+        if not repeated:
+            self._beginning = data[:KEPT_HEAD_BYTES_MAX].tobytes()
+            return data
+        request, head_size = repeated
+        self.requests.append(request)
+        self.incoming = self._counted = request
+        self._is_between_requests = False
+        return data[head_size:]
+
+    def _count_body(self, request: Request, data: memoryview) -> int:
+        part = data[: request.announced_size - request.body_size].tobytes()
+        if part:
+            self.on_body(part)
+        if request.body_size == request.announced_size:
+            self._counted = None
+            self.on_message_complete()
+        return len(part)
+
+    def _parse_step(self, data: memoryview) -> int:
+        incoming = self.incoming
+        size = max(STEP_BYTES, incoming.announced_size - incoming.body_size) if incoming else STEP_BYTES
+        step = data[:size]
+        self.head_bytes += len(step)
+        return self._feed(step)
 
     def is_ahead(self) -> bool:
         """Is a whole request waiting to be taken?"""
@@ -63,7 +96,7 @@ class RequestParser:
         if request is None:
             request = Request(self._connection, "", "", {}, keep_alive=False)
             self.requests.append(request)
-        request.fault = fault
+        request.fault = BadInput(fault)
         request.keep_alive = False
         request.is_whole = True
         self.incoming = None
@@ -73,7 +106,7 @@ class RequestParser:
         """Free all that it holds now. It is in cycles, and would otherwise wait for a garbage collection."""
         self.has_ended = True
         self.requests.clear()
-        self.incoming = None
+        self.incoming = self._counted = None
         del self._llhttp, self._connection
 
     def _decline_upgrade(self) -> None:
@@ -93,6 +126,9 @@ class RequestParser:
         self._feed(head)
 
     # llhttp calls the rest.
+
+    def on_message_begin(self) -> None:
+        self._is_between_requests = False
 
     def on_url(self, part: bytes) -> None:
         self._target += part
@@ -120,6 +156,8 @@ class RequestParser:
         keep_alive = llhttp.should_keep_alive() and not is_upgraded and llhttp.get_http_version() == "1.1"
         request = Request(self._connection, method, target, self._headers, keep_alive)
         request.is_upgraded = is_upgraded
+        self._last_head = RepeatedHead.of(request, self._beginning) if keep_alive else None
+        self._beginning = b""
         self.requests.append(request)
         self.incoming = request
         self.head_bytes = 0
@@ -142,6 +180,7 @@ class RequestParser:
     def on_message_complete(self) -> None:
         if request := self.incoming:
             request.is_whole = True
+            self._is_between_requests = True
             self.has_ended = not request.keep_alive
             self.incoming = None
             self.head_bytes = 0

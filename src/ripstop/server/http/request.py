@@ -4,6 +4,8 @@ from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING
 from urllib.parse import parse_qsl, unquote
 
+from ripstop.errors import RipstopError
+
 if TYPE_CHECKING:
     from ripstop.server.http.connection import Connection
 
@@ -19,7 +21,7 @@ class Request:
     is_whole = False
     is_upgraded = False  # what follows it on the connection is not HTTP
     is_answered = False
-    fault = ""  # why it is malformed, if it is
+    fault: RipstopError | None = None  # with which it is to be refused
     sharing_headers: Headers = ()  # which let a web page read the response
 
     def __init__(
@@ -28,6 +30,7 @@ class Request:
         """The names of the `headers` are in lower case."""
         self.connection = connection
         self.method = method
+        self.target = target
         self.raw_path, _, self._raw_query = target.partition("?")
         self.path = unquote(self.raw_path) if "%" in self.raw_path else self.raw_path
         self.headers = headers

@@ -16,7 +16,8 @@ class Latencies:
     def add(self, seconds: float) -> None:
         self.counts[bisect_left(BOUNDS_S, seconds)] += 1
         self.total_s += seconds
-        self._slowest_s = max(self._slowest_s, seconds)
+        if seconds > self._slowest_s:
+            self._slowest_s = seconds
 
     def take_slowest(self) -> float:
         """Return the longest duration since this was last called."""

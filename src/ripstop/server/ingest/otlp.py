@@ -1,19 +1,15 @@
 """OTLP over HTTP."""
 
-from functools import partial
-
 import msgspec
 
 from ripstop.doors import decoders
-from ripstop.doors.intake import RawRequest
 from ripstop.errors import RipstopError, UnsupportedMedia
 from ripstop.otlp.batch import Signal
-from ripstop.protocol.roles import SENDERS
-from ripstop.server.http.body import read_body
-from ripstop.server.http.door import ErrorBody, Route, Routes
+from ripstop.server.http.door import ErrorBody, Routes
 from ripstop.server.http.request import Request
-from ripstop.server.http.responses import JSON, acknowledge, send
+from ripstop.server.http.responses import JSON
 from ripstop.server.ingest.committer import Ingest
+from ripstop.server.ingest.pushes import PushFormat, push_route
 from ripstop.server.ingest.rpc_status import code_number_of, status_of
 
 PROTOBUF = "application/x-protobuf"
@@ -23,24 +19,24 @@ PATHS = {
     "/v1/traces": Signal.spans,
     "/otlp/v1/logs": Signal.logs,  # where Loki takes it
 }
+FORMATS = {
+    content_type: PushFormat(decoder, 200, (("Content-Type", content_type),), empty_response)
+    for content_type, decoder, empty_response in [
+        (PROTOBUF, decoders.OTLP_PROTOBUF, b""),
+        ("application/protobuf", decoders.OTLP_PROTOBUF, b""),
+        (JSON, decoders.OTLP_JSON, b"{}"),
+    ]
+}
 
 
 def otlp_routes(ingest: Ingest) -> Routes:
-    async def export(signal: Signal, request: Request) -> None:
-        content_type = request.content_type()
-        if content_type not in (PROTOBUF, JSON, "application/protobuf"):
-            raise UnsupportedMedia(f"the content type must be {PROTOBUF} or {JSON}")
-        decoder = decoders.OTLP_JSON if content_type == JSON else decoders.OTLP_PROTOBUF
-        with ingest.memory.lease() as lease:
-            body = await read_body(request, ingest.size_max, ingest.memory, lease)
-            await ingest.accept(RawRequest(signal, body, request.content_encoding(), decoder), lease)
-        if content_type == JSON:
-            await send(request, b"{}", JSON)
-        else:
-            acknowledge(request, 200, (("Content-Type", content_type),))
+    return {path: push_route(ingest, signal, _format_of, _as_rpc_status) for path, signal in PATHS.items()}
 
-    format_error = ingest.counting(_as_rpc_status)
-    return {path: Route("POST", SENDERS, partial(export, signal), format_error) for path, signal in PATHS.items()}
+
+def _format_of(content_type: str) -> PushFormat:
+    if content_type not in FORMATS:
+        raise UnsupportedMedia(f"the content type must be {PROTOBUF} or {JSON}")
+    return FORMATS[content_type]
 
 
 def _as_rpc_status(request: Request, error: RipstopError) -> ErrorBody:

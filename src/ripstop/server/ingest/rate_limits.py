@@ -38,14 +38,14 @@ class RateLimits:
             self._heavy = self._find_heavy()
         if sender.name in self._heavy:
             raise RateLimited("sealing is far behind, and this token has sent more than its share; try again shortly")
-        if rate := self._rate_of(sender):
+        if rate := self.rate_of(sender):
             delay_s = self._paid_until.get(sender.name, now) - now
             if delay_s > min(RATE_DELAY_S_MAX, RATE_DELAY_BYTES_MAX / rate):
                 raise RateLimited(f"this token may send {format_size(rate)} a second; try again shortly")
 
     def charge(self, sender: Principal, size: int) -> float:
         """Return for how long a request of this size must wait. One of any size may pass, and later ones pay for it."""
-        rate = self._rate_of(sender)
+        rate = self.rate_of(sender)
         if not rate:
             return 0
         self.check(sender)  # others may have been charged while this one was decoded
@@ -54,7 +54,7 @@ class RateLimits:
         self._paid_until[sender.name] = due + size / rate
         return max(0, due - now)
 
-    def _rate_of(self, sender: Principal) -> int | None:
+    def rate_of(self, sender: Principal) -> int | None:
         return sender.rate_bytes or (self._store.settings.token_rate_bytes if sender.role in LIMITED_ROLES else None)
 
     def _find_heavy(self) -> set[str]:
