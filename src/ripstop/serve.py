@@ -165,8 +165,10 @@ def _monitoring_routes(stack: AsyncExitStack, store: ServedStore, ingest: Ingest
 
 
 def _warm_up(store: ServedStore) -> None:
+    """Do what the first query would otherwise spend 70 ms on."""
     if store.last_batch:  # or else no query is likely soon
-        deferred.load_all()
-        parse_filter("any")  # which builds the parser. With the libraries, the first query would pay 60 ms.
+        deferred.load_for_queries()
+        parse_filter("any")  # which builds the parser
+        store.open_newest()
     gc.freeze()  # or every full collection would walk all that the libraries made as they loaded
     gc.set_threshold(20_000)

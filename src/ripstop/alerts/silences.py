@@ -9,11 +9,11 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal
 
-import re2
 from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from ripstop.alerts.rules import ALERT_NAME, Labels
+from ripstop.common.deferred import re2
 from ripstop.common.documents import Document, dump, load
 from ripstop.common.typed_times import parse_ends
 from ripstop.common.units import TIME_END, parse_duration

@@ -23,6 +23,7 @@ from ripstop.cli import (
     traces,
 )
 from ripstop.cli.terminal import complain
+from ripstop.common.deferred import hide_unused
 from ripstop.errors import BadInput, RipstopError
 from ripstop.memory.allocator import tune_allocators
 
@@ -72,6 +73,7 @@ def _options(
 
 def main() -> None:
     tune_allocators()
+    hide_unused()
     try:
         app(prog_name="ripstop")
     except RipstopError as error:

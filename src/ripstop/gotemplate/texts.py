@@ -5,8 +5,7 @@ from collections.abc import Callable, Iterator
 from functools import lru_cache
 from typing import Any
 
-import re2
-
+from ripstop.common.deferred import re2
 from ripstop.gotemplate.budget import spend
 from ripstop.gotemplate.values import Function
 

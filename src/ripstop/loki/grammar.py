@@ -1,13 +1,13 @@
 """Reads LogQL into a parse tree."""
 
 from functools import cache
+from typing import TypeAlias
 
-import lark
-
+from ripstop.common.deferred import lark
 from ripstop.errors import BadInput
 from ripstop.limits import FILTER_NESTING_MAX, LOGQL_CHARACTERS_MAX, LOGQL_PARTS_MAX
 
-Tree = lark.Tree[lark.Token]
+Tree: TypeAlias = "lark.Tree[lark.Token]"
 # Most keywords may also name a label, which is told by what follows.
 CALLED = r"(?=\s*\()"
 NOT_COMPARED = r"\b(?!\s*[=!<>])"
@@ -87,7 +87,7 @@ STRING: /"(?:[^"\\\n]|\\.)*+"|`[^`]*+`/
 
 
 @cache
-def _parser() -> lark.Lark:
+def _parser() -> "lark.Lark":
     return lark.Lark(GRAMMAR, start="query", parser="lalr")
 
 
@@ -110,7 +110,7 @@ def parse(text: str) -> Tree:
     raise BadInput(f"the query is nested more than {FILTER_NESTING_MAX} deep")
 
 
-def _syntax_error(text: str, error: lark.UnexpectedInput) -> BadInput:
+def _syntax_error(text: str, error: "lark.UnexpectedInput") -> BadInput:
     if isinstance(error, lark.UnexpectedToken) and error.token.type == "$END":
         return BadInput("parse error: the query ends too soon")
     near = text[error.pos_in_stream :][:20]

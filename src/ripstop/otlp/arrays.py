@@ -151,6 +151,18 @@ def text_offsets(texts: pa.Array) -> Numbers:
     return np.frombuffer(texts.buffers()[1], np.int32, len(texts) + 1)
 
 
+def take_texts(texts: pa.Array, rows: Numbers) -> pa.Array:
+    """Return the texts of these rows, which are in order and not null. If all others are null, none is copied."""
+    if texts.type == TEXT and not texts.offset:
+        offsets = text_offsets(texts)
+        starts = offsets.take(rows)
+        ends = offsets.take(rows + 1)
+        if np.array_equal(starts[1:], ends[:-1]):
+            bounds = pa.py_buffer(np.concatenate([starts, ends[-1:]]))
+            return pa.Array.from_buffers(TEXT, len(rows), [None, bounds, texts.buffers()[2]], 0)
+    return texts.take(from_numpy(rows, INT))
+
+
 def text_bytes(array: pa.Array) -> Numbers:
     """Return all the texts of a column, end to end. Of a dictionary, each is there once."""
     texts = array.dictionary if isinstance(array, pa.DictionaryArray) else array

@@ -2,13 +2,13 @@
 
 import re
 from functools import cache, lru_cache
+from typing import TypeAlias
 
-import lark
-
+from ripstop.common.deferred import lark
 from ripstop.errors import BadInput
 from ripstop.limits import PROMQL_CHARACTERS_MAX, PROMQL_NESTING_MAX
 
-Tree = lark.Tree[lark.Token]
+Tree: TypeAlias = "lark.Tree[lark.Token]"
 STRING = r""""(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'|`[^`]*`"""
 KEYWORDS = "and", "or", "unless", "atan2", "bool", "on", "ignoring", "group_left", "group_right", "by", "without"
 GRAMMAR = rf"""
@@ -84,7 +84,7 @@ def parse(text: str) -> tuple[Tree, list[str]]:
 
 
 @cache
-def _parser() -> lark.Lark:
+def _parser() -> "lark.Lark":
     return lark.Lark(GRAMMAR, start="union", parser="lalr")
 
 

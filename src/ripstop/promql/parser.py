@@ -106,7 +106,7 @@ class _Builder:
             raise _invalid("a range must follow a vector selector, before any offset or @")
         return replace(selection, type=Type.RANGE, length=_duration(length))
 
-    def subquery(self, inner: Tree, length: Tree, step: Tree | None = None) -> Expression:
+    def subquery(self, inner: Tree, length: Tree, step: "Tree | None" = None) -> Expression:
         expression = self.build(inner)
         if expression.type != Type.VECTOR:
             raise _invalid(f"subquery is only allowed on instant vector, got {expression.type} instead")

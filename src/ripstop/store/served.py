@@ -92,6 +92,9 @@ class ServedStore(Budgeted, ABC):
     @abstractmethod
     def close(self) -> None: ...
 
+    def open_newest(self) -> None:
+        """Read the descriptions of the newest Segments, if they are on this machine's disk."""
+
     def scratch(self) -> File:
         return self.disk.scratch(self.folder)
 

@@ -13,7 +13,7 @@ from ripstop.catalog.clock import SystemTime
 from ripstop.catalog.snapshot import Snapshot
 from ripstop.catalog.sweep import LocalSegments, Sweeper
 from ripstop.common.units import format_size
-from ripstop.errors import BadInput, RipstopError, Unavailable
+from ripstop.errors import BadInput, Damaged, RipstopError, Unavailable
 from ripstop.journal.file import JOURNAL, JournalFile
 from ripstop.journal.index import IndexedFile
 from ripstop.journal.writer import Journal, first_batches
@@ -50,6 +50,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 JOURNAL_DESCRIPTOR_SHARE = 1 / 8
+OPENED_AT_START = 8  # Segments
 THINNING_S = 1  # at one turn of upkeep, whose other duties must not wait long
 ARCHIVE_PATIENCE_S = 30  # for a pass that is under way
 log = logging.getLogger(__name__)
@@ -284,6 +285,14 @@ class Store(ServedStore):
     def query(self, answer: Callable[[Snapshot], T], gone: Callable[[], bool] = lambda: False) -> T:
         with self.sealer.load.querying, self.querying(gone), self.snapshot() as snapshot:
             return answer(snapshot)
+
+    def open_newest(self) -> None:
+        with self.catalog.pin() as (_, segment_set):
+            for segment in segment_set.segments[-OPENED_AT_START:]:
+                names = segment.summary.key_ranges if segment.folder.is_dir() else ()
+                with suppress(Damaged, OSError):  # a query will report it
+                    for name in names:
+                        segment.reader(name)
 
     def seal(self) -> None:
         """Return once every acknowledged Batch is in a Segment."""

@@ -4,16 +4,15 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Self
 
-from yarl import URL
-
+from ripstop.common.deferred import yarl
 from ripstop.common.units import SECOND, parse_duration
 from ripstop.errors import BadInput
 
 
 @dataclass(frozen=True)
 class DeliverySettings:
-    alertmanagers: tuple[URL, ...] = field(default=(), repr=False)
-    webhooks: tuple[URL, ...] = field(default=(), repr=False)
+    alertmanagers: tuple["yarl.URL", ...] = field(default=(), repr=False)
+    webhooks: tuple["yarl.URL", ...] = field(default=(), repr=False)
     repeat_after: int = 4 * 3600 * SECOND  # for webhooks
     external_url: str = ""  # of the console, with no slash at its end
 
@@ -34,10 +33,10 @@ class DeliverySettings:
         return bool(self.alertmanagers or self.webhooks)
 
 
-def _parse_url(text: str, flag: str) -> URL:
+def _parse_url(text: str, flag: str) -> "yarl.URL":
     """The error does not quote it, since it may be a secret."""
     try:
-        url = URL(text.strip())
+        url = yarl.URL(text.strip())
         if url.scheme in ("http", "https") and url.host and url.port and len(text.split()) == 1:
             return url
     except ValueError:

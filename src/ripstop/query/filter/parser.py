@@ -1,11 +1,10 @@
 """Reads the filter language."""
 
 import re
-from functools import cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
-import lark
-
+from ripstop.common.deferred import lark
 from ripstop.errors import BadInput
 from ripstop.limits import FILTER_CHARACTERS_MAX, FILTER_NESTING_MAX
 from ripstop.query.filter.conditions import CONTAINS, EVERYTHING, EXISTS, All, Condition, Either, Not, Term
@@ -45,7 +44,7 @@ class Element(NamedTuple):
 
 
 @cache
-def _parser() -> lark.Lark:
+def _parser() -> "lark.Lark":
     return lark.Lark(GRAMMAR, start="either", parser="lalr")
 
 
@@ -60,7 +59,8 @@ def parse_filter(text: str, ignore_case: bool = False) -> Condition:
         raise _syntax_error(text, error) from None
 
 
-def elements_of(text: str) -> list[Element]:
+@lru_cache(1)  # reading one filter asks for them twice
+def elements_of(text: str) -> tuple[Element, ...]:
     """Return those of a valid filter, in order."""
     tokens = _parser().parse_interactive(text).iter_parse()
     elements = []
@@ -74,10 +74,10 @@ def elements_of(text: str) -> list[Element]:
         else:
             kind = {"WORD": "word", "QUOTED": "text"}.get(token.type, str(token))
             elements.append(Element(kind, start, start + len(token), str(token)))
-    return elements
+    return tuple(elements)
 
 
-def _syntax_error(text: str, error: lark.UnexpectedInput) -> BadInput:
+def _syntax_error(text: str, error: "lark.UnexpectedInput") -> BadInput:
     if isinstance(error, lark.UnexpectedToken) and error.token.type == "$END":
         place = len(text)
         problem = "more must follow"
@@ -91,7 +91,7 @@ def _syntax_error(text: str, error: lark.UnexpectedInput) -> BadInput:
     )
 
 
-def _build(tree: lark.Tree[lark.Token], ignore_case: bool, depth: int) -> Condition:
+def _build(tree: "lark.Tree[lark.Token]", ignore_case: bool, depth: int) -> Condition:
     if depth > FILTER_NESTING_MAX:
         raise BadInput(f"the filter is nested more than {FILTER_NESTING_MAX} deep")
     if tree.data == "text":

@@ -92,7 +92,7 @@ def _with_straight_quotes(filter: str) -> str:
 
 def _with_keywords(filter: str) -> str:
     """Write AND, OR and NOT for their other spellings, where they stand between tests and not among words."""
-    elements = elements_of(filter)
+    elements = list(elements_of(filter))
     edits = []
     for place in reversed(range(len(elements) - 1)):  # so that in `a=1 and not b=2`, NOT follows the `and`
         word = elements[place]

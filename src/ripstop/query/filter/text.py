@@ -9,7 +9,7 @@ import pyarrow as pa
 from ripstop import kernels
 from ripstop.common.deferred import pc
 from ripstop.errors import BadInput
-from ripstop.otlp.arrays import INT, ColumnArray, Mask, Numbers, from_numpy, mask_of
+from ripstop.otlp.arrays import ColumnArray, Mask, Numbers, mask_of, take_texts
 from ripstop.otlp.batch import Signal
 from ripstop.otlp.tables import SEARCHED
 from ripstop.query.fields.lookup import Field, built_in
@@ -103,6 +103,19 @@ class Pattern(TextTest):
             needles = set()
         self._needles = [needle.lower() if self._fold else needle for needle in needles]
 
+    def matches(self, visit: Visit) -> Mask:
+        """Pages are searched for the needle where they lie, so only the texts that have it are copied."""
+        if self._has_field or len(self._needles) != 1:
+            return super().matches(visit)
+        pages = self._pages_of(visit.table)
+        found = visit.search_pages(pages, self._needles[0], self._fold)
+        if found is None:
+            return super().matches(visit)
+        likely = np.flatnonzero(found)
+        if len(likely) and (texts := visit.searched(pages, likely)):
+            found[likely] = self._test_rows(texts, likely)
+        return found
+
     def test(self, typed: TypedValues) -> Mask:
         texts = typed.texts()
         if not self._needles:
@@ -110,9 +123,11 @@ class Pattern(TextTest):
         found: Mask = reduce(operator.or_, (_containing(texts, needle, self._fold) for needle in self._needles))
         likely = np.flatnonzero(found)
         if len(likely):
-            candidates = texts.array.take(from_numpy(likely, INT))
-            found[likely] = mask_of(pc.match_substring_regex(candidates, options=self._options))
+            found[likely] = self._test_rows(texts, likely)
         return found
+
+    def _test_rows(self, texts: ColumnArray, rows: Numbers) -> Mask:
+        return mask_of(pc.match_substring_regex(take_texts(texts.array, rows), options=self._options))
 
 
 class JsonBody(Predicate):
