@@ -23,7 +23,7 @@ from typing import NamedTuple
 import ripstop
 from bench.stores import NDJSON, PROTOBUF, REMOTE_WRITE, RIPSTOP, Ripstop
 from ripstop.otlp.write import any_value, request_of, sized
-from ripstop.protocol.shipment import Shipment
+from ripstop.protocol.shipment import RULES_ORIGIN, Shipment
 from testkit import pushes, remote_write
 
 FLAGS = "--journal-file", "1MiB"  # so that most kills land in a seal
@@ -150,21 +150,23 @@ class Found(NamedTuple):
     digest: bytes
 
 
-def stored_lots(folder: Path) -> tuple[dict[str, list[Found]], int]:
-    """Return what each Batch has of each lot, and how many parts of the store could not be read."""
+def stored_lots(folder: Path) -> tuple[dict[str, list[Found]], Counter[str]]:
+    """Return what each Batch has of each lot, and what is amiss in the rest of the store."""
     found: dict[str, list[Found]] = {}
-    unreadable = 0
+    faults: Counter[str] = Counter()
     with ripstop.open(folder) as store:
         store.seal()
         for item in store.link.stream("export", {}):
             if not isinstance(item, Shipment):
-                unreadable += 1
+                faults["unreadable"] += 1
                 continue
             marks = set(MARK.findall(item.payload))  # a line of JSON has its mark twice
+            if not marks and item.origin != RULES_ORIGIN:
+                faults["without a mark"] += 1
             digest = sha256(item.payload).digest()
             for name, rows in Counter(name for name, _ in marks).items():
                 found.setdefault(name.decode(), []).append(Found(rows, digest))
-    return found, unreadable
+    return found, faults
 
 
 def fate(lot: Lot, found: list[Found]) -> str:
@@ -199,14 +201,14 @@ def run(folder: Path, kills: int, seed: int) -> Counter[str]:
         segments_seen.update(folder.glob("segments/*[0-9]"))
     replaced = sum(not segment.exists() for segment in segments_seen)
     print(f"of {len(segments_seen)} Segments, merges and purges replaced {replaced}")
-    found, unreadable = stored_lots(folder)
+    found, faults = stored_lots(folder)
     counts = Counter(fate(lot, found.pop(lot.name, [])) for lot in lots)
-    return counts + Counter({"never sent": len(found), "unreadable": unreadable, "alert's starts": len(alert_starts)})
+    return counts + faults + Counter({"never sent": len(found), "alert's starts": len(alert_starts)})
 
 
 def is_sound(counts: Counter[str]) -> bool:
     expected = {"acknowledged", "deleted", "unanswered", "alert's starts"}
-    return counts.keys() <= expected and counts["acknowledged"] > 0 and counts["alert's starts"] <= 1
+    return counts.keys() <= expected and counts["acknowledged"] > 0 and counts["alert's starts"] == 1
 
 
 def main() -> None:

@@ -33,6 +33,7 @@ POD_LIFE_S = 60
 POD_SERIES = 250
 SCRAPE_S = 5
 PARTS = 6
+RETAINED_SHARE = 0.6  # of a part, so that the store has its full size from the second on
 # From the second part of the run to the last.
 MEMORY_GROWTH_MAX = 1.1
 DESCRIPTOR_GROWTH_MAX = 1.25
@@ -194,10 +195,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--minutes", type=float, default=30)
     part_s = int(parser.parse_args().minutes * 60 / PARTS)
+    retention = f"{round(RETAINED_SHARE * part_s)}s"
     with tempfile.TemporaryDirectory() as folder:
         rules = Path(folder, "rules.yml")
         rules.write_text(json.dumps({"groups": [{"name": "pods", "interval": "5s", "rules": RULES}]}))
-        with closing(Ripstop(RIPSTOP, Path(folder, "data"), "--retention", "3m", "--rules", str(rules))) as server:
+        with closing(Ripstop(RIPSTOP, Path(folder, "data"), "--retention", retention, "--rules", str(rules))) as server:
             parts, counts = watch(server, part_s)
             removed = json.loads(server.call("GET", "/api/status"))["retention"]["batches_removed"]
             alerts = json.loads(server.call("GET", "/api/alerts"))
@@ -205,10 +207,15 @@ def main() -> None:
     firing = Counter(alert["name"] for alert in alerts["rows"] if alert["state"] == "firing")
     print("firing at the end:", dict(firing))
     _, settled, *_, last = parts
-    memory_grew = last.mib > MEMORY_GROWTH_MAX * settled.mib
-    descriptors_grew = last.descriptors > DESCRIPTOR_GROWTH_MAX * settled.descriptors
-    is_rule_quiet = any(rule["alert"] not in firing for rule in RULES if "alert" in rule)
-    raise SystemExit(memory_grew or descriptors_grew or is_rule_quiet or counts["unreadable sources"] > 0)
+    faults = {
+        "memory grew": last.mib > MEMORY_GROWTH_MAX * settled.mib,
+        "descriptors grew": last.descriptors > DESCRIPTOR_GROWTH_MAX * settled.descriptors,
+        "a rule was quiet": any(rule["alert"] not in firing for rule in RULES if "alert" in rule),
+        "a source could not be read": counts["unreadable sources"] > 0,
+        "a request was refused": any(name.startswith("refused") for name in counts),
+        "retention removed nothing": not removed,
+    }
+    raise SystemExit("; ".join(fault for fault, is_so in faults.items() if is_so) or 0)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """The fuzzer's targets for HTTP, and for the doors that take syslog and Elasticsearch's documents."""
 
 import json
+import re
 
 from lab.fuzz.checks import NOW, SIZE_MAX, must_admit, tight
 from ripstop import kernels
@@ -20,6 +21,7 @@ BULK_SEEDS = [
     b'\0{"priority":"err","log":"x","a":{"b":[{"c":null}]},"level":"warn","time":1798884000,"service.name":"s"}',
 ]
 HTTP_SEEDS = [
+    b"\2" + b"".join(b"POST /a HTTP/1.1\r\nContent-Length: %d\r\nA: 1\r\n\r\n%b" % (n, b"x" * n) for n in (1, 12, 0)),
     b"\7POST /v1/logs?a=%C3%A9 HTTP/1.1\r\nHost: a\r\nContent-Length: 2\r\n\r\nabGET http://a/b HTTP/1.0\r\n\r\n",
     b"\0PUT / HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n2;a=b\r\nab\r\n0\r\nTrailer: 1\r\n\r\n",
     b"\3POST / HTTP/1.1\r\nConnection: upgrade\r\nUpgrade: h2c\r\nA: 1\r\nA: 2\r\nContent-Length: 1\r\n\r\na",
@@ -27,12 +29,12 @@ HTTP_SEEDS = [
 ]
 
 
-def requests_in_reads_of(size: int, stream: bytes) -> list[tuple[str, str, bytes]]:
+def requests_in(reads: list[bytes]) -> list[tuple[str, str, dict[str, str], bytes]]:
     """Return the requests that are whole and sound."""
     parser = RequestParser(None)
     taken = []
-    for start in range(0, len(stream), size):
-        left = memoryview(stream[start : start + size])
+    for read in reads:
+        left = memoryview(read)
         while left and not parser.has_ended:
             left = parser.parse(left)
             while parser.is_ahead():
@@ -42,12 +44,16 @@ def requests_in_reads_of(size: int, stream: bytes) -> list[tuple[str, str, bytes
         request.query()
         is_sized = "content-length" in request.headers and not request.is_upgraded
         assert not is_sized or request.body_size == request.announced_size
-    return [(request.method, request.path, b"".join(request.body_parts)) for request in sound]
+    return [(request.method, request.path, request.headers, b"".join(request.body_parts)) for request in sound]
 
 
 def http(data: bytes) -> None:
     """The requests are the same wherever the reads end."""
-    assert requests_in_reads_of(data[0] + 1, data[1:]) == requests_in_reads_of(len(data), data[1:])
+    size = data[0] + 1
+    stream = data[1:]
+    requests = requests_in([stream])
+    assert requests_in([stream[start : start + size] for start in range(0, len(stream), size)]) == requests
+    assert requests_in(re.split(b"(?=POST)", stream)) == requests  # so that heads can be taken as repeated
 
 
 def records_in(payload: bytes) -> int:

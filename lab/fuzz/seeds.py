@@ -12,6 +12,7 @@ from lab.fuzz.extraction import EXTRACTION_SEEDS
 from lab.fuzz.formats import FILE_SEEDS, FORMATTED_SEEDS
 from lab.fuzz.logql import GO_TEMPLATE_SEEDS, LOGQL_SEEDS, STAGE_SEEDS
 from lab.fuzz.patterns import TEMPLATE_SEEDS
+from lab.fuzz.promql import PROMQL_SEEDS
 from lab.fuzz.reading import READING_SEEDS
 from lab.fuzz.traceql import TRACEQL_SEEDS
 from ripstop.journal import frames
@@ -129,6 +130,8 @@ def seeds() -> dict[str, list[bytes]]:
         "escapes": [2 * rb'{"a":{"b.c":"\ud83d\ude00\/\u00e9\n"}}'],
         "requests": [bytes([kind]) + json.dumps(request).encode() for kind, request in enumerate(REQUESTS_JSON)],
         "logql": [text.encode() for text in LOGQL_SEEDS],
+        "promql": [bytes([kind]) + query.encode() for kind, query in enumerate(PROMQL_SEEDS)],
+        "promql_grammar": [rng.randbytes(16) for _ in range(40)],
         "traceql": TRACEQL_SEEDS,
         "traceql_grammar": [rng.randbytes(4) for _ in range(40)],
         "stages": [text.encode() for text in STAGE_SEEDS],

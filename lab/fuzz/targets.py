@@ -20,6 +20,7 @@ from lab.fuzz.extraction import extractions
 from lab.fuzz.formats import files, formatted
 from lab.fuzz.logql import go_templates, stages
 from lab.fuzz.patterns import templates
+from lab.fuzz.promql import promql, promql_grammar
 from lab.fuzz.reading import reading
 from lab.fuzz.traceql import traceql, traceql_grammar
 from ripstop import kernels
@@ -159,7 +160,8 @@ def journal_frames(data: bytes) -> None:
     if len(data) >= frames.HEADER.size:
         _, _, *fields, _, _ = frames.HEADER.unpack_from(data)
         rest = data[frames.HEADER.size :]
-        data = frames._header(0, *fields, google_crc32c.value(rest[: sum(fields[-3:])])) + rest
+        crc = google_crc32c.value(rest[: sum(fields[-3:])])
+        data = frames._with_checksum(frames.FIELDS.pack(frames.MAGIC, frames.VERSION, *fields, crc), 0) + rest
     for chunk in frames.read_chunks(Bytes(data), 0, len(data)):
         assert chunk.start < chunk.end <= len(data)
 
@@ -244,6 +246,8 @@ TARGETS: dict[Callable[[bytes], None], float] = {
     escapes: 0.02,
     requests: 0.016,
     logql: 0.016,
+    promql: 0.012,
+    promql_grammar: 0.004,
     traceql: 0.012,
     traceql_grammar: 0.004,
     page_tokens: 0.01,
