@@ -145,6 +145,12 @@ def until_killed(use: Callable[[random.Random], None], seed: float) -> None:
         use(random.Random(seed))
 
 
+def wait_for_first(alert_starts: set[str]) -> None:
+    deadline = time.monotonic() + LONG_LIFE_S
+    while not alert_starts and time.monotonic() < deadline:
+        time.sleep(0.05)
+
+
 class Found(NamedTuple):
     rows: int
     digest: bytes
@@ -194,6 +200,7 @@ def run(folder: Path, kills: int, seed: int) -> Counter[str]:
         with ThreadPoolExecutor(len(uses)) as pool:
             users = [pool.submit(until_killed, use, rng.random()) for use in uses]
             time.sleep(rng.uniform(0.02, LONG_LIFE_S if rng.random() < LONG_LIVES else SENDING_S))
+            wait_for_first(alert_starts)
             server.process.kill()
         server.process.wait()
         for user in users:

@@ -1,7 +1,8 @@
 """Drives the product's scheduler with a virtual clock and measured service times, and says how far off that is.
 
 A command waits for the disk, then computes. Running commands share the cores, and a fixed part of each needs Python's
-interpreter lock, which they share too; overlapping costs a fixed share more CPU. Both are fitted to one setup.
+interpreter lock, for which they queue; overlapping costs a fixed share more CPU. Both are fitted to one setup, so the
+lock's part includes the time that it takes to pass from one thread to the next.
 """
 
 import tempfile
@@ -30,6 +31,15 @@ class Machine(NamedTuple):
     overlap_cost: float
 
 
+def threads_at_work(threads, locked_share):
+    """Return how many are not waiting for the lock, on average. It is idle as often as Erlang's loss formula says."""
+    load = (1 - locked_share) / locked_share
+    idle = 1.0
+    for count in range(1, threads + 1):
+        idle = load * idle / (count + load * idle)
+    return (1 - idle) / locked_share
+
+
 def simulate(files, traces, setup, machine):
     """Return the seconds that sealing takes. `traces` has, for each file, a sequential run's commands."""
     policy = Policy(BUFFER_BYTES, 2**50, FAN_IN, lookahead=max(4, setup.workers))._replace(**setup.policy)
@@ -51,7 +61,7 @@ def simulate(files, traces, setup, machine):
             ready = (disk_free if wait > cpu / 10 else now) + setup.delay_s * isinstance(command, STORAGE)
             waiting[completion._replace(command=command)] = ready, cpu
         count = len(computing)
-        speed = min(1, machine.cores / count, 1 / (count * machine.locked_share)) if count else 1
+        speed = threads_at_work(min(count, machine.cores), machine.locked_share) / count if count else 1
         speed /= 1 + machine.overlap_cost * (count > 1)
         step = min([ready - now for ready, _ in waiting.values()] + [left / speed for left in computing.values()])
         now += step
@@ -74,7 +84,7 @@ def measure(files, out, setup):
 
 def main():
     with tempfile.TemporaryDirectory() as scratch:
-        out, fitted = Path(scratch, "out"), prepare(Path(scratch, "fitted"), "text", [16, 16, 16, 16], seed=1)
+        out, fitted = Path(scratch, "out"), prepare(Path(scratch, "fitted"), "text", [64, 64, 64, 64], seed=1)
         alone, together = measure(fitted, out, ALONE), measure(fitted, out, Setup(workers=2))
         traces = seal(fitted, out, ALONE)[1]
         machines = [Machine(COUNT, share / 50, max(0, together["cpu"] / alone["cpu"] - 1)) for share in range(1, 51)]
@@ -82,7 +92,7 @@ def main():
         best = [one for one in machines if errors[one] <= min(errors.values()) + 0.01 * together["seconds"]]
         print(f"fitted: {best[-1]}; locked shares from {best[0].locked_share} fit as well")
 
-        unseen, misses = prepare(Path(scratch, "unseen"), "app", [24, 4, 12, 8], seed=2), []
+        unseen, misses = prepare(Path(scratch, "unseen"), "app", [96, 16, 48, 32], seed=2), []
         unseen_traces = seal(unseen, out, ALONE)[1]
         for setup in (Setup(1), Setup(2), replace(ALONE, workers=2)):
             for delay_s in (0, 0.003):
