@@ -44,6 +44,7 @@ programs: .venv/debian
 
 docs: .venv/tools
 	$(BIN)/python docs/generate_commands.py > docs/commands.md
+	$(BIN)/python docs/generate_chart.py > docs/performance.svg
 
 bench: .venv/tools
 	$(BIN)/python -m bench.peers $(or $(FLAGS),text)

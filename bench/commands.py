@@ -10,6 +10,8 @@ from contextlib import closing
 from pathlib import Path
 from statistics import median
 
+import psutil
+
 from bench.stores import RIPSTOP, Ripstop
 from bench.workload import workload
 
@@ -41,6 +43,11 @@ def seconds(command: list[str], environment: dict[str, str], turns: int = 3) -> 
     return median(once() for _ in range(turns))
 
 
+def idle_mib(server: Ripstop) -> float:
+    time.sleep(3)
+    return psutil.Process(server.process.pid).memory_info().rss / 2**20
+
+
 def measure(scratch: Path, corpus: Path | None, count: int) -> dict[str, float]:
     batches = list(workload("text", corpus, count, time.time_ns() - 3600 * 10**9, 7))
     (text := scratch / "lines.log").write_text("".join(f"{line.event.body}\n" for it in batches for line in it.lines))
@@ -51,6 +58,7 @@ def measure(scratch: Path, corpus: Path | None, count: int) -> dict[str, float]:
         began = time.perf_counter()
         server.start()
         figures = {"serve, until it answers": time.perf_counter() - began}
+        print(f"idle with {count:,} lines: {idle_mib(server):.0f} MiB")
         environment = {"RIPSTOP_DATA": str(server.data), "RIPSTOP_TOKEN": server.token}
         figures |= {name: seconds([RIPSTOP, *arguments], environment) for name, arguments in COMMANDS.items()}
         for name, call in PYTHON.items():
@@ -66,6 +74,8 @@ def main() -> None:
     parser.add_argument("--corpus", type=Path)
     parser.add_argument("--lines", type=int, nargs="+", default=[2000, 2_000_000])
     args = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch, closing(Ripstop(RIPSTOP, Path(scratch, "data"))) as server:
+        print(f"idle with an empty store: {idle_mib(server):.0f} MiB")
     columns = []
     for count in args.lines:
         with tempfile.TemporaryDirectory() as scratch:

@@ -51,6 +51,10 @@ def test_the_page_of_commands_is_what_make_docs_writes():
     assert (DOCS / "commands.md").read_text() == runpy.run_path(str(DOCS / "generate_commands.py"))["page"]()
 
 
+def test_the_chart_is_what_make_docs_draws():
+    assert (DOCS / "performance.svg").read_text() == runpy.run_path(str(DOCS / "generate_chart.py"))["chart"]()
+
+
 @pytest.mark.parametrize("signal", Signal)
 def test_the_schema_has_every_column(signal):
     assert set(schema_of(signal).names) <= set(column(DOCS / "schema.md", "Column"))
