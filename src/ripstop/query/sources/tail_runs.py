@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ripstop import kernels
-from ripstop.errors import Damaged
+from ripstop.errors import Damaged, Unavailable
 from ripstop.journal.file import Committed, JournalFile
 from ripstop.limits import RUN_BUILDER_BYTES_MAX
 from ripstop.memory.cache import Cache, Loan
@@ -143,17 +143,38 @@ class TailRunsTable(TableSource):
             raise Damaged("a frame that was indexed fails its checksum")
 
     def _catch_up(self, loan: Loan[OpenRuns], memory: Reservation) -> None:
-        """Only the query that does the reading books it. Afterwards `memory` covers whatever the cache does not."""
+        """Only the query that does the reading books it. Afterwards `memory` covers whatever the cache does not.
+
+        None waits for memory while it has `reading`, since the query that it waits for may be waiting for that.
+        """
+        while not self._try_to_catch_up(loan, memory):
+            memory.resize(self._bytes_to_catch_up(loan))
+        memory.resize(max(0, loan.value.size - loan.size))
+
+    def _try_to_catch_up(self, loan: Loan[OpenRuns], memory: Reservation) -> bool:
+        """Return False if there is no memory for it just now."""
         open_runs = loan.value
         with open_runs.reading:
-            unread = 0 if open_runs.is_full else max(0, self._committed.size - open_runs.position.offset)
-            if unread:
-                memory.resize(max(0, min(open_runs.size + GROWTH_MAX * unread, RUN_BUILDER_BYTES_MAX) - loan.size))
-                try:
-                    open_runs.catch_up(self._file, self._committed)
-                finally:  # a query that is stopped leaves its progress to the next
-                    self.cache.cover(loan, open_runs.size)
-            memory.resize(max(0, open_runs.size - loan.size))
+            if not self._unread_bytes(open_runs):
+                return True
+            try:
+                memory.resize(self._bytes_to_catch_up(loan), patience_s=0)
+            except Unavailable:
+                return False
+            try:
+                open_runs.catch_up(self._file, self._committed)
+            finally:  # a query that is stopped leaves its progress to the next
+                self.cache.cover(loan, open_runs.size)
+            return True
+
+    def _unread_bytes(self, open_runs: OpenRuns) -> int:
+        """Return at most how many bytes of points it has yet to read."""
+        unread = 0 if open_runs.is_full else max(0, self._committed.size - open_runs.position.offset)
+        return min(unread, self._file.point_bytes)
+
+    def _bytes_to_catch_up(self, loan: Loan[OpenRuns]) -> int:
+        size = loan.value.size + GROWTH_MAX * self._unread_bytes(loan.value)
+        return max(0, min(size, RUN_BUILDER_BYTES_MAX) - loan.size)
 
 
 def _blocks_of(runs: int) -> Iterator[range]:
