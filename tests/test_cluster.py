@@ -61,7 +61,7 @@ def fill(store, rng, spans):
 def native(name, **request):
     def question(store):
         answer = ask(store, name, **request)
-        assert answer["evidence"]["complete"]
+        assert answer["evidence"]["complete"], answer["evidence"]["unavailable"]
         return answer["rows"]
 
     return question

@@ -5,6 +5,7 @@ from unittest.mock import patch
 
 import pytest
 
+from lab.crash import archive
 from lab.crash.deletion import ArchivedDeletionSimulation, DeletionSimulation
 from lab.crash.disk import SimulatedDisk
 from lab.crash.image import Folder
@@ -50,3 +51,31 @@ def test_removing_any_one_of_a_purges_syncs_leaves_a_trace(tmp_path):
     for site in sites:
         _, holding = purge_and_lose_power(tmp_path / site, skipped_sync=site)
         assert holding, site
+
+
+def test_a_power_cut_does_not_bring_a_purged_segment_back_to_an_archive(tmp_path):
+    rng = random.Random(1)
+    disk = SimulatedDisk(tmp_path / "before", Folder(), rng)
+    with (
+        archive.stand_ins(),
+        patch("ripstop.store.purge.PURGE_AFTER_NS", 0),
+        archive.SteppedArchivingStore(disk.root / "data", Settings(archive=archive.URL), disk) as store,
+    ):
+
+        def settle():
+            while store.sealer.step(rng):
+                pass
+            store.upkeep.do_duties()
+            store.archiver.step()
+
+        store.append([Batch(Signal.logs, log_request("hunter2", "other"))])
+        store.close_active()
+        settle()
+        assert files_holding(disk.root / "archive", "hunter2")
+        delete(store, DeleteRequest(filter="hunter2"), gone=lambda: False)
+        while store.purger.unpurged():
+            settle()
+    with patch("lab.crash.image.SURVIVAL_ODDS", [0]):
+        disk.image.lose_power(rng)
+    disk.image.write_to(tmp_path / "after")
+    assert files_holding(tmp_path / "after", "hunter2") == []

@@ -166,6 +166,8 @@ class Archiver:
             self._ownership.end_grace()
         if self._ownership.published:  # a successor starts from that record or a later one, so it needs no others
             self._sweeper.sweep(spared=self._published_ids() | self._ownership.kept_for_readers())
+        if purging and SEGMENTS in self._bucket.folders(self.membership.server):
+            self._bucket.sync(self._prefix)  # or in a folder, a power cut could bring back what was swept
         self._upgrade.check(lambda segment: not segment.folder.is_dir())
         self._report(self._describe_faults())
 

@@ -168,9 +168,7 @@ class TailRunsTable(TableSource):
             return True
 
     def _unread_bytes(self, open_runs: OpenRuns) -> int:
-        """Return at most how many bytes of points it has yet to read."""
-        unread = 0 if open_runs.is_full else max(0, self._committed.size - open_runs.position.offset)
-        return min(unread, self._file.point_bytes)
+        return 0 if open_runs.is_full else max(0, self._committed.size - open_runs.position.offset)
 
     def _bytes_to_catch_up(self, loan: Loan[OpenRuns]) -> int:
         size = loan.value.size + GROWTH_MAX * self._unread_bytes(loan.value)
