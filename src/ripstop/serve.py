@@ -165,7 +165,7 @@ def _monitoring_routes(stack: AsyncExitStack, store: ServedStore, ingest: Ingest
 
 
 def _warm_up(store: ServedStore) -> None:
-    """Do what the first query would otherwise spend 70 ms on."""
+    """Do what the first query would otherwise have to wait for."""
     if store.last_batch:  # or else no query is likely soon
         deferred.load_for_queries()
         parse_filter("any")  # which builds the parser

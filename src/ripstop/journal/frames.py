@@ -23,7 +23,6 @@ SYNC_POINT = 255  # in place of a signal
 FIELDS = struct.Struct("<4sBBQqIIII")
 HEADER = struct.Struct(FIELDS.format + "I")
 CRC = struct.Struct("<I")
-SEED_MASK = 0xFFFFFFFF
 CHUNK_BYTES = 2 * MiB
 SIGNALS = list(Signal)
 
@@ -46,8 +45,12 @@ def encode_sync_point(next_batch: int, time: int, offset: int) -> bytes:
 
 
 def _with_checksum(fields: bytes, offset: int) -> bytes:
-    """The checksum is seeded with the frame's place, so that a frame which is quoted in a payload fails it."""
-    return fields + CRC.pack(extend_crc(offset & SEED_MASK, fields))
+    return fields + CRC.pack(_header_crc(fields, offset))
+
+
+def _header_crc(fields: Any, offset: int) -> int:
+    """Return a checksum that is seeded with the frame's place, so that one quoted in a payload fails it."""
+    return int(extend_crc(offset & 0xFFFFFFFF, fields))
 
 
 class SyncPoint(NamedTuple):
@@ -88,7 +91,7 @@ def read_chunk(file: File, start: int, end: int, size: int, buffer: memoryview |
     while len(data) - at >= HEADER.size:
         header = HEADER.unpack_from(data, at)
         magic, version, signal, number, received, origin_size, patch_size, payload_size, crc, header_crc = header
-        if magic != MAGIC or header_crc != extend_crc((start + at) & SEED_MASK, view[at : at + FIELDS.size]):
+        if magic != MAGIC or header_crc != _header_crc(view[at : at + FIELDS.size], start + at):
             chunk.unreadable.append(start + at)
             found = re.compile(MAGIC).search(data, at + 1)
             at = found.start() if found else len(data) - len(MAGIC) + 1

@@ -73,9 +73,8 @@ class Restorer:
                 batch = row.restore(found.records)
                 crcs.append(google_crc32c.value(batch.exact()))
                 yield batch, found.times
-            if batches.joint_crc(crcs) != expected_crc and (
-                is_whole or has_every_row
-            ):  # otherwise the cause has been reported
+            is_as_received = batches.joint_crc(crcs) == expected_crc
+            if not is_as_received and (is_whole or has_every_row):  # otherwise the cause has been reported
                 raise Damaged(f"Batches {rows[0].batch} to {rows[-1].batch} do not rebuild as they were received")
 
     def _spill_table(self, name: str) -> Iterator[None]:

@@ -176,11 +176,11 @@ class Connection(asyncio.BufferedProtocol):
         self._unparsed = bytes(left) if left else b""
         if parser.head_bytes and not parser.has_ended:
             self._bound_head()
-        incoming = parser.incoming
-        is_unleased = incoming and incoming.body_size - incoming.allowed_size >= self._connections.read_bytes
         if len(parser.requests) == 1 and not left and self._offer_at_once():
             self._set_reading(True)
             return
+        incoming = parser.incoming
+        is_unleased = incoming and incoming.body_size - incoming.allowed_size >= self._connections.read_bytes
         is_queued = self._request and parser.requests
         self._set_reading(not (left or is_unleased or is_queued))
         is_next = not self._request and parser.requests and parser.requests[0] is incoming
